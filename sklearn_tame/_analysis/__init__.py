@@ -1,0 +1,1 @@
+"""What a fitted model can tell: heat flow, error bounds and the score."""

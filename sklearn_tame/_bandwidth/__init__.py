@@ -1,0 +1,1 @@
+"""The bandwidth rules, and the survey of neighbour distances that they read."""

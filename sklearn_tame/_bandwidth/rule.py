@@ -1,0 +1,68 @@
+"""The rules that turn ``bandwidth="auto"``, ``"median"`` and ``"adaptive"`` into numbers."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._bandwidth.dimension import Shape
+from sklearn_tame._bandwidth.survey import Survey
+from sklearn_tame._kernels.graph import neighbor_distance
+from sklearn_tame._parameters import require_number
+
+# From this dimension on, no practical sample resolves the manifold.
+UNRESOLVED_DIMENSION = 5
+
+
+def heat_time_schedule(n_samples: float, intrinsic_dim: int, slack: float = 1.0) -> float:
+    """Return the heat time at which the point-cloud Laplacian converges.
+
+    Belkin and Niyogi's theorem takes t = n ** (-1 / (k + 2 + slack)). The value has no units, so
+    it fixes the rate only: multiply it by a squared length that suits the data.
+
+    Parameters
+    ----------
+    n_samples : int
+        The number of points, n.
+    intrinsic_dim : int
+        The dimension of the manifold, k.
+    slack : float, default=1.0
+        Any positive number. A larger one shrinks t more slowly.
+
+    Returns
+    -------
+    float
+        The heat time t.
+
+    Examples
+    --------
+    >>> from sklearn_tame import heat_time_schedule
+    >>> round(heat_time_schedule(1024, 2), 6)
+    0.25
+    """
+    require_number("n_samples", n_samples, 1)
+    require_number("intrinsic_dim", intrinsic_dim, 1)
+    require_number("slack", slack, 0, exclusive=True)
+    return float(n_samples ** (-1 / (intrinsic_dim + 2 + slack)))
+
+
+def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
+    """Return a width that is as large as the statistics want and as small as the folds demand.
+
+    docs/guide.md gives the reason for each step.
+    """
+    k, n = shape.dimension, survey.n_distinct
+    if k >= UNRESOLVED_DIMENSION or (k >= 3 and survey.tenth > survey.spread / 3):
+        return survey.spread
+    # Some thirty neighbours steady a spectrum. Once a sample is dense, follow the schedule.
+    dense = min(n, 25 * 20**k)
+    sigma = 1.2 * shape.spacing * (n / dense) ** (1 / k)
+    sigma *= np.sqrt(heat_time_schedule(n, k) / heat_time_schedule(dense, k))
+    sigma = min(sigma, shape.reach / 4.5)
+    connected = (0.55 if k == 1 else 0.38) * shape.spacing
+    tail = 1.2 * (survey.tail - 2.2 * survey.tenth)
+    return float(min(max(sigma, connected, 0.8 * shape.noise, tail), survey.spread))
+
+
+def graph_bandwidth(graph: sp.csr_array, rule: str) -> float:
+    """Return a width for a graph of distances, whose edges already follow the manifold."""
+    lengths = graph.data if rule == "median" else neighbor_distance(graph, graph.shape[1])
+    return float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0

@@ -1,0 +1,103 @@
+"""How distance grows with neighbour rank, measured on a bounded sample of distinct rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import trim_mean
+from sklearn.utils.extmath import row_norms
+
+from sklearn_tame._data.duplicates import distinct_rows
+from sklearn_tame._data.rows import Rows, Sample
+from sklearn_tame._kernels.definition import Kernel
+from sklearn_tame._kernels.spatial import slabs
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array, Matrix
+
+# Up to this many rows every one is a query, so that their order cannot matter.
+_ALL_QUERIED = 5000
+_QUERIES, _REFERENCES, _TAIL_QUERIES = 768, 16_000, 96
+_RANKS = np.outer(2 ** np.arange(9), [4, 6]).ravel()
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Typical distances among ``size`` of the data's ``n_distinct`` distinct rows."""
+
+    size: int
+    n_distinct: float
+    ranks: Array  # 4, 6, 8, 12, 16, ...: every second one doubles
+    squares: Array  # the typical squared distance to the neighbour of each rank
+    tenth: float  # the median distance to the 10th neighbour
+    tail: float  # that distance at the sparsest points that are not gross outliers
+    median: float  # of all pair distances
+    spread: float  # the typical point's root mean square distance to the others
+
+
+def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Survey | None:
+    """Survey the rows in the kernel's metric. None means that no two of them are apart."""
+    wanted = int(np.clip(2**24 // rows.row_size, _ALL_QUERIED, _REFERENCES))
+    sample = rows.sample(wanted, seed, workers)
+    X, points, n_distinct = _distinct(sample, kernel, rows.n_positive)
+    size = X.shape[0]
+    if size < 2:
+        return None
+    ranks = _RANKS[(_RANKS <= max(16, size // 4)) & (_RANKS + _RANKS // 4 < size)]
+    # Averaging over a band of ranks smooths the steps that a lattice makes.
+    bands = [slice(rank - rank // 4, rank + rank // 4 + 1) for rank in ranks]
+    # Evenly spaced quantiles of each row stand in for all pairs.
+    quantiles = np.unique(np.linspace(1, size - 1, 65).round().astype(int))
+
+    def measure(block: Array) -> tuple[Array, Array, Array]:
+        distance = np.array(kernel.distances(X[block], points))
+        to_queries = distance.min(axis=0)
+        distance.sort(axis=1)
+        pairs = distance[:, 1:] if size <= 1000 else distance[:, quantiles[1:-1]]
+        near = [row_norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands]
+        return np.column_stack([distance[:, min(10, size - 1)], *near]), pairs, to_queries
+
+    def query(numbers: Array) -> tuple[Array, Array, Array]:
+        parts = workers.map(measure, slabs(numbers, max(16, 2**19 // size)))
+        near, pairs, to_queries = map(np.vstack, zip(*parts, strict=True))
+        return near, pairs, to_queries.min(axis=0)
+
+    near, pairs, to_queries = query(np.arange(size if size <= _ALL_QUERIED else _QUERIES))
+    if not pairs.any():
+        return None
+    tenths = near[:, 0]
+    if size > _ALL_QUERIED:  # a uniform choice of queries would miss the sparsest points
+        tenths = np.r_[tenths, query(np.argsort(to_queries)[-_TAIL_QUERIES:])[0][:, 0]]
+    # Distinct rows can be at distance 0, in the cosine metric for one.
+    least = pairs[pairs > 0].min()
+    logs = np.log(np.where(near[:, 1:] > 0, near[:, 1:], least))
+    return Survey(
+        size=size,
+        n_distinct=n_distinct,
+        ranks=ranks,
+        squares=np.exp(2 * trim_mean(logs, 0.1)),
+        tenth=float(np.median(near[:, 0])) or float(least),
+        tail=_tail(tenths, size),
+        median=float(np.median(pairs[pairs > 0])),
+        spread=float(np.sqrt(np.median((pairs * pairs).mean(axis=1)))) or float(least),
+    )
+
+
+def _distinct(sample: Sample, kernel: Kernel, n_rows: int) -> tuple[Matrix, Matrix, float]:
+    """Return the sample's distinct rows, those as centers, and the data's number of such rows."""
+    first, place = distinct_rows(sample.X)
+    first, n_distinct = np.sort(first), float(len(first))
+    if len(place) < n_rows:
+        # Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin).
+        once, twice = np.bincount(np.bincount(place), minlength=3)[1:3]
+        odds = len(place) / (n_rows - len(place))
+        n_distinct += once**2 / (2 * twice + odds * once) if once else 0
+    X = sample.X[first]
+    return X, sample.numbers[first] if kernel.is_precomputed else X, n_distinct
+
+
+def _tail(tenths: Array, size: int) -> float:
+    """Return nearly the largest value, leaving out those few that stand far above the rest."""
+    top = np.sort(tenths)[-min(max(4, size // 50), _TAIL_QUERIES // 2) :]
+    jumps = np.flatnonzero(top[1:] > 3 * top[:-1])
+    if len(jumps):
+        top = top[: jumps[0] + 1]
+    return float(top[-min(len(top), 3 + size // 4000)])

@@ -1,0 +1,1 @@
+"""Training data: validation, duplicates, and passes over chunks of rows."""

@@ -1,0 +1,94 @@
+"""Rows of a Dask array. Only this module imports Dask, and only a Dask input imports it."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from sklearn_tame._data.rows import Chunk, Rows, Summary, make_chunk
+from sklearn_tame._data.validation import require_valid_weights, require_weight_shape
+from sklearn_tame._threads import SERIAL, Workers, single_threaded_blas
+from sklearn_tame._typing import Array, Data, Matrix
+
+# How many summaries one task combines, which bounds what a worker holds at once.
+_FAN_IN = 4
+
+
+class DaskRows(Rows):
+    """Workers summarize their own chunks, one thread a task, and only summaries travel."""
+
+    is_lazy = True
+
+    def __init__(self, X: da.Array, weights: Data | None = None) -> None:
+        X = _with_known_chunks(X).rechunk({1: -1})
+        if weights is not None:
+            weights = _with_known_chunks(da.asarray(weights)).astype(np.float64)
+            require_weight_shape(weights, X.shape[0])
+            require_valid_weights(*dask.compute(weights.min(), weights.sum()))
+            weights = weights.rechunk(X.chunks[:1])
+        super().__init__(X, weights)
+
+    def reduce(
+        self,
+        summarize: Callable[[Chunk, Workers], Summary],
+        combine: Callable[[Summary, Summary], Summary],
+        workers: Workers,
+        label: str,
+    ) -> Summary:
+        sizes, blocks = self.X.chunks[0], self.X.to_delayed().ravel()
+        weights = [None] * len(sizes) if self.weights is None else self.weights.to_delayed()
+        starts = np.cumsum(sizes) - sizes
+        workers.say(f"pass over {len(sizes)} Dask chunks: {label}")
+        shared = dask.delayed(_Opaque(summarize), traverse=False)  # sent once, not once a task
+        tasks = [
+            dask.delayed(_summarize)(shared, blocks[i], weights[i], starts[i], self.total_weight)
+            for i in np.flatnonzero(sizes)
+        ]
+        fold = dask.delayed(partial(_fold, combine))
+        while len(tasks) > 1:
+            tasks = [fold(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+        return tasks[0].compute()
+
+    def map(
+        self, function: Callable[[Matrix, Workers], Array], width: int, workers: Workers
+    ) -> Any:
+        return self.X.map_blocks(
+            _apply,
+            dask.delayed(_Opaque(function), traverse=False),
+            width,
+            chunks=(self.X.chunks[0], (width,)),
+            meta=np.empty((0, width), dtype=self.output_dtype),
+        )
+
+    def whole(self) -> Chunk:
+        X, weights = dask.compute(self.X, self.weights)
+        return make_chunk(X, weights, 0, self.total_weight)
+
+
+class _Opaque:
+    """Hides a function's arguments from Dask, which would search and hash them."""
+
+    def __init__(self, function: Callable) -> None:
+        self.function = function
+
+
+def _with_known_chunks(array: da.Array) -> da.Array:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _summarize(
+    shared: _Opaque, X: Array, weights: Array | None, start: int, total_weight: float
+) -> Any:
+    with single_threaded_blas:
+        return shared.function(make_chunk(X, weights, start, total_weight), SERIAL)
+
+
+def _fold(combine: Callable, *summaries: Any) -> Any:
+    return reduce(combine, summaries)
+
+
+def _apply(X: Array, shared: _Opaque, width: int) -> Array:
+    return Rows(X).map(shared.function, width, SERIAL)

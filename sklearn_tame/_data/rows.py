@@ -1,0 +1,136 @@
+"""Weighted rows that are read a chunk at a time: an array, a memory map or a Dask array."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._data.validation import as_float64
+from sklearn_tame._memory import require_memory, working_bytes
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array, Data, Matrix
+
+Summary = TypeVar("Summary")
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows in double precision. The weights of all chunks sum to 1."""
+
+    X: Matrix
+    weights: Array
+    start: int
+
+    def uniform(self, seed: int) -> Array:
+        """Return a random number in (0, 1) for each row, whatever the chunking."""
+        generator = np.random.PCG64(seed)
+        generator.advance(int(self.start))
+        return np.random.Generator(generator).random(len(self.weights)) + 2.0**-54
+
+
+class Sample(NamedTuple):
+    """Rows of positive weight, in random order, so that any prefix is a sample too."""
+
+    X: Matrix
+    weights: Array
+    numbers: Array
+
+
+class Rows:
+    """Rows on this machine. Solvers reach the data through ``reduce`` alone."""
+
+    is_lazy = False
+
+    def __init__(self, X: Data, weights: Data | None = None) -> None:
+        self.X, self.weights = X, weights
+        self.n_rows: int = X.shape[0]
+        self.total_weight = float(self.n_rows if weights is None else weights.sum())
+        self.n_positive = int(self.n_rows if weights is None else (weights > 0).sum())
+
+    @property
+    def output_dtype(self) -> type:
+        return np.float32 if self.X.dtype == np.float32 else np.float64
+
+    @property
+    def row_size(self) -> int:
+        """The number of values that a row stores."""
+        if sp.issparse(self.X):
+            return 1 + 2 * self.X.nnz // self.n_rows
+        return int(np.prod(self.X.shape[1:]))
+
+    def _spans(self, width: int) -> list[slice]:
+        values = min(2**22, working_bytes() // 32)
+        size = max(256, values // max(self.row_size, width, 16))
+        return [slice(start, start + size) for start in range(0, self.n_rows, size)]
+
+    def reduce(
+        self,
+        summarize: Callable[[Chunk, Workers], Summary],
+        combine: Callable[[Summary, Summary], Summary],
+        workers: Workers,
+        label: str,
+    ) -> Summary:
+        """Make one pass over the rows, and combine the summaries of the chunks."""
+        spans = self._spans(1)
+        chunks = map(self._chunk, workers.progress(spans, label, len(spans)))
+        return reduce(combine, (summarize(chunk, workers) for chunk in chunks))
+
+    def map(
+        self, function: Callable[[Matrix, Workers], Array], width: int, workers: Workers
+    ) -> Any:
+        """Return ``function`` of the rows, which gives ``width`` columns."""
+        result = self.allocate(width)
+        spans = self._spans(width)
+        for span in workers.progress(spans, "transform", len(spans)):
+            result[span] = function(as_float64(self.X[span]), workers)
+        return result
+
+    def allocate(self, width: int) -> Array:
+        """Return an empty result with a row for each of ours."""
+        require_memory(
+            self.n_rows * width * np.dtype(self.output_dtype).itemsize / 8,
+            f"A result of {self.n_rows:,} x {width:,}",
+            "Lower n_components, or pass a Dask array to get a lazy result.",
+        )
+        return np.empty((self.n_rows, width), dtype=self.output_dtype)
+
+    def whole(self) -> Chunk:
+        """Return all rows as one chunk."""
+        require_memory(
+            2 * self.n_rows * self.row_size,
+            f"Holding {self.n_rows:,} rows at once",
+            "Use fewer rows, or fit with solver='auto', which reads them in chunks.",
+        )
+        return self._chunk(slice(0, self.n_rows))
+
+    def sample(self, size: int, seed: int, workers: Workers) -> Sample:
+        """Draw about ``size`` rows of positive weight, or all of them."""
+        draw = partial(_draw, share=size / self.n_positive, seed=seed)
+        keys, rows, weights, numbers = zip(
+            *self.reduce(draw, list.__add__, workers, "sample"), strict=True
+        )
+        order = np.concatenate(keys).argsort()
+        return Sample(
+            stack(rows)[order], np.concatenate(weights)[order], np.concatenate(numbers)[order]
+        )
+
+    def _chunk(self, span: slice) -> Chunk:
+        weights = None if self.weights is None else self.weights[span]
+        return make_chunk(self.X[span], weights, span.start, self.total_weight)
+
+
+def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) -> Chunk:
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    return Chunk(as_float64(X), weights / total_weight, start)
+
+
+def stack(parts: "list[Matrix] | tuple[Matrix, ...]") -> Matrix:
+    """Join dense or sparse rows."""
+    return sp.csr_array(sp.vstack(parts)) if sp.issparse(parts[0]) else np.concatenate(parts)
+
+
+def _draw(chunk: Chunk, workers: Workers, share: float, seed: int) -> list[tuple]:
+    keys = chunk.uniform(seed)
+    drawn = np.flatnonzero((keys <= share) & (chunk.weights > 0))
+    return [(keys[drawn], chunk.X[drawn], chunk.weights[drawn], chunk.start + drawn)]

@@ -1,0 +1,81 @@
+"""Checks on data and weights."""
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import assert_all_finite, check_array
+
+from sklearn_tame._typing import Array, Data, Matrix
+
+
+def is_dask(X: Data) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def is_out_of_core(X: Data) -> bool:
+    """Whether X is read from elsewhere, and must not be copied whole."""
+    return is_dask(X) or (isinstance(X, np.memmap) and X.filename is not None)
+
+
+def as_float64(X: Matrix) -> Matrix:
+    """Convert a chunk. Chunks from disk or from a cluster are first checked here."""
+    if sp.issparse(X):
+        return X.astype(np.float64, copy=False)
+    if X.dtype.kind not in "fiub":  # strings and other objects, for a callable kernel
+        return X
+    X = np.ascontiguousarray(X, dtype=np.float64)
+    assert_all_finite(X, input_name="X")
+    return X
+
+
+def check_weights(sample_weight: Data, n_rows: int) -> Array:
+    """Return a checked copy of the weights."""
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    require_weight_shape(weights, n_rows)
+    require_valid_weights(weights.min(), weights.sum())
+    return weights
+
+
+def require_weight_shape(weights: Data, n_rows: int) -> None:
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must hold one number a row, shape ({n_rows},), and has shape "
+            f"{weights.shape}."
+        )
+
+
+def require_valid_weights(smallest: float, total: float) -> None:
+    if not np.isfinite(total):
+        raise ValueError("sample_weight contains NaN or infinity. Give such rows weight 0.")
+    if smallest < 0:
+        raise ValueError("sample_weight has a negative value. A weight counts repeats of a row.")
+    if total == 0:
+        raise ValueError("sample_weight is zero for all rows. Give some a non-zero weight.")
+
+
+def require_non_negative(distances: Matrix) -> None:
+    if distances.min() < 0:
+        raise ValueError(
+            "Negative values in data: metric='precomputed' takes distances, which cannot be "
+            "negative. For similarities use kernel='precomputed'."
+        )
+
+
+def require_square(X: Matrix, setting: str) -> None:
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"With {setting}='precomputed', fit takes a square matrix between the training "
+            f"points, and got shape {X.shape}."
+        )
+
+
+def require_symmetric(X: Array, what: str) -> None:
+    """Raise unless X equals its transpose to single precision."""
+    allowed = 1e-5 * max(X.max(), -X.min())
+    for start in range(0, len(X), 512):
+        rows = slice(start, start + 512)
+        if np.abs(X[rows, start:] - X[start:, rows].T).max() > allowed:
+            raise ValueError(f"{what} is not symmetric. Average it with its transpose.")

@@ -1,0 +1,1 @@
+"""The public classes, one a file, and what they share."""

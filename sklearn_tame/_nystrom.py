@@ -1,0 +1,143 @@
+"""The fitted model, and the formula Phi = S_x^T v / sqrt(m lambda) that extends it.
+
+With weights w, degrees p and an eigenpair (lambda, v), the eigenfunction at any point x is
+
+    Phi(x) = sum_j sqrt(w_j) v_j Kn(x, x_j) / sqrt(lambda).
+
+Dividing by sqrt(lambda) and by the trivial eigenfunction cancels all that depends on x alone,
+and leaves a weighted average of the values at the training points:
+
+    psi(x) = sum_j K(x, x_j) c_j psi_j / (lambda sum_j K(x, x_j) c_j),   c_j = w_j / q_j^alpha.
+
+That ratio keeps its limit far from the data, so it is what we compute, and then
+Phi = sqrt(lambda) psi phi_0. Every solver returns centers and coefficients for these sums.
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_tame._kernels.binding import bind
+from sklearn_tame._kernels.definition import Centers, Kernel
+from sklearn_tame._kernels.tiled import TiledKernel
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array, Matrix
+
+# An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
+EIGENVALUE_ROUNDING = 1e-12
+
+# Columns of the coefficients: the sums for q, for p q^alpha, and for each psi's numerator.
+DENSITY, DEGREE, PSI = 0, 1, slice(2, None)
+
+
+class Values(NamedTuple):
+    """The model at some rows. A row that touches no center has psi = 0 and q = p = 0."""
+
+    psi: Array
+    log_density: Array  # ln q
+    log_degree: Array  # ln p
+
+
+@dataclass(frozen=True)
+class NystromModel:
+    """All that ``transform`` needs. Users pickle this, so a new field must have a default."""
+
+    kernel: Kernel
+    centers: Centers
+    coefficients: Array
+    eigenvalues: Array  # without the trivial pair
+    alpha: float
+    mean_degree: float
+    # Positive coefficients that take over where signed, low-rank ones cannot be trusted.
+    fallback: Array | None = None
+    single_precision: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def tiled(self) -> TiledKernel:
+        if self.single_precision:
+            return bind(self.kernel, self.centers, 1e-8, np.float32)
+        return bind(self.kernel, self.centers)
+
+    @cached_property
+    def _summands(self) -> Array:
+        if self.fallback is None:
+            return self.coefficients
+        return with_fallback(self.coefficients, self.fallback)
+
+    def evaluate(self, X: Matrix, workers: Workers) -> Values:
+        """Return psi, q and p at the rows of X."""
+        sums, log_scale = self.tiled.scaled_product(X, self._summands, workers)
+        if self.fallback is not None:
+            sums = blend(sums, log_scale)[0]
+        isolated = sums[:, DEGREE] == 0
+        isolated[isolated] = ~sums[isolated].any(axis=1)
+        sums[isolated, : PSI.start] = 1
+        require_positive_degrees(sums[:, : PSI.start])
+        log_density = np.log(sums[:, DENSITY]) + log_scale
+        log_degree = np.log(sums[:, DEGREE]) + (log_scale - self.alpha * log_scale)
+        if self.alpha:
+            log_degree -= self.alpha * np.log(sums[:, DENSITY])
+        log_density[isolated] = log_degree[isolated] = -np.inf
+        return Values(sums[:, PSI] / sums[:, DEGREE, None], log_density, log_degree)
+
+    def trivial(self, log_degree: Array) -> Array:
+        """Return phi_0 = sqrt(p / mean p), which turns psi into phi."""
+        return np.exp(0.5 * (log_degree - np.log(self.mean_degree)))
+
+    def rescaled(self, factors: Array) -> "NystromModel":
+        """Keep the first len(factors) pairs, and multiply each eigenfunction by its factor."""
+        scale = np.r_[1.0, 1.0, factors]
+        return replace(
+            self,
+            coefficients=self.coefficients[:, : len(scale)] * scale,
+            fallback=None if self.fallback is None else self.fallback[:, : len(scale)] * scale,
+            eigenvalues=self.eigenvalues[: len(factors)],
+        )
+
+
+def nystrom_coefficients(density: Array, degree: Array, psi: Array, eigenvalues: Array) -> Array:
+    """Return the coefficients w_j, c_j and c_j psi_j / lambda of a positive measure."""
+    return np.column_stack([density, degree, degree[:, None] * psi * reciprocals(eigenvalues)])
+
+
+def reciprocals(eigenvalues: Array) -> Array:
+    """Return 1 / lambda, and 0 where lambda is at or below rounding."""
+    alive = eigenvalues > EIGENVALUE_ROUNDING
+    return alive / np.where(alive, eigenvalues, 1.0)
+
+
+def require_positive_degrees(degrees: Array, rounding: Array | float = 0.0) -> None:
+    if not (degrees > rounding).all():
+        raise ValueError(
+            "Degrees must be positive, but the kernel sums to zero or less over the training "
+            "points for some rows. The usual cause is a linear or cosine kernel on centered "
+            "data: use kernel='rbf', shift the data to be non-negative, or add a constant to "
+            "the kernel."
+        )
+
+
+def with_fallback(coefficients: Array, fallback: Array) -> Array:
+    """Stack the columns whose kernel sums ``blend`` takes."""
+    return np.column_stack([np.ones(len(fallback)), fallback, coefficients])
+
+
+def blend(sums: Array, log_scale: Array | float) -> tuple[Array, Array]:
+    """Mix low-rank sums with the fallback's, and return them with the share of the former.
+
+    Signed coefficients interpolate well among the landmarks, and mean nothing beyond them. Trust
+    fades as the landmarks recede, and as the signed degree sinks towards zero.
+    """
+    positive, signed = np.hsplit(sums[:, 1:], 2)
+    tiny = np.finfo(float).tiny
+    closeness = (np.log(np.maximum(sums[:, 0], tiny)) + log_scale - np.log(1e-3)) / np.log(10)
+    ratio = (signed[:, : PSI.start] / np.maximum(positive[:, : PSI.start], 1e-200)).min(axis=1)
+    trust = np.clip(np.minimum(closeness, 10 * ratio - 1), 0, 1)
+    doubted = np.flatnonzero(trust < 1)
+    share = trust[doubted, None]
+    signed[doubted] = share * signed[doubted] + (1 - share) * positive[doubted]
+    return signed, trust
