@@ -18,6 +18,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from sklearn_tame._kernels.binding import bind
 from sklearn_tame._kernels.definition import Centers, Kernel
@@ -50,12 +51,21 @@ class NystromModel:
     eigenvalues: Array  # without the trivial pair
     alpha: float
     mean_degree: float
-    # Positive coefficients that take over where signed, low-rank ones cannot be trusted.
+    # A column of 1 / K(x, x), and then positive coefficients that take over where signed,
+    # low-rank ones cannot be trusted.
     fallback: Array | None = None
     single_precision: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def bandwidth(self) -> float | None:
+        """Sigma, or the median one if it is adaptive."""
+        if not self.kernel.has_bandwidth:
+            return None
+        scales = self.centers.scales
+        return self.kernel.bandwidth * (1.0 if scales is None else float(np.median(scales)))
 
     @cached_property
     def tiled(self) -> TiledKernel:
@@ -64,14 +74,31 @@ class NystromModel:
         return bind(self.kernel, self.centers)
 
     @cached_property
-    def _summands(self) -> Array:
-        if self.fallback is None:
-            return self.coefficients
-        return with_fallback(self.coefficients, self.fallback)
+    def summands(self) -> tuple[Array, float]:
+        """The columns to sum against the kernel, and the largest entry of the first."""
+        columns = self.coefficients
+        if self.fallback is not None:
+            columns = np.hstack([self.fallback, columns])
+        return np.ascontiguousarray(columns, dtype=self.tiled.dtype), float(columns[:, 0].max())
 
     def evaluate(self, X: Matrix, workers: Workers) -> Values:
         """Return psi, q and p at the rows of X."""
-        sums, log_scale = self.tiled.scaled_product(X, self._summands, workers)
+        if sp.issparse(X) and not (self.kernel.is_graph or sp.issparse(self.centers.points)):
+            X = X.toarray()
+        n_rows = X.shape[0]
+        psi, log_density, log_degree = values = Values(
+            np.empty((n_rows, self.coefficients.shape[1] - PSI.start)), *np.empty((2, n_rows))
+        )
+
+        def fill(block: Array) -> None:
+            psi[block], log_density[block], log_degree[block] = self.evaluate_block(X[block])
+
+        workers.map(fill, self.tiled.blocks(X))
+        return values
+
+    def evaluate_block(self, rows: Matrix) -> Values:
+        """Return psi, q and p at one of the kernel's blocks of rows."""
+        sums, log_scale = self.tiled.scaled_product(rows, *self.summands)
         if self.fallback is not None:
             sums = blend(sums, log_scale)[0]
         isolated = sums[:, DEGREE] == 0
@@ -91,11 +118,13 @@ class NystromModel:
 
     def rescaled(self, factors: Array) -> "NystromModel":
         """Keep the first len(factors) pairs, and multiply each eigenfunction by its factor."""
-        scale = np.r_[1.0, 1.0, factors]
+        scale, fallback = np.r_[1.0, 1.0, factors], self.fallback
+        if fallback is not None:
+            fallback = fallback[:, : 1 + len(scale)] * np.r_[1.0, scale]
         return replace(
             self,
             coefficients=self.coefficients[:, : len(scale)] * scale,
-            fallback=None if self.fallback is None else self.fallback[:, : len(scale)] * scale,
+            fallback=fallback,
             eigenvalues=self.eigenvalues[: len(factors)],
         )
 
@@ -119,11 +148,6 @@ def require_positive_degrees(degrees: Array, rounding: Array | float = 0.0) -> N
             "data: use kernel='rbf', shift the data to be non-negative, or add a constant to "
             "the kernel."
         )
-
-
-def with_fallback(coefficients: Array, fallback: Array) -> Array:
-    """Stack the columns whose kernel sums ``blend`` takes."""
-    return np.column_stack([np.ones(len(fallback)), fallback, coefficients])
 
 
 def blend(sums: Array, log_scale: Array | float) -> tuple[Array, Array]:

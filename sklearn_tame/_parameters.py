@@ -25,7 +25,9 @@ def require_number(
         inside = lowest < number < highest if exclusive else lowest <= number <= highest
         if inside and np.isfinite(number):
             return
-    allowed = f"{'an integer' if integer else 'a finite number'} {'>' if exclusive else '>='} {lowest}"
+    allowed = (
+        f"{'an integer' if integer else 'a finite number'} {'>' if exclusive else '>='} {lowest}"
+    )
     if np.isfinite(highest):
         allowed += f" and {'<' if exclusive else '<='} {highest}"
     _refuse(name, value, [allowed, *map(repr, otherwise)])

@@ -1,1 +1,1 @@
-"""What a fitted model can tell: heat flow, error bounds and the score."""
+"""What can be computed from a fit: heat flow, operators, distances, bounds and a score."""

@@ -35,8 +35,7 @@ class Survey:
 
 def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Survey | None:
     """Survey the rows in the kernel's metric. None means that no two of them are apart."""
-    wanted = int(np.clip(2**24 // rows.row_size, _ALL_QUERIED, _REFERENCES))
-    sample = rows.sample(wanted, seed, workers)
+    sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
     X, points, n_distinct = _distinct(sample, kernel, rows.n_positive)
     size = X.shape[0]
     if size < 2:
@@ -48,12 +47,19 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
     quantiles = np.unique(np.linspace(1, size - 1, 65).round().astype(int))
 
     def measure(block: Array) -> tuple[Array, Array, Array]:
-        distance = np.array(kernel.distances(X[block], points))
+        distance = kernel.distances(X[block], points)
         to_queries = distance.min(axis=0)
-        distance.sort(axis=1)
+        if size > _ALL_QUERIED:  # single precision sorts twice as fast
+            unit = distance.max() or 1.0
+            distance = np.sort((distance / unit).astype(np.float32), axis=1)
+        else:
+            unit, distance = 1.0, np.sort(distance, axis=1)
         pairs = distance[:, 1:] if size <= 1000 else distance[:, quantiles[1:-1]]
-        near = [row_norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands]
-        return np.column_stack([distance[:, min(10, size - 1)], *near]), pairs, to_queries
+        in_bands = [
+            row_norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands
+        ]
+        near = np.column_stack([distance[:, min(10, size - 1)], *in_bands])
+        return unit * near.astype(float), unit * pairs.astype(float), to_queries
 
     def query(numbers: Array) -> tuple[Array, Array, Array]:
         parts = workers.map(measure, slabs(numbers, max(16, 2**19 // size)))

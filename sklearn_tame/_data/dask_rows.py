@@ -31,6 +31,10 @@ class DaskRows(Rows):
             weights = weights.rechunk(X.chunks[:1])
         super().__init__(X, weights)
 
+    def probabilities(self) -> da.Array:
+        ones = da.ones(self.n_rows, chunks=self.X.chunks[:1])
+        return (ones if self.weights is None else self.weights) / self.total_weight
+
     def reduce(
         self,
         summarize: Callable[[Chunk, Workers], Summary],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +13,7 @@ from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Data, Matrix
 
 Summary = TypeVar("Summary")
+Chance: TypeAlias = float | Callable[[Matrix, Workers], Array]
 
 
 class Chunk(NamedTuple):
@@ -59,9 +60,16 @@ class Rows:
             return 1 + 2 * self.X.nnz // self.n_rows
         return int(np.prod(self.X.shape[1:]))
 
+    def probabilities(self) -> Any:
+        """Return the weights, scaled to sum to 1."""
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+        return weights / self.total_weight
+
     def _spans(self, width: int) -> list[slice]:
         values = min(2**22, working_bytes() // 32)
-        size = max(256, values // max(self.row_size, width, 16))
+        if sp.issparse(self.X):  # such rows are made dense where the centers are
+            width = max(width, min(self.X.shape[1], 256))
+        size = max(256, values // max(self.row_size, width, 4))
         return [slice(start, start + size) for start in range(0, self.n_rows, size)]
 
     def reduce(
@@ -81,17 +89,21 @@ class Rows:
     ) -> Any:
         """Return ``function`` of the rows, which gives ``width`` columns."""
         result = self.allocate(width)
-        spans = self._spans(width)
+        spans = self._spans(width + 4)
         for span in workers.progress(spans, "transform", len(spans)):
             result[span] = function(as_float64(self.X[span]), workers)
         return result
 
-    def allocate(self, width: int) -> Array:
+    def allocate(
+        self,
+        width: int,
+        alternative: str = "Lower n_components, or pass a Dask array to get a lazy result.",
+    ) -> Array:
         """Return an empty result with a row for each of ours."""
         require_memory(
             self.n_rows * width * np.dtype(self.output_dtype).itemsize / 8,
             f"A result of {self.n_rows:,} x {width:,}",
-            "Lower n_components, or pass a Dask array to get a lazy result.",
+            alternative,
         )
         return np.empty((self.n_rows, width), dtype=self.output_dtype)
 
@@ -106,7 +118,15 @@ class Rows:
 
     def sample(self, size: int, seed: int, workers: Workers) -> Sample:
         """Draw about ``size`` rows of positive weight, or all of them."""
-        draw = partial(_draw, share=size / self.n_positive, seed=seed)
+        return self.draw(size / max(self.n_positive, 1), seed, workers)
+
+    def bounded(self, n_rows: int, at_least: int) -> int:
+        """Lower a sample's size if the rows are so wide that it would exceed 128 MB."""
+        return int(np.clip(2**24 // self.row_size, min(at_least, n_rows), n_rows))
+
+    def draw(self, chance: Chance, seed: int, workers: Workers) -> Sample:
+        """Draw each row of positive weight with the given chance."""
+        draw = partial(_draw, chance=chance, seed=seed)
         keys, rows, weights, numbers = zip(
             *self.reduce(draw, list.__add__, workers, "sample"), strict=True
         )
@@ -130,7 +150,8 @@ def stack(parts: "list[Matrix] | tuple[Matrix, ...]") -> Matrix:
     return sp.csr_array(sp.vstack(parts)) if sp.issparse(parts[0]) else np.concatenate(parts)
 
 
-def _draw(chunk: Chunk, workers: Workers, share: float, seed: int) -> list[tuple]:
+def _draw(chunk: Chunk, workers: Workers, chance: Chance, seed: int) -> list[tuple]:
+    share = chance(chunk.X, workers) if callable(chance) else chance
     keys = chunk.uniform(seed)
     drawn = np.flatnonzero((keys <= share) & (chunk.weights > 0))
     return [(keys[drawn], chunk.X[drawn], chunk.weights[drawn], chunk.start + drawn)]

@@ -56,8 +56,8 @@ def require_valid_weights(smallest: float, total: float) -> None:
         raise ValueError("sample_weight is zero for all rows. Give some a non-zero weight.")
 
 
-def require_non_negative(distances: Matrix) -> None:
-    if distances.min() < 0:
+def require_non_negative(distances: Array) -> None:
+    if distances.min(initial=0) < 0:
         raise ValueError(
             "Negative values in data: metric='precomputed' takes distances, which cannot be "
             "negative. For similarities use kernel='precomputed'."

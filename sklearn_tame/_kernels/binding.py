@@ -36,7 +36,11 @@ def bind(
 
 
 def training_matrix(
-    kernel: Kernel, centers: Centers, X: Matrix, workers: Workers, cutoff: float = TiledKernel.cutoff
+    kernel: Kernel,
+    centers: Centers,
+    X: Matrix,
+    workers: Workers,
+    cutoff: float = TiledKernel.cutoff,
 ) -> tuple[TiledKernel, KernelMatrix]:
     """Return the kernel bound to the centers, whose rows X holds, and K(centers, centers)."""
     tiled, graph = bind(kernel, centers, cutoff), None

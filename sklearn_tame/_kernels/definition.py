@@ -55,7 +55,7 @@ class Kernel:
         """Return d(X, points). For precomputed input, ``points`` are column numbers."""
         if self.metric == "precomputed":
             return X[:, points]
-        return distances(X, points, self.metric)
+        return distances(X, points, self.metric, self.params if self.has_bandwidth else {})
 
     def matrix(self, X: Matrix, points: Matrix) -> Matrix:
         """Return K(X, points), before any local scaling or cut."""

@@ -1,6 +1,7 @@
 """Pair distances that stay accurate for close points and for data far from the origin."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +16,9 @@ from sklearn_tame._typing import Array, Matrix
 FEW_FEATURES = 8
 # Below this share of |x|^2 + |y|^2, the expanded square has lost four digits.
 _CANCELLED = 1e-4
+# These metrics take their units from the data. The training rows must fix them once.
+METRICS_WITH_SCALES = ("seuclidean", "mahalanobis")
+_BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
 def squared_distances(X: Matrix, Y: Matrix) -> Array:
@@ -38,12 +42,16 @@ def squared_distances(X: Matrix, Y: Matrix) -> Array:
     return squares
 
 
-def distances(X: Matrix, Y: Matrix, metric: str | Callable) -> Array:
+def distances(X: Matrix, Y: Matrix, metric: str | Callable, params: dict[str, Any]) -> Array:
     """Return the distances between the rows of X and of Y in any metric."""
     if metric == "euclidean":
         squares = squared_distances(X, Y)
         return np.sqrt(squares, out=squares)
-    result = pairwise_distances(X, Y, metric=metric)
+    if sp.issparse(X) != sp.issparse(Y):
+        X, Y = sp.csr_array(X), sp.csr_array(Y)
+    if metric in _BOOLEAN_METRICS:
+        X, Y = X != 0, Y != 0
+    result = pairwise_distances(X, Y, metric=metric, **params)
     if metric in ("cosine", "correlation"):
         result[result < 1e-14] = 0  # 1 - cos leaves rounding where parallel rows should give 0
     if not (np.isfinite(result).all() and (result >= 0).all()):
@@ -52,3 +60,11 @@ def distances(X: Matrix, Y: Matrix, metric: str | Callable) -> Array:
             "on which it is undefined, such as constant or all-zero ones, or change metric."
         )
     return result
+
+
+def metric_scales(X: Array, weights: Array, metric: str) -> dict[str, Array]:
+    """Return the variances or the inverse covariance that a metric needs."""
+    covariance = np.atleast_2d(np.cov(X.T, aweights=weights, ddof=0))
+    if metric == "mahalanobis":
+        return {"VI": np.linalg.pinv(covariance, hermitian=True)}
+    return {"V": np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0)}

@@ -35,7 +35,7 @@ class LocalKernel(TiledKernel):
     def measure_centers(self, X: Matrix, workers: Workers) -> None:
         """Find s and r of the centers. X holds their rows."""
         if self._index is None:
-            parts = workers.map(lambda block: self._nearest(X[block])[0], self.blocks(X))
+            parts = workers.map(lambda block: self.nearest_distances(X[block]), self.blocks(X))
             nearest = np.vstack(parts)
         else:
             self._search = self._index.nearest(X, min(self._n_nearest + 1, self.n_centers), workers)
@@ -94,6 +94,27 @@ class LocalKernel(TiledKernel):
         forward = sp.csr_array((values, (i, j)), shape=(self.n_centers,) * 2)
         return forward.maximum(forward.T)
 
+    def nearest_distances(self, X: Matrix) -> Array:
+        """Return each row's smallest distances to the centers, in order."""
+        parts = slabs(np.arange(X.shape[0]), self.rows_per_strip())
+        return np.vstack([self._nearest(X[part])[0] for part in parts])
+
+    def between(self, X: Matrix, Y: Matrix, near_y: Array) -> tuple[Array | float, Array | bool]:
+        """Return the bandwidth between any rows X and Y, and where the kernel is kept."""
+        near_x = self.nearest_distances(X)
+        bandwidth: Array | float = self.kernel.bandwidth
+        if self.kernel.adaptive:
+            bandwidth = bandwidth * np.sqrt(np.outer(self._scales(near_x), self._scales(near_y)))
+        if self.kernel.n_neighbors:
+            radii = np.maximum.outer(near_x[:, self._radius_rank], near_y[:, self._radius_rank])
+            return bandwidth, self.kernel.distances(X, Y) <= radii * _CUT_SLACK
+        return bandwidth, True
+
+    def _scales(self, nearest: Array) -> Array:
+        assert self.centers.scales is not None
+        own = nearest[:, self._scale_rank]
+        return np.where(own > 0, own, self.centers.scales.min())
+
     def _nearest(self, rows: Matrix) -> tuple[Array, Array]:
         """Return each row's smallest distances in order, and its distances to all centers."""
         distance = self.kernel.distances(rows, self.centers.points)
@@ -126,9 +147,7 @@ class LocalKernel(TiledKernel):
         scales = self.centers.scales
         if scales is None:
             return self.kernel.bandwidth
-        own = nearest[:, self._scale_rank]
-        own = np.where(own > 0, own, scales.min())
-        return self.kernel.bandwidth * np.sqrt(own)[i] * np.sqrt(scales[j])
+        return self.kernel.bandwidth * np.sqrt(self._scales(nearest))[i] * np.sqrt(scales[j])
 
     def _logs(self, distance: Array, nearest: Array, i: Array, j: Array) -> Array:
         return self.kernel.log_profile(distance / self._bandwidths(nearest, i, j))

@@ -68,7 +68,7 @@ class KernelMatrix:
             )
 
         self._workers.map(multiply, range(len(self._blocks)))
-        return result.reshape(-1, *V.shape[1:])
+        return result.reshape(len(result), *V.shape[1:])
 
     def transposed_product(self, V: Array) -> Array:
         """Return K(centers, X) @ V for a matrix V."""

@@ -66,26 +66,23 @@ class TiledKernel(ABC):
         workers.map(multiply, self.blocks(X))
         return sums
 
-    def scaled_product(self, X: Matrix, V: Array, workers: Workers) -> tuple[Array, Array]:
-        """Return (sums, log_scale) with K(X, centers) @ V = exp(log_scale) sums.
+    def scaled_product(self, rows: Matrix, V: Array, largest: float) -> tuple[Array, Array]:
+        """Return (sums, log_scale) with K(rows, centers) @ V = exp(log_scale) sums, for one block.
 
         Each row is accurate relative to its first sum, even where the kernel underflows.
-        The first column of V must be positive.
+        The first column of V must be positive, and at most ``largest``.
         """
-        sums, log_scale = self.product(X, V, workers), np.zeros(X.shape[0])
+        sums, log_scale = self.block_product(rows, V), np.zeros(rows.shape[0])
         if not self.kernel.has_bandwidth:
             return sums, log_scale
-
-        def rescue(block: Array) -> None:
-            logs = self.log_rows(X[block])
-            largest = logs.max(axis=1)
-            log_scale[block] = np.where(np.isfinite(largest), largest, 0)
-            logs -= log_scale[block, None]
-            sums[block] = np.exp(logs, out=np.zeros_like(logs), where=logs > -100) @ V
-
         accuracy = 1e-10 if self.dtype is np.float64 else 1e-5
-        faint = np.flatnonzero(sums[:, 0] < V[:, 0].max() * self.cutoff / accuracy)
-        workers.map(rescue, slabs(faint, self.rows_per_strip()))
+        faint = np.flatnonzero(sums[:, 0] < largest * self.cutoff / accuracy)
+        for part in slabs(faint, self.rows_per_strip()):
+            logs = self.log_rows(rows[part])
+            peaks = logs.max(axis=1)
+            log_scale[part] = np.where(np.isfinite(peaks), peaks, 0)
+            logs -= log_scale[part, None]
+            sums[part] = np.exp(logs, out=np.zeros_like(logs), where=logs > -100) @ V
         return sums, log_scale
 
     def strip(self, rows: Matrix) -> Tile:

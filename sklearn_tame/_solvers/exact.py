@@ -17,12 +17,16 @@ _TOLERANCE = 1e-7
 _SPARE_TOLERANCE = 1e-3
 
 
-def solve_exact(problem: Problem, rows: Rows, workers: Workers, tolerance: float = _TOLERANCE) -> Solution:
+def solve_exact(
+    problem: Problem, rows: Rows, workers: Workers, tolerance: float = _TOLERANCE
+) -> Solution:
     data, kernel = rows.whole(), problem.kernel
     measure = as_measure(data, kernel)
     tolerances = None
     if problem.n_pairs is not None:
-        tolerances = np.r_[np.full(problem.n_pairs, tolerance), max(30 * tolerance, _SPARE_TOLERANCE)]
+        tolerances = np.r_[
+            np.full(problem.n_pairs, tolerance), max(30 * tolerance, _SPARE_TOLERANCE)
+        ]
     require_room(len(measure.weights), None if tolerances is None else len(tolerances))
     tiled, K = training_matrix(kernel, Centers(measure.points), measure.X, workers)
     spectrum = solve_measure(K, measure.weights, problem.alpha, tolerances, workers)

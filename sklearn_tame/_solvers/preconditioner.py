@@ -34,7 +34,9 @@ def laplacian_inverse(
     return inverse
 
 
-def _multigrid(weights: sp.csr_array, leak: Array, coarsen: bool = False) -> Callable[[Array], Array]:
+def _multigrid(
+    weights: sp.csr_array, leak: Array, coarsen: bool = False
+) -> Callable[[Array], Array]:
     """Factorize a graph that has small separators. Coarsen any other until it has."""
     n = len(leak)
     diagonal = weights.sum(axis=1) + leak

@@ -19,6 +19,12 @@ class Problem:
     tol: float
     seed: int
 
+    @property
+    def n_checked(self) -> int:
+        """The number of pairs that an approximation finds. Its check reads the spare ones."""
+        assert self.n_pairs is not None
+        return self.n_pairs + max(5, self.n_pairs // 3)
+
 
 @dataclass(frozen=True)
 class Diagnostics:

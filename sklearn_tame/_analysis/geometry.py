@@ -1,0 +1,134 @@
+"""Kernels and distances between any two sets of rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.metrics.pairwise import check_pairwise_arrays
+
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._kernels.distances import distances
+from sklearn_tame._kernels.local import LocalKernel
+from sklearn_tame._kernels.options import make_kernel
+from sklearn_tame._kernels.spatial import slabs
+from sklearn_tame._nystrom import NystromModel
+from sklearn_tame._parameters import require_number
+from sklearn_tame._threads import SERIAL, Workers
+from sklearn_tame._typing import Array, Data, Matrix
+
+IN_BATCHES = "Pass X and Y in batches."
+
+
+def kernel_distance(
+    X: Data,
+    Y: Data | None = None,
+    *,
+    kernel: str | Callable = "rbf",
+    bandwidth: float = 1.0,
+    kernel_params: dict[str, Any] | None = None,
+) -> Array:
+    """Return the distance that a Mercer kernel defines: sqrt(K(x, x) + K(y, y) - 2 K(x, y)).
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        Any rows.
+    Y : {array-like, sparse matrix} of shape (n_other, n_features), default=None
+        Any rows. None means X.
+    kernel : {"rbf", "exponential", "linear", "poly", "cosine"} or callable, default="rbf"
+        The kernel, as for :class:`TameDiffusionMap`.
+    bandwidth : float, default=1.0
+        The width sigma of "rbf" and "exponential".
+    kernel_params : dict, default=None
+        Passed to the kernel.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_other)
+        The distances.
+
+    Examples
+    --------
+    >>> from sklearn_tame import kernel_distance
+    >>> kernel_distance([[0, 0]], [[3, 4]], kernel="linear")
+    array([[5.]])
+    """
+    require_number("bandwidth", bandwidth, 0, exclusive=True)
+    made = make_kernel(kernel, kernel_params, bandwidth="auto" if bandwidth == 1 else bandwidth)
+    if made.is_precomputed:
+        raise ValueError("kernel_distance evaluates the kernel, so kernel cannot be 'precomputed'.")
+    made = replace(made, bandwidth=float(bandwidth))
+    rows, others = (Rows(Z) for Z in check_pairwise_arrays(X, Y))
+    Y = others.whole().X
+    of_others = made.diagonal(Y)
+
+    def compute(part: Matrix) -> Array:
+        if kernel == "linear":
+            return made.distances(part, Y)
+        if made.has_bandwidth:
+            return np.sqrt(
+                np.abs(2 * np.expm1(made.log_profile(made.distances(part, Y) / bandwidth)))
+            )
+        own = made.diagonal(part)[:, None] + of_others
+        squares = own - 2 * made.matrix(part, Y)
+        if (squares < -1e-8 * np.abs(own)).any():
+            raise ValueError("A squared distance is negative, so this is not a Mercer kernel.")
+        return np.sqrt(np.where(squares > 1e-14 * own, squares, 0))
+
+    return pairwise(
+        compute, rows.whole().X, rows.allocate(others.n_rows, IN_BATCHES), Workers.from_n_jobs(None)
+    )
+
+
+def pairwise(
+    compute: Callable[[Matrix], Array], X: Matrix, result: Array, workers: Workers
+) -> Array:
+    """Fill the result with ``compute`` of a few rows of X at a time."""
+
+    def fill(part: Array) -> None:
+        result[part] = compute(X[part])
+
+    workers.map(fill, slabs(np.arange(len(result)), max(16, 2**20 // result.shape[1])))
+    return result
+
+
+def normalized_kernel(model: NystromModel, left: Rows, right: Rows, workers: Workers) -> Array:
+    """Return Kn between two sets of rows."""
+    kernel, degrees = model.kernel, model.rescaled(np.empty(0))
+    if kernel.is_precomputed:
+        raise ValueError(
+            "normalized_kernel needs the kernel between X and Y, which precomputed input cannot "
+            "supply. diffusion_kernel(X, Y, t=1) gives its part in the fitted pairs."
+        )
+    result, Y = left.allocate(right.n_rows, IN_BATCHES), right.whole().X
+
+    def log_normalizer(X: Matrix, threads: Workers) -> Array:
+        _, log_density, log_degree = degrees.evaluate(X, threads)
+        logs = model.alpha * np.where(np.isfinite(log_density), log_density, 0) + log_degree / 2
+        return np.where(np.isfinite(logs), logs, np.inf)
+
+    of_others, tiled = log_normalizer(Y, workers), model.tiled
+    near_others = tiled.nearest_distances(Y) if isinstance(tiled, LocalKernel) else None
+
+    def compute(X: Matrix) -> Array:
+        logs = -log_normalizer(X, SERIAL)[:, None] - of_others
+        bandwidth: Array | float = kernel.bandwidth
+        if isinstance(tiled, LocalKernel) and near_others is not None:
+            bandwidth, kept = tiled.between(X, Y, near_others)
+            logs = np.where(kept, logs, -np.inf)
+        if not kernel.has_bandwidth:
+            return kernel.matrix(X, Y) * np.exp(logs)
+        # In logarithms, a far point's small kernel and its small degree cancel.
+        with np.errstate(over="ignore"):
+            return np.exp(logs + kernel.log_profile(kernel.distances(X, Y) / bandwidth))
+
+    return pairwise(compute, left.whole().X, result, workers)
+
+
+def inner_products(X: Array, Y: Array) -> Array:
+    return X @ Y.T
+
+
+def euclidean_distances(X: Array, Y: Array) -> Array:
+    return distances(X, Y, "euclidean", {})

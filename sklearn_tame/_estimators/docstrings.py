@@ -1,0 +1,109 @@
+"""The parts of the estimators' docstrings that they share."""
+
+from inspect import cleandoc
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_KERNEL_PARAMETERS = """kernel : {"rbf", "exponential", "linear", "poly", "cosine", "precomputed"} or \
+callable, default="rbf"
+        "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma). The next three
+        are scikit-learn's. A "precomputed" matrix is dense or sparse. A callable ``k(X, Y)``
+        returns a matrix, as Gaussian-process kernels do.
+    kernel_params : dict, default=None
+        Passed to the kernel. "rbf" and "exponential" hand them on to their ``metric``.
+    bandwidth : float or {"auto", "median", "adaptive"}, default="auto"
+        The width sigma. "auto" reads it from the dimension and the size of the data. "median"
+        is the median pair distance. With "adaptive", sigma^2 is s(x) s(y), where s is the
+        distance to the 8th nearest distinct training point, a training point being its own
+        first.
+    bandwidth_scale : float, default=1.0
+        Multiplies sigma, so that a grid can be written without knowing the data's units.
+    metric : str or callable, default="euclidean"
+        The distance d: any scikit-learn metric, or "precomputed". Precomputed distances are
+        dense, or a sparse graph from :class:`~sklearn.neighbors.KNeighborsTransformer`.
+    n_neighbors : int, default=None
+        Keep K(x, y) only where d <= max(r(x), r(y)), r being the distance to this nearest
+        distinct training point. A training point is its own first.
+    alpha : float, default=0.0
+        The density correction, in [0, 1]. At 1 the sampling density drops out.
+    normalization : {"symmetric", "random_walk"}, default="symmetric"
+        "symmetric" gives the eigenfunctions phi of the normalized kernel. "random_walk" gives
+        psi = phi / phi_0, which do not carry the density's ripples."""
+
+_SOLVER_PARAMETERS = """drop_first : bool, default=True
+        Leave out the trivial pair. With False it is column 0.
+    solver : {"auto", "exact", "cells", "low_rank"}, default="auto"
+        "auto" is exact up to 5,000 rows. Above that it picks from the data, checks its result
+        against true kernel rows, and refines or switches until it meets ``tol``.
+    tol : float, default=0.02
+        The error allowed to a solver that approximates. The result is within ``tol`` of the
+        exact one, or a :class:`~sklearn.exceptions.ConvergenceWarning` gives the error.
+    memory : str or joblib.Memory, default=None
+        Where to cache the eigenproblem. Fits that differ only in how the columns are scaled
+        then share one solution.
+    n_jobs : int, default=None
+        The number of threads. None takes as many as BLAS may use, so that it shares the cores
+        inside ``GridSearchCV(n_jobs=...)``.
+    random_state : int, RandomState or None, default=0
+        Seeds the subsamples that large fits draw.
+    verbose : int, default=0
+        1 shows progress bars, and says what the solver chose and why."""
+
+_ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
+        ``transform`` of the training rows.
+    bandwidth_ : float or None
+        Sigma, after scaling: the median one if it is adaptive, and None if the kernel has none.
+    solver_ : str
+        The solver whose result was kept.
+    approximation_error_ : float
+        The estimated distance to the exact result: the larger of the relative errors in
+        1 - lambda and in the columns. It is 0 for an exact solution.
+    n_connected_components_ : int
+        The number of pieces. Two points are joined if their entry of the normalized kernel
+        matrix, whose largest eigenvalue is 1, exceeds 1e-14.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings."""
+
+_LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
+        Supplies the eigenpairs (mu_i, e_i). It is cloned, and fitted on all rows. None takes up
+        to 100 pairs with the default settings, or one for every five labels with "truncate".
+    penalty : {"smoothness", "heat", "truncate"}, default="smoothness"
+        The cost c_i of a squared coefficient: mu_i, exp(time mu_i), or 0.
+    regularization : float or "auto", default="auto"
+        The weight of the penalty. "auto" minimizes the leave-one-out squared error.
+    time : float or "auto", default="auto"
+        The time in the "heat" penalty. "auto" is 8 over the largest mu.
+    unlabeled : object, default=None
+        The value of y that marks a row with no label, such as -1 or ``np.nan``."""
+
+_LEARNER_ATTRIBUTES = """basis_ : PointCloudLaplacian
+        The fitted basis.
+    coef_ : ndarray of shape (n_components,) or (n_outputs, n_components)
+        The coefficients a_i.
+    intercept_ : float or ndarray of shape (n_outputs,)
+        The constant, which is not penalized.
+    regularization_ : float
+        The weight that was given or chosen.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings."""
+
+
+def with_shared_docs(cls: Class) -> Class:
+    """Fill in the shared parts of a class's docstring."""
+    parts = {
+        "<kernel parameters>": _KERNEL_PARAMETERS,
+        "<solver parameters>": _SOLVER_PARAMETERS,
+        "<attributes>": _ATTRIBUTES,
+        "<learner parameters>": _LEARNER_PARAMETERS,
+        "<learner attributes>": _LEARNER_ATTRIBUTES,
+    }
+    text = cleandoc(cls.__doc__ or "")
+    for marker, part in parts.items():
+        text = text.replace(marker, part.replace("\n    ", "\n"))
+    cls.__doc__ = text
+    return cls

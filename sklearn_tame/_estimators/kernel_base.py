@@ -1,0 +1,142 @@
+"""What the two estimators that take any kernel share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import scipy.sparse as sp
+from sklearn.utils import Tags
+
+from sklearn_tame._analysis.bounds import ErrorBounds, error_bounds
+from sklearn_tame._analysis.geometry import normalized_kernel
+from sklearn_tame._analysis.heat import tame_heat
+from sklearn_tame._analysis.signals import read_signal
+from sklearn_tame._analysis.walks import make_walk
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._estimators.base import EigenfunctionTransformer, Readout
+from sklearn_tame._fitting import Settings
+from sklearn_tame._kernels.definition import Kernel
+from sklearn_tame._kernels.options import make_kernel
+from sklearn_tame._parameters import require_number, require_option
+from sklearn_tame._typing import Array, Data
+
+
+class KernelTransformer(EigenfunctionTransformer):
+    """Smale and Zhou's eigenfunctions, for any kernel."""
+
+    kernel: str | Callable
+    kernel_params: dict[str, Any] | None
+    bandwidth: float | str
+    bandwidth_scale: float
+    metric: str | Callable
+    n_neighbors: int | None
+    alpha: float
+    normalization: str
+
+    def normalized_kernel(self, X: Data, Y: Data | None = None) -> Array:
+        """Return Kn(x, y) = K(x, y) / ((q(x) q(y))^alpha sqrt(p(x) p(y))).
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Any rows.
+        Y : {array-like, sparse matrix} of shape (n_other, n_features), default=None
+            Any rows. None means X.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_other)
+            The normalized kernel. Its degrees have the accuracy of the fit.
+        """
+        left, right = self._read_pair(X, Y, "normalized_kernel")
+        return normalized_kernel(self._model, left, right, self._workers)
+
+    def heat(self, u0: Data | Callable, time: float, X: Data | None = None) -> Array:
+        """Solve the tame heat equation: return exp(-time (I - L)) u0.
+
+        Here L f(x) = sum_j w_j Kn(x, x_j) f(x_j). The whole spectrum takes part, and not only
+        the fitted pairs. The result is right to about 1e-8 after an exact fit, and to about
+        ``tol`` after an approximate one.
+
+        Parameters
+        ----------
+        u0 : array-like of shape (n_samples,) or (n_samples, r), or callable
+            The values at time 0 on the training rows, or a function of an array of rows.
+        time : float
+            Any time >= 0.
+        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
+            Where to evaluate the solution, which needs a callable ``u0``. None means the
+            training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, r)
+            The solution at that time.
+        """
+        require_number("time", time, 0)
+        training = self._training_rows("heat")
+        signal = read_signal("u0", u0, training, None if X is None else self._read_whole(X, "heat"))
+        walk = make_walk(self._model, self.solver_, training, self._workers)
+        return signal.shaped(tame_heat(walk, signal, time))
+
+    def error_bounds(self, delta: float = 0.05) -> ErrorBounds:
+        """Say how far the fit may be from its limit for infinitely many samples.
+
+        The theory needs a Mercer kernel and ``alpha=0``.
+
+        Parameters
+        ----------
+        delta : float, default=0.05
+            The bounds hold with probability 1 - delta.
+
+        Returns
+        -------
+        ErrorBounds
+            The theorems' bounds, and the eigenvalues' standard errors. Print it for a summary.
+        """
+        require_number("delta", delta, 0, 1, exclusive=True)
+        training = self._training_rows("error_bounds")
+        return error_bounds(
+            self._model,
+            self._diagnostics,
+            training,
+            self._readout.with_trivial,
+            delta,
+            self._workers,
+        )
+
+    def _kernel(self) -> Kernel:
+        require_number("alpha", self.alpha, 0, 1)
+        require_option("normalization", self.normalization, ["symmetric", "random_walk"])
+        return make_kernel(
+            self.kernel,
+            self.kernel_params,
+            self.metric,
+            self.bandwidth,
+            self.bandwidth_scale,
+            self.n_neighbors,
+        )
+
+    def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
+        is_graph = kernel.is_precomputed and sp.issparse(rows.X)
+        if is_graph and kernel.n_neighbors:
+            raise ValueError(
+                f"n_neighbors={self.n_neighbors} cannot be combined with a sparse graph and "
+                "metric='precomputed': the graph has chosen the neighbors. Set n_neighbors=None."
+            )
+        problem = self._problem(replace(kernel, is_graph=is_graph), self.alpha)
+        bandwidth = self.bandwidth if isinstance(self.bandwidth, str) else float(self.bandwidth)
+        return Settings(problem, self.solver, bandwidth, float(self.bandwidth_scale))
+
+    def _make_readout(self, scales: Array) -> Readout:
+        return Readout(scales, self.normalization == "symmetric", not self.drop_first)
+
+    def _read_pair(self, X: Data, Y: Data | None, method: str) -> tuple[Rows, Rows]:
+        left = self._read_whole(X, method)
+        return left, left if Y is None else self._read_whole(Y, method)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = "precomputed" in (self.kernel, self.metric)
+        tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

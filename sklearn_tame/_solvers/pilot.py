@@ -1,0 +1,48 @@
+"""A first look at the kernel on a sample, from which the solvers take their starting sizes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._data.rows import Rows, Sample
+from sklearn_tame._kernels.binding import is_plain_gaussian
+from sklearn_tame._kernels.spatial import slabs
+from sklearn_tame._solvers.problem import Problem
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array
+
+_SAMPLE, _QUERIES = 12_000, 128
+
+
+class Pilot(NamedTuple):
+    sample: Sample
+    n_widths: float  # how many patches as wide as the kernel cover the data: the mean of 1 / q
+    dimension: float  # as the kernel sees it, without noise
+    fill: float  # the share of the kernel matrix that a product has to compute
+
+
+def take_pilot(problem: Problem, rows: Rows, workers: Workers) -> Pilot:
+    sample = rows.sample(rows.bounded(_SAMPLE, 4000), problem.seed + 1, workers)
+    kernel, X, weights = problem.kernel, sample.X, sample.weights / sample.weights.sum()
+    if not kernel.has_bandwidth:
+        return Pilot(sample, 1.0, np.inf, 1.0)
+
+    def measure(block: Array) -> Array:
+        logs = kernel.log_profile(kernel.distances(X[block], X) / kernel.bandwidth)
+        logs = np.maximum(logs, -60).astype(np.float32)
+        values = np.exp(logs) * weights.astype(np.float32)
+        density = values.sum(axis=1)
+        values[logs == 0] = 0
+        values /= values.sum(axis=1, keepdims=True) + 1e-37
+        # Under a Gaussian, -2 ln K is chi-squared. Noise shifts its mean but not its variance.
+        variance = (values * logs * logs).sum(axis=1) - (values * logs).sum(axis=1) ** 2
+        return np.column_stack([density, 2 * variance, (logs > -60).mean(axis=1)])
+
+    queries = np.arange(min(_QUERIES, len(weights)))
+    density, dimension, fill = np.vstack(workers.map(measure, slabs(queries, 16))).T
+    return Pilot(
+        sample,
+        float(np.average(1 / np.maximum(density, 1e-12), weights=weights[queries])),
+        float(np.median(dimension)) if kernel.function == "rbf" else np.inf,
+        float(fill.mean()) if is_plain_gaussian(kernel, X) else 1.0,
+    )

@@ -1,0 +1,134 @@
+"""Manifolds whose Laplace-Beltrami spectra are known, for checking a method against the truth."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from sklearn_tame._parameters import require_number, require_option
+from sklearn_tame._typing import Array
+
+__all__ = ["make_circle", "make_flat_torus", "make_sphere", "true_spectrum"]
+
+
+def make_circle(
+    n_samples: int = 1000, *, tilt: float = 0.0, noise: float = 0.0, random_state: Any = None
+) -> Array:
+    """Sample the unit circle, whose length is 2 pi.
+
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of points.
+    tilt : float, default=0.0
+        In [0, 1]. The density is proportional to 1 + tilt * X[:, 0], so 0 is uniform.
+    noise : float, default=0.0
+        The standard deviation of Gaussian noise on each coordinate.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 2)
+        The points.
+    """
+    return _sample_spheres(1, 2, n_samples, tilt, noise, random_state)
+
+
+def make_sphere(
+    n_samples: int = 1000, *, tilt: float = 0.0, noise: float = 0.0, random_state: Any = None
+) -> Array:
+    """Sample the unit sphere, whose area is 4 pi.
+
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of points.
+    tilt : float, default=0.0
+        In [0, 1]. The density is proportional to 1 + tilt * X[:, 0], so 0 is uniform.
+    noise : float, default=0.0
+        The standard deviation of Gaussian noise on each coordinate.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 3)
+        The points.
+    """
+    return _sample_spheres(1, 3, n_samples, tilt, noise, random_state)
+
+
+def make_flat_torus(
+    n_samples: int = 1000, *, tilt: float = 0.0, noise: float = 0.0, random_state: Any = None
+) -> Array:
+    """Sample the product of two unit circles, whose area is 4 pi^2.
+
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of points.
+    tilt : float, default=0.0
+        In [0, 1]. The density is proportional to 1 + tilt * X[:, 0], so 0 is uniform.
+    noise : float, default=0.0
+        The standard deviation of Gaussian noise on each coordinate.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 4)
+        The points.
+    """
+    return _sample_spheres(2, 2, n_samples, tilt, noise, random_state)
+
+
+def true_spectrum(manifold: str, n_eigenvalues: int) -> Array:
+    """Return a manifold's first Laplace-Beltrami eigenvalues after 0, with their repeats.
+
+    They are what ``PointCloudLaplacian(n_eigenvalues).eigenvalues_`` estimates, at any tilt.
+
+    Parameters
+    ----------
+    manifold : {"circle", "sphere", "flat_torus"}
+        One of this module's manifolds.
+    n_eigenvalues : int
+        How many to return.
+
+    Returns
+    -------
+    ndarray of shape (n_eigenvalues,)
+        The eigenvalues, ascending.
+
+    Examples
+    --------
+    >>> from sklearn_tame.datasets import true_spectrum
+    >>> true_spectrum("sphere", 5)
+    array([2., 2., 2., 6., 6.])
+    """
+    require_option("manifold", manifold, ["circle", "sphere", "flat_torus"])
+    require_number("n_eigenvalues", n_eigenvalues, 1, integer=True)
+    positions = np.arange(1, n_eigenvalues + 1)
+    if manifold == "circle":
+        return np.ceil(positions / 2) ** 2
+    if manifold == "sphere":
+        degrees = np.floor(np.sqrt(positions))
+        return degrees * (degrees + 1)
+    highest = int(np.sqrt(n_eigenvalues)) + 1
+    squares = np.arange(-highest, highest + 1.0) ** 2
+    return np.sort(np.add.outer(squares, squares), axis=None)[positions]
+
+
+def _sample_spheres(
+    factors: int, width: int, n_samples: int, tilt: float, noise: float, random_state: Any
+) -> Array:
+    """Sample a product of unit spheres, each in ``width`` dimensions."""
+    require_number("n_samples", n_samples, 1, integer=True)
+    require_number("tilt", tilt, 0, 1)
+    require_number("noise", noise, 0)
+    generator = check_random_state(random_state)
+    X = generator.normal(size=(n_samples, factors, width))
+    X = (X / np.linalg.norm(X, axis=2, keepdims=True)).reshape(n_samples, -1)
+    # A point and its mirror image share the uniform density in the ratio of the tilted one.
+    X[:, 0] *= np.where(generator.uniform(-1, 1, n_samples) < tilt * X[:, 0], 1, -1)
+    return X + noise * generator.normal(size=X.shape)
