@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from sklearn_tame._data.rows import take_rows
 from sklearn_tame._kernels.binding import bind
 from sklearn_tame._kernels.definition import Centers, Kernel
 from sklearn_tame._kernels.tiled import TiledKernel
@@ -91,7 +92,9 @@ class NystromModel:
         )
 
         def fill(block: Array) -> None:
-            psi[block], log_density[block], log_degree[block] = self.evaluate_block(X[block])
+            psi[block], log_density[block], log_degree[block] = self.evaluate_block(
+                take_rows(X, block)
+            )
 
         workers.map(fill, self.tiled.blocks(X))
         return values

@@ -122,7 +122,7 @@ def error_bounds(
 
 
 def _standard_errors(model: NystromModel, solver: str, rows: Rows, workers: Workers) -> Array:
-    """Return the spread of the influence function lambda p (psi^2 - P psi^2) / mean p, over sqrt(m).
+    """Return the spread of the influence lambda p (psi^2 - P psi^2) / mean p, over sqrt(m).
 
     Writing psi^2 as (P psi / lambda)^2 turns the difference into the local variance of psi,
     which a solver's small errors do not swamp.

@@ -42,7 +42,7 @@ def apply_functions(
             basis.append(vector)
         if count == next_check:
             next_check = min(count + max(2, count // 6), _MAX_STEPS)
-            solved = [_solve(*column, time) for column in np.transpose(diagonals, (2, 1, 0))]
+            solved = [_solve(a, b, time) for a, b in np.transpose(diagonals, (2, 1, 0))]
             error = max(bound for _, _, bound in solved)
             if error <= tolerance or count == _MAX_STEPS:
                 break

@@ -19,7 +19,7 @@ def penalized_least_squares(
     first, place = distinct_rows(E)
     masses = np.bincount(place, weights)
     E, Y = E[first], group_sums(place, len(first), weights / masses[place], Y)
-    masses /= masses.sum()
+    masses = masses / masses.sum()
     roots, mean_e, mean_y = np.sqrt(masses)[:, None], masses @ E, masses @ Y
     rounding = 1e-8 * np.linalg.norm(roots * E)
     E, Y = roots * (E - mean_e), roots * (Y - mean_y)

@@ -18,6 +18,7 @@ class Shape(NamedTuple):
     """What the survey says about the manifold."""
 
     dimension: int
+    finest: float  # the dimension among the nearest neighbours, where noise counts too
     spacing: float  # the distance to the 10th neighbour in all the data, without noise
     noise: float  # the distance between two noisy copies of a point
     reach: float  # the distance at which another fold of the manifold comes into view
@@ -27,12 +28,12 @@ def find_shape(survey: Survey, dimension: int | None = None) -> Shape:
     """Read the shape off the survey. A known dimension replaces the estimate."""
     estimates = _dimensions(survey.squares)
     if not len(estimates):  # a handful of points
-        return Shape(dimension or 1, survey.tenth, 0.0, np.inf)
+        return Shape(dimension or 1, 1.0, survey.tenth, 0.0, np.inf)
     # Larger neighbourhoods feel the boundary, which lowers the estimates.
     small = (survey.ranks[4:] <= survey.size / 10) & (survey.squares[4:] <= survey.spread**2 / 5)
     local = estimates[: max(1, int(small.sum()))]
+    finest = float(np.median(local[:3]))
     if dimension is None:
-        finest = float(np.median(local[:3]))
         # Noise makes the finest scales look solid. Then the manifold shows at a coarser one.
         dimension = max(1, round(local.min() if local.min() < 0.7 * finest else finest))
 
@@ -44,6 +45,7 @@ def find_shape(survey: Survey, dimension: int | None = None) -> Shape:
     folds = at + np.flatnonzero(estimates[at:] > max(dimension, local[at]) + 0.6)
     return Shape(
         dimension,
+        finest,
         spacing=float(np.sqrt(clean) * share ** (1 / dimension)),
         noise=float(np.sqrt(inner - clean)),
         reach=float(np.sqrt(survey.squares[folds[0] + 2])) if len(folds) else np.inf,

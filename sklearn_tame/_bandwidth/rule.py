@@ -58,7 +58,10 @@ def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
     sigma *= np.sqrt(heat_time_schedule(n, k) / heat_time_schedule(dense, k))
     sigma = min(sigma, shape.reach / 4.5)
     connected = (0.55 if k == 1 else 0.38) * shape.spacing
-    tail = 1.2 * (survey.tail - 2.2 * survey.tenth)
+    # A thin tail must stay attached, or its points would own the leading eigenfunctions.
+    tail = (survey.tail - 2.2 * survey.tenth) * (
+        1.2 if shape.finest < UNRESOLVED_DIMENSION else 2.4
+    )
     return float(min(max(sigma, connected, 0.8 * shape.noise, tail), survey.spread))
 
 

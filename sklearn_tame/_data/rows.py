@@ -145,6 +145,11 @@ def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) 
     return Chunk(as_float64(X), weights / total_weight, start)
 
 
+def take_rows(X: Matrix, numbers: Array) -> Matrix:
+    """Return X[numbers]. On narrow arrays ``take`` is several times faster."""
+    return X[numbers] if sp.issparse(X) else X.take(numbers, axis=0)
+
+
 def stack(parts: "list[Matrix] | tuple[Matrix, ...]") -> Matrix:
     """Join dense or sparse rows."""
     return sp.csr_array(sp.vstack(parts)) if sp.issparse(parts[0]) else np.concatenate(parts)

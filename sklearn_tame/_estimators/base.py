@@ -191,7 +191,9 @@ class EigenfunctionTransformer(
         if psi is None or log_degree is None:
             self.embedding_ = self._embed(rows)
         else:
-            psi = np.require(psi, requirements="WE")  # the cache may have mapped it read-only
+            psi = np.require(
+                np.asarray(psi), requirements="W"
+            )  # the cache may have mapped it read-only
             self.embedding_ = self._readout.columns(model, psi, log_degree)
         return [*accuracy_warnings(diagnostics, self.tol), *spectrum_warnings(model, diagnostics)]
 

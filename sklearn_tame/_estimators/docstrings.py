@@ -5,11 +5,10 @@ from typing import TypeVar
 
 Class = TypeVar("Class", bound=type)
 
-_KERNEL_PARAMETERS = """kernel : {"rbf", "exponential", "linear", "poly", "cosine", "precomputed"} or \
-callable, default="rbf"
-        "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma). The next three
-        are scikit-learn's. A "precomputed" matrix is dense or sparse. A callable ``k(X, Y)``
-        returns a matrix, as Gaussian-process kernels do.
+_KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
+        "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma). "linear", "poly"
+        and "cosine" are scikit-learn's. A "precomputed" matrix is dense or sparse. A callable
+        ``k(X, Y)`` returns a matrix, as Gaussian-process kernels do.
     kernel_params : dict, default=None
         Passed to the kernel. "rbf" and "exponential" hand them on to their ``metric``.
     bandwidth : float or {"auto", "median", "adaptive"}, default="auto"

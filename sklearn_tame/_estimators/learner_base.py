@@ -67,7 +67,7 @@ class ManifoldLearner(BaseEstimator):
             if self.basis is not None or isinstance(warning, ConvergenceWarning):
                 warnings.warn(warning, stacklevel=3)
         self.basis_, self.n_features_in_ = basis, basis.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(basis, "feature_names_in_"):
             self.feature_names_in_ = basis.feature_names_in_
 

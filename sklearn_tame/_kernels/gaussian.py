@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from sklearn_tame._kernels.definition import Centers, Kernel
 from sklearn_tame._kernels.distances import squared_distances
-from sklearn_tame._kernels.spatial import PointIndex, bounding_ball, compact_blocks, slabs
+from sklearn_tame._kernels.spatial import PointIndex, bounding_ball, centered, compact_blocks, slabs
 from sklearn_tame._kernels.tiled import TILE_ENTRIES, Tile, TiledKernel, draw_in
 from sklearn_tame._typing import Array
 
@@ -28,42 +27,51 @@ class GaussianKernel(TiledKernel):
         self.cutoff, self.dtype = cutoff, dtype
         self._reach = np.sqrt(-2 * np.log(cutoff))
         self._index = PointIndex(centers.points)
+        self._all_in_reach = bounding_ball(centers.points)[1] < 5 * kernel.bandwidth
 
     def blocks(self, X: Array) -> list[Array]:
         # Small blocks skip more centers, and large ones spend less time in Python.
-        return compact_blocks(X, int(np.clip(len(X) // 64, 192, 1024)))
+        if self._all_in_reach:
+            return slabs(np.arange(len(X)), int(np.clip(len(X) // 8, 256, 2048)))
+        return compact_blocks(X, int(np.clip(len(X) // 48, 384, 4096)))
+
+    def stored_blocks(self, X: Array) -> list[Array]:
+        return self.blocks(X) if self._all_in_reach else compact_blocks(X, max(160, len(X) // 512))
 
     def tiles(self, rows: Array) -> Iterator[Tile]:
-        sigma = self.kernel.bandwidth
-        middle, radius = bounding_ball(rows)
-        radius /= sigma
+        sigma, points = self.kernel.bandwidth, self.centers.points
+        middle, offsets = centered(rows)
+        offsets /= sigma
+        left = _with_norms(offsets, -2)
+        radius = np.sqrt(-2 * left[-2].min())
         near = self._index.near(middle, (radius + self._reach) * sigma)
-        width = max(256, TILE_ENTRIES // len(rows))
+        width = max(128, TILE_ENTRIES // len(rows))
         if not radius < _DOUBLE_RADIUS:
             for columns in slabs(near, width):
-                squares = squared_distances(rows, self.centers.points[columns])
+                squares = squared_distances(rows, points[columns])
                 yield columns, np.exp(np.maximum(squares / (-2 * sigma**2), _LOWEST_EXPONENT))
             return
         dtype = self.dtype if radius < _SINGLE_RADIUS else np.float64
-        left = _with_norms((rows - middle) / sigma, -2, dtype)
+        left = left.astype(dtype, copy=False).T
         may_underflow = (2 * radius + self._reach) ** 2 / 2 > -_LOWEST_EXPONENT
-        for group in slabs(near, 8 * width):
-            right = _with_norms((self.centers.points[group] - middle) / sigma, -1, np.float64)
-            close = np.flatnonzero(right[:, -1] >= -((radius + self._reach) ** 2) / 2)
-            for part in slabs(close, width):
-                values = left @ right[part].astype(dtype, copy=False).T
+        for group in slabs(near, max(8 * width, 2**16 // rows.shape[1])):
+            right = _with_norms(centered(points.take(group, axis=0), middle)[1] / sigma, -1)
+            close = np.flatnonzero(right[-1] >= -((radius + self._reach) ** 2) / 2)
+            group, right = group[close], right.take(close, axis=1).astype(dtype, copy=False)
+            for start in range(0, len(group), width):
+                values: Array = left @ right[:, start : start + width]
                 if may_underflow:
                     np.maximum(values, _LOWEST_EXPONENT, out=values)
-                yield group[part], np.exp(values, out=values)
+                yield group[start : start + width], np.exp(values, out=values)
 
     def log_rows(self, rows: Array) -> Array:
         points, sigma = self.centers.points, self.kernel.bandwidth
         return squared_distances(draw_in(rows, points, sigma), points) / (-2 * sigma**2)
 
 
-def _with_norms(X: Array, norm_column: int, dtype: type) -> Array:
+def _with_norms(columns: Array, norm_row: int) -> Array:
     """Append 1 and -|x|^2 / 2, so that [x, -|x|^2/2, 1] . [y, 1, -|y|^2/2] = -|x - y|^2 / 2."""
-    extended: Array = np.ones((len(X), X.shape[1] + 2), dtype=dtype)
-    extended[:, :-2] = X
-    extended[:, norm_column] = -0.5 * row_norms(X, squared=True)
+    extended = np.empty_like(columns, shape=(len(columns) + 2, columns.shape[1]))
+    extended[:-2], extended[-2:] = columns, 1
+    extended[norm_row] = -0.5 * np.einsum("ij,ij->j", columns, columns)
     return extended

@@ -25,7 +25,7 @@ def compact_blocks(X: Array, size: int) -> list[Array]:
         sample = X[:: 1 + len(X) // 256]
         sample = sample - sample.mean(axis=0)
         X = X @ np.linalg.qr(sample.T @ (sample @ sample[:: 1 + len(sample) // 6].T))[0]
-    blocks, nodes = [], [cKDTree(X, leafsize=size, balanced_tree=False).tree]
+    blocks, nodes = [], [cKDTree(X, leafsize=size, balanced_tree=False, compact_nodes=False).tree]
     while nodes:
         node = nodes.pop()
         if node.lesser is None:
@@ -35,10 +35,19 @@ def compact_blocks(X: Array, size: int) -> list[Array]:
     return blocks
 
 
+def centered(X: Array, middle: Array | None = None) -> tuple[Array, Array]:
+    """Return the middle of X, or the given one, and the rows' offsets from it as columns."""
+    # NumPy is slow along short rows.
+    columns = np.ascontiguousarray(X.T) if X.shape[1] <= FEW_FEATURES else X.T
+    if middle is None:
+        middle = columns.mean(axis=1)
+    return middle, columns - middle[:, None]
+
+
 def bounding_ball(X: Array) -> tuple[Array, float]:
     """Return the middle and the radius of a ball that holds X."""
-    middle = X[0] + (X - X[0]).mean(axis=0)
-    return middle, float(row_norms(X - middle).max())
+    middle, offsets = centered(X)
+    return middle, float(row_norms(offsets.T).max())
 
 
 class PointIndex:
@@ -76,7 +85,7 @@ class PointIndex:
         def search(block: Array) -> None:
             distance[block], index[block] = self._nearest_to_block(X[block], k)
 
-        workers.map(search, compact_blocks(X, 256))
+        workers.map(search, compact_blocks(X, 512))
         return distance, index
 
     def _nearest_to_block(self, rows: Array, k: int) -> tuple[Array, Array]:

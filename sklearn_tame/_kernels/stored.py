@@ -36,7 +36,7 @@ class KernelMatrix:
         self._lock = threading.Lock()
         self._strips: list[Tile | None]
         if graph is None:
-            self._blocks = kernel.blocks(X)
+            self._blocks = kernel.stored_blocks(X) if self._room else kernel.blocks(X)
             self._strips = workers.map(self._store, self._blocks, "kernel")
         else:
             self._blocks = slabs(np.arange(self.shape[0]), 1 + self.shape[0] // workers.n_threads)
@@ -59,7 +59,7 @@ class KernelMatrix:
         return self._kernel.tiles(self._X[self._blocks[number]]) if strip is None else [strip]
 
     def __matmul__(self, V: Array) -> Array:
-        matrix = np.ascontiguousarray(V.reshape(len(V), -1), dtype=self._kernel.dtype)
+        matrix: Array = np.ascontiguousarray(V.reshape(len(V), -1), dtype=self._kernel.dtype)
         result = np.empty((self.shape[0], matrix.shape[1]))
 
         def multiply(number: int) -> None:

@@ -44,16 +44,20 @@ class TiledKernel(ABC):
         """Partition the rows of X into the blocks that ``tiles`` should be given."""
         return slabs(np.arange(X.shape[0]), 256)
 
+    def stored_blocks(self, X: Matrix) -> list[Array]:
+        """Partition the rows for a matrix that is kept, where each skipped entry pays many times."""
+        return self.blocks(X)
+
     def rows_per_strip(self) -> int:
         """Return how many whole rows of the kernel one thread may hold."""
         entries = min(2**21, working_bytes() // 64)
         return int(np.clip(entries // self.n_centers, 1, 256))
 
     def block_product(self, rows: Matrix, V: Array) -> Array:
-        sums = np.zeros((rows.shape[0], V.shape[1]))
+        sums = np.zeros((rows.shape[0], V.shape[1]), dtype=V.dtype)
         for columns, values in self.tiles(rows):
             sums += values @ V.take(columns, axis=0)
-        return sums
+        return sums.astype(np.float64, copy=False)
 
     def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
         """Return K(X, centers) @ V."""

@@ -25,6 +25,7 @@ from sklearn_tame._typing import Array
 # The first attempt has this many cells for each patch as wide as the kernel.
 CELLS_PER_WIDTH = 10
 _GROWTH = 2.5
+_QUICK_CUTOFF = 3e-8
 # The effort allowed: cells, and the entries of their kernel matrix.
 _MAX_CELLS, _MAX_ENTRIES = 150_000, 2.5e8
 
@@ -78,10 +79,14 @@ def _solve(problem: Problem, rows: Rows, cells: Cells, workers: Workers) -> tupl
     kernel, centers = problem.kernel, Centers(cells.centroids)
     require_room(len(cells.masses), problem.n_checked)
     damping = cell_damping(kernel, cells, workers)
-    K = training_matrix(kernel, centers, cells.centroids, workers, LINK_ROUNDING)[1]
     wanted = np.arange(problem.n_checked) < (problem.n_pairs or 0)
-    tolerances = min(problem.tol, 0.02) * np.where(wanted, 0.1, 3.0)
-    spectrum = solve_measure(K, cells.masses, problem.alpha, tolerances, workers, damping)
+    tolerances = min(problem.tol, 0.02) * np.where(wanted, 0.2, 5.0)
+    # Faint entries cost most of the time, and matter only to a graph that is barely connected.
+    for cutoff in (_QUICK_CUTOFF, LINK_ROUNDING):
+        K = training_matrix(kernel, centers, cells.centroids, workers, cutoff)[1]
+        spectrum = solve_measure(K, cells.masses, problem.alpha, tolerances, workers, damping)
+        if problem.tol * (1 - spectrum.eigenvalues[0]) > 30 * _QUICK_CUTOFF:
+            break
     model = NystromModel(
         kernel,
         centers,
@@ -91,7 +96,10 @@ def _solve(problem: Problem, rows: Rows, cells: Cells, workers: Workers) -> tupl
         spectrum.eigenvalues,
         problem.alpha,
         float(cells.masses @ spectrum.degree),
-        single_precision=may_use_single_precision(problem, rows, spectrum.eigenvalues),
+        # Rounding differs from batch to batch, so it must stay far below tol.
+        single_precision=may_use_single_precision(
+            problem, rows, 500 / max(spectrum.eigenvalues[-1], 1e-12)
+        ),
     )
     importance = _importance(K, cells, spectrum, wanted, kernel.bandwidth)
     sources = CellSources(cells.centroids, spectrum.sources, spectrum.psi)
@@ -133,7 +141,7 @@ def _importance(
         energy.max(axis=1, initial=0),
         np.minimum(cells.variances / bandwidth**2, 1) * np.minimum(emptiness, 1),
     ]
-    return sum(part / (4 * part.sum() + 1e-300) for part in parts)
+    return np.mean([part / (part.sum() + 1e-300) for part in parts], axis=0)
 
 
 def _draw_probes(cells: Cells, importance: Array, seed: int) -> Probes:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._data.rows import Chunk, Rows
+from sklearn_tame._data.rows import Chunk, Rows, take_rows
 from sklearn_tame._kernels.binding import bind
 from sklearn_tame._kernels.definition import Centers
 from sklearn_tame._kernels.tiled import TiledKernel
 from sklearn_tame._nystrom import NystromModel, Values, reciprocals
-from sklearn_tame._solvers.defects import Defects, Evidence, RowSums, row_sums
+from sklearn_tame._solvers.defects import Defects, Evidence, RowSums, row_sums, with_constant
 from sklearn_tame._solvers.estimate import estimate_error
 from sklearn_tame._solvers.pieces import LINK_ROUNDING
 from sklearn_tame._solvers.problem import Diagnostics, Problem, Solution, signs
@@ -39,9 +39,9 @@ class _Totals(NamedTuple):
     min_degree: float
 
 
-def may_use_single_precision(problem: Problem, rows: Rows, eigenvalues: Array) -> bool:
-    """Whether speed matters, and errors of 1e-6 in the kernel's sums do not."""
-    return bool(rows.n_rows >= 50_000 and problem.tol >= 1e-3 and eigenvalues.min() > 0.01)
+def may_use_single_precision(problem: Problem, rows: Rows, gain: float) -> bool:
+    """Whether speed matters, and rounding that is magnified by ``gain`` does not."""
+    return bool(rows.n_rows >= 50_000 and 1e-7 * gain <= min(problem.tol, 0.02) / 20)
 
 
 def check(
@@ -59,14 +59,17 @@ def check(
     n_pairs = problem.n_pairs or 0
     at_probes = model.evaluate(probes.X, workers)
     weights = _sources(model, probes.weights, probes.own_weights, at_probes)
-    kernel = bind(model.kernel, Centers(probes.X), LINK_ROUNDING)
+    single = may_use_single_precision(problem, rows, max(100, reciprocals(model.eigenvalues).max()))
+    kernel = bind(
+        model.kernel, Centers(probes.X), LINK_ROUNDING, np.float32 if single else np.float64
+    )
     output = None if rows.is_lazy else (rows.allocate(n_pairs), np.empty(rows.n_rows))
     visit = partial(_visit, model, kernel, weights, output)
     totals = rows.reduce(visit, _add, workers, "embed and check")
 
     psi, log_density, log_degree = at_probes
     own_degree = np.exp(log_degree + model.alpha * np.maximum(log_density, -700))
-    f = np.column_stack([np.ones(len(psi)), psi])
+    f = with_constant(psi)
     evidence = Evidence(kernel, weights, f, np.r_[1, model.eigenvalues], own_degree, totals.sums)
     error = estimate_error(
         evidence,
@@ -128,12 +131,12 @@ def _visit(
     workers: Workers,
 ) -> _Totals:
     def visit_block(block: Array) -> _Totals:
-        X, weights = chunk.X[block], chunk.weights[block]
+        X, weights = take_rows(chunk.X, block), chunk.weights[block]
         psi, _, log_degree = values = model.evaluate_block(X)
         if output is not None:
             output[0][chunk.start + block] = psi[:, : output[0].shape[1]]
             output[1][chunk.start + block] = log_degree
-        f = np.column_stack([np.ones(len(psi)), psi])
+        f = with_constant(psi)
         sources = _sources(model, weights, weights, values)
         density, degree = _density(model, weights, values), np.exp(log_degree)
         # A degree that only underflows is not the zero of an isolated row.
@@ -141,7 +144,7 @@ def _visit(
         return _Totals(
             *row_sums(probes, probe_weights, X, sources, f, weights),
             (f.T * (weights * degree)) @ f,
-            (weights * degree * np.sqrt(degree)) @ (psi * psi * psi),
+            (weights * degree * np.sqrt(degree)) @ (f * f * f)[:, 1:],
             float(weights @ (1 / np.where(density > 0, density, np.inf))),
             max(np.exp(lowest), 1e-300) if lowest > -np.inf else 0.0,
         )

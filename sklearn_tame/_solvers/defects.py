@@ -54,14 +54,24 @@ def row_sums(
     probes: TiledKernel, probe_weights: Array, rows: Matrix, c: Array, f: Array, extra: Array
 ) -> tuple[RowSums, Array]:
     """Return the sums over one block of rows, and K(probes, rows) @ extra."""
-    weighted = c[:, None] * f
-    columns = np.column_stack([weighted, weighted * f, extra])
-    sums, back = np.zeros((probes.n_centers, columns.shape[1])), np.zeros(len(c))
-    for near, values in probes.tiles(rows):
-        sums[near] += values.T @ columns
+    count = f.shape[1]
+    columns = np.empty((2 * count + 1, len(c)))
+    weighted = np.multiply(f.T, c, out=columns[:count])
+    np.multiply(weighted, f.T, out=columns[count:-1])
+    columns[-1] = extra
+    sums, back = np.zeros((probes.n_centers, len(columns))), np.zeros(len(c))
+    for near, tile in probes.tiles(rows):
+        values = tile.astype(np.float64, copy=False)  # the sums nearly cancel, so need all digits
+        sums[near] += (columns @ values).T
         back += values @ probe_weights[near]
-    first, second = np.hsplit(sums[:, :-1], 2)
-    return RowSums(first, second, (weighted.T * back) @ f), sums[:, -1]
+    return RowSums(sums[:, :count], sums[:, count:-1], (weighted * back) @ f), sums[:, -1]
+
+
+def with_constant(psi: Array) -> Array:
+    """Return the trivial function and psi, with each column contiguous."""
+    f = np.empty((len(psi), psi.shape[1] + 1), order="F")
+    f[:, 0], f[:, 1:] = 1, psi
+    return f
 
 
 def low_rank_defects(evidence: Evidence) -> Defects:
@@ -83,7 +93,7 @@ def cell_defects(cells: CellSources, evidence: Evidence) -> Defects:
     f_i - f_j, whose noise would drown 1 - lambda. The comparison replaces the cells on one side
     only, and the other side adds as much again.
     """
-    at_cells = np.column_stack([np.ones(len(cells.weights)), cells.psi])
+    at_cells = with_constant(cells.psi)
     parts = [
         row_sums(
             evidence.kernel,

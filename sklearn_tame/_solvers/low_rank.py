@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from operator import add
 
 import numpy as np
 import scipy.sparse as sp
@@ -33,7 +34,7 @@ from sklearn_tame._solvers.spectrum import dense_pairs
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Matrix
 
-_FIRST_RANK, _GROWTH = 192, 2.5
+_FIRST_RANK, _GROWTH = 256, 2.2
 # How many of the worst-explained rows are kept as candidates for more landmarks.
 _POOL = 8000
 
@@ -52,9 +53,10 @@ def solve_low_rank(
     rank, landmarks = max(_FIRST_RANK, 4 * problem.n_checked), None
     limit = max(limit, 2 * problem.n_checked)
     while True:
-        rank = min(int(rank), limit)
         problem = replace(problem, seed=problem.seed + 2)
-        landmarks = add_landmarks(kernel, landmarks, pool, claims, rank, problem.seed, workers)
+        landmarks = add_landmarks(
+            kernel, landmarks, pool, claims, min(rank, limit), problem.seed, workers
+        )
         if landmarks is None:
             return
         workers.say(f"low_rank: {len(landmarks.whitening):,} landmarks")
@@ -65,7 +67,7 @@ def solve_low_rank(
         if len(landmarks.whitening) == limit:
             return
         pool, inflation, (_, claims) = worst.take(_POOL)
-        rank, claims = _GROWTH * len(landmarks.whitening) + 16, claims * inflation
+        rank, claims = int(_GROWTH * len(landmarks.whitening)) + 16, claims * inflation
 
 
 def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
@@ -79,35 +81,14 @@ def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
 def _solve(
     problem: Problem, rows: Rows, landmarks: Landmarks, workers: Workers
 ) -> tuple[NystromModel, int, PrioritySample]:
-    kernel, whitening, alpha = problem.kernel, landmarks.whitening, problem.alpha
-    between = kernel.matrix(landmarks.points, landmarks.points)
+    whitening = landmarks.whitening
+    between = problem.kernel.matrix(landmarks.points, landmarks.points)
     diagonal = between.diagonal()
-    # Single precision will do while the landmarks are far from dependent.
-    single = may_use_single_precision(problem, rows, 100 / row_norms(whitening.T, True) / diagonal)
-    model = NystromModel(
-        kernel, Centers(landmarks.points), np.ones((len(whitening), 2)), np.empty(0), alpha, 1.0
-    )
-    decays = between.min() >= 0 and np.ptp(diagonal) < 1e-6 * diagonal[0]
-    for column in [slice(None), DEGREE] if alpha else [slice(None)]:
-        divide = model if column == DEGREE else None
-        sums = rows.reduce(partial(_column_sums, model.tiled, divide), np.add, workers, "degrees")
-        trivial = whitening.T @ sums[0]
-        coefficients = model.coefficients.copy()
-        coefficients.T[column] = whitening @ trivial
-        fallback = None
-        if decays:
-            fallback = (
-                np.ones((len(sums[0]), 3)) if model.fallback is None else model.fallback.copy()
-            )
-            fallback[:, 0], fallback[:, 1:].T[column] = 1 / diagonal, sums[1] + 1e-100
-        model = replace(model, coefficients=coefficients, fallback=fallback)
-
+    model, trivial = _degree_model(problem, rows, landmarks, between, workers)
     mean_degree = float(trivial @ trivial)
     require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
-    size = rows.bounded(_POOL, 2000)
-    summarize = partial(
-        _gram, model, whitening.astype(np.float32) if single else whitening, size, problem.seed
-    )
+    factor: Array = whitening.astype(model.tiled.dtype)
+    summarize = partial(_gram, model, factor, rows.bounded(_POOL, 2000), problem.seed)
     gram, worst = rows.reduce(summarize, _add_grams, workers, "low-rank matrix")
     links = np.abs(between) > LINK_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
     pieces = Pieces(trivial, connected_components(sp.csr_matrix(links), directed=False)[1])
@@ -127,8 +108,43 @@ def _solve(
         fallback=fallback,
         eigenvalues=eigenvalues,
         mean_degree=mean_degree,
+        single_precision=False,  # signed coefficients cancel
     )
     return model, pieces.count, worst
+
+
+def _degree_model(
+    problem: Problem, rows: Rows, landmarks: Landmarks, between: Array, workers: Workers
+) -> tuple[NystromModel, Array]:
+    """Return the model of q and p alone, and the trivial vector among the features."""
+    whitening, diagonal = landmarks.whitening, between.diagonal()
+    # Whitening magnifies rounding by this much.
+    gain = np.sqrt((row_norms(whitening, squared=True) * diagonal).max())
+    decays = between.min() >= 0 and np.ptp(diagonal) < 1e-6 * diagonal[0]
+    model = NystromModel(
+        problem.kernel,
+        Centers(landmarks.points),
+        np.ones((len(whitening), 2)),
+        np.empty(0),
+        problem.alpha,
+        mean_degree=1.0,
+        single_precision=may_use_single_precision(problem, rows, gain),
+    )
+
+    def with_sums(density: Array, degree: Array) -> NystromModel:
+        signed, positive = np.stack([density, degree], axis=2)
+        return replace(
+            model,
+            coefficients=whitening @ (whitening.T @ signed),
+            fallback=np.column_stack([1 / diagonal, positive + 1e-30]) if decays else None,
+        )
+
+    def column_sums(divisor: NystromModel | None) -> Array:
+        return rows.reduce(partial(_column_sums, model.tiled, divisor), add, workers, "degrees")
+
+    density = column_sums(None)
+    degree = column_sums(with_sums(density, density)) if problem.alpha else density
+    return with_sums(density, degree), whitening.T @ degree[0]
 
 
 def _degree_sums(
@@ -136,7 +152,8 @@ def _degree_sums(
 ) -> tuple[Array, Array, Array, Array]:
     """Return a block's strip of the kernel, its K(x, x), and its sums for q and p q^alpha."""
     columns, values = model.tiled.strip(X)
-    sums, diagonal = values @ model.summands[0][columns], model.kernel.diagonal(X)
+    sums = (values @ model.summands[0][columns]).astype(np.float64)
+    diagonal = model.kernel.diagonal(X)
     idle = (weights == 0) | (diagonal == 0)
     if model.fallback is not None:
         sums = blend(sums, 0.0)[0]
@@ -170,7 +187,7 @@ def _column_sums(
             result[:, columns] = sources @ values, nearest
         return result
 
-    return workers.reduce(visit, tiled.blocks(chunk.X), np.add)
+    return workers.reduce(visit, tiled.blocks(chunk.X), add)
 
 
 def _gram(
@@ -188,7 +205,7 @@ def _gram(
         features *= np.sqrt(claims[block]).astype(whitening.dtype)[:, None]
         return (features.T @ features).astype(np.float64)
 
-    gram = workers.reduce(visit, model.tiled.blocks(chunk.X), np.add)
+    gram = workers.reduce(visit, model.tiled.blocks(chunk.X), add)
     scores = claims * residuals
     # A part of the draw is by weight alone, in case an indefinite kernel hides its residual.
     scores += chunk.weights * (0.25 * scores.sum() / (chunk.weights.sum() + 1e-300) + 1e-30)
