@@ -33,7 +33,7 @@ class KernelMatrix:
         self.shape = (X.shape[0], kernel.n_centers)
         self._kernel, self._X, self._workers = kernel, X, workers
         self._room = working_bytes() if budget is None else budget
-        self._lock = threading.Lock()
+        self._lock, self._is_coarse = threading.Lock(), kernel.cutoff > 1e-13
         self._strips: list[Tile | None]
         if graph is None:
             self._blocks = kernel.stored_blocks(X) if self._room else kernel.blocks(X)
@@ -46,17 +46,25 @@ class KernelMatrix:
     def is_stored(self) -> bool:
         return all(strip is not None for strip in self._strips)
 
+    def _strip(self, block: Array) -> Tile:
+        columns, values = self._kernel.strip(self._X[block])
+        if self._is_coarse:  # blocks skip faint entries unevenly, which would spoil the symmetry
+            values *= values > self._kernel.cutoff
+        return columns, values
+
     def _store(self, block: Array) -> Tile | None:
         if self._room <= 0:
             return None
-        columns, values = self._kernel.strip(self._X[block])
+        columns, values = self._strip(block)
         with self._lock:
             self._room -= 2 * values.data.nbytes if sp.issparse(values) else values.nbytes
         return columns, values
 
     def _tiles(self, number: int) -> Iterable[Tile]:
         strip = self._strips[number]
-        return self._kernel.tiles(self._X[self._blocks[number]]) if strip is None else [strip]
+        if strip is None and not self._is_coarse:
+            return self._kernel.tiles(self._X[self._blocks[number]])
+        return [strip or self._strip(self._blocks[number])]
 
     def __matmul__(self, V: Array) -> Array:
         matrix: Array = np.ascontiguousarray(V.reshape(len(V), -1), dtype=self._kernel.dtype)
@@ -86,7 +94,7 @@ class KernelMatrix:
 
         def visit(number: int) -> Result:
             block = self._blocks[number]
-            return function(block, *(self._strips[number] or self._kernel.strip(self._X[block])))
+            return function(block, *(self._strips[number] or self._strip(block)))
 
         return self._workers.map(visit, range(len(self._blocks)))
 

@@ -102,13 +102,13 @@ def _solve(problem: Problem, rows: Rows, cells: Cells, workers: Workers) -> tupl
         ),
     )
     importance = _importance(K, cells, spectrum, wanted, kernel.bandwidth)
-    sources = CellSources(cells.centroids, spectrum.sources, spectrum.psi)
+    sources = CellSources(model, spectrum.psi, cells.members, cells.masses)
     solution = check(
         problem,
         rows,
         model,
         _draw_probes(cells, importance, problem.seed),
-        partial(cell_defects, sources),
+        partial(cell_defects, sources, workers),
         "cells",
         spectrum.n_pieces,
         workers,

@@ -154,7 +154,7 @@ def _visit(
 
 def _add(first: _Totals, second: _Totals) -> _Totals:
     return _Totals(
-        RowSums(*map(np.add, first.sums, second.sums)),
+        first.sums.plus(second.sums),
         first.density + second.density,
         first.gram + second.gram,
         first.third_moments + second.third_moments,

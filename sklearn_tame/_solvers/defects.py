@@ -13,7 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_tame._kernels.binding import bind
+from sklearn_tame._kernels.definition import Centers
 from sklearn_tame._kernels.tiled import TiledKernel
+from sklearn_tame._nystrom import DEGREE, NystromModel
+from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Matrix
 
 
@@ -23,6 +27,9 @@ class RowSums(NamedTuple):
     first: Array  # of f
     second: Array  # of f^2
     outer: Array  # of f g, summed over the probes too
+
+    def plus(self, other: "RowSums") -> "RowSums":
+        return RowSums(*map(np.add, self, other))
 
 
 class Evidence(NamedTuple):
@@ -45,9 +52,10 @@ class Defects(NamedTuple):
 class CellSources(NamedTuple):
     """The measure that the cells solver put in the place of the rows."""
 
-    points: Array
-    weights: Array
-    psi: Array
+    model: NystromModel
+    psi: Array  # at the centroids
+    members: Array  # a random row of each cell
+    masses: Array
 
 
 def row_sums(
@@ -86,34 +94,46 @@ def low_rank_defects(evidence: Evidence) -> Defects:
     )
 
 
-def cell_defects(cells: CellSources, evidence: Evidence) -> Defects:
-    """Compare each probe's true row with its row against the cells.
+def cell_defects(cells: CellSources, workers: Workers, evidence: Evidence) -> Defects:
+    """Replace the cells by their rows: for j with the probes' true rows, and then for i.
 
-    The forms are made symmetric in i and j first. That cancels the terms that are linear in
-    f_i - f_j, whose noise would drown 1 - lambda. The comparison replaces the cells on one side
-    only, and the other side adds as much again.
+    The forms are made symmetric in i and j, which cancels the terms that are linear in
+    f_i - f_j. Their noise would drown 1 - lambda.
     """
-    at_cells = with_constant(cells.psi)
-    parts = [
-        row_sums(
-            evidence.kernel,
-            evidence.weights,
-            cells.points[block],
-            cells.weights[block],
-            at_cells[block],
-            cells.weights[block],
-        )[0]
-        for block in evidence.kernel.blocks(cells.points)
-    ]
-    first, second, outer = (
-        true - sum(own) for true, own in zip(evidence.true, zip(*parts, strict=True), strict=True)
-    )
-    f, weights = evidence.f, evidence.weights[:, None]
+    f, weights, eigenvalues = evidence.f, evidence.weights, evidence.eigenvalues
+    own = _against(cells, evidence.kernel, weights, workers)
+    extra = RowSums(*map(np.subtract, evidence.true, own))
+    mass, coupling = _forms(weights, f, extra)
+    terms = 2 * f * extra.first - eigenvalues * (extra.first[:, :1] * f * f + extra.second)
+    terms *= weights[:, None]
+    model = cells.model
+    if model.kernel.function == "rbf":  # for a smooth kernel, the two steps add the same
+        return Defects(2 * mass, 2 * coupling, terms)
+    psi, log_density, _ = model.evaluate(cells.members, workers)
+    weights = cells.masses * np.exp(-model.alpha * np.maximum(log_density, -100))
+    sums = _against(cells, bind(model.kernel, Centers(cells.members)), weights, workers)
+    own_mass, own_coupling = _forms(weights, with_constant(psi), sums)
     return Defects(
-        (weights * f).T @ (first[:, :1] * f) + outer,
-        2 * _symmetric((weights * f).T @ first),
-        weights * (2 * f * first - evidence.eigenvalues * (first[:, :1] * f * f + second)),
+        mass + own_mass - model.mean_degree * np.eye(len(mass)),
+        coupling + own_coupling - model.mean_degree * np.diag(eigenvalues),
+        terms,
     )
+
+
+def _against(cells: CellSources, probes: TiledKernel, weights: Array, workers: Workers) -> RowSums:
+    """Return the probes' sums over the cells."""
+    points, c = cells.model.centers.points, cells.model.coefficients[:, DEGREE]
+
+    def visit(block: Array) -> RowSums:
+        f = with_constant(cells.psi[block])
+        return row_sums(probes, weights, points[block], c[block], f, c[block])[0]
+
+    return workers.reduce(visit, probes.blocks(points), RowSums.plus)
+
+
+def _forms(weights: Array, f: Array, sums: RowSums) -> tuple[Array, Array]:
+    weighted = f.T * weights
+    return (weighted @ (sums.first[:, :1] * f) + sums.outer) / 2, _symmetric(weighted @ sums.first)
 
 
 def _symmetric(matrix: Array) -> Array:

@@ -40,6 +40,10 @@ def estimate_error(
     sums = evidence.true.first
     stepped = sums / np.where(sums[:, 0] != 0, sums[:, 0], 1)[:, None] * reciprocals(eigenvalues)
     changes = stepped * true_root[:, None] - evidence.f * own_root[:, None]
+    # The step magnifies any trace of a much larger pair, which the mixing has counted already.
+    phi, larger = evidence.f * own_root[:, None], eigenvalues[:, None] > 2 * np.abs(eigenvalues)
+    traces = (phi.T * weights) @ changes / np.maximum(weights @ phi**2, 1)[:, None]
+    changes -= phi @ (traces * larger)
     shown = np.r_[0, wanted]
     lengths = np.sqrt(gram.diagonal()[shown] + 1e-300)
     roughness = _UNSEEN * np.sqrt(weights @ changes[:, shown] ** 2) / lengths

@@ -69,7 +69,7 @@ def partition(
     else:
         cells, cell_urgency = coarse
         index, claims = PointIndex(cells.centroids), cell_urgency * cells.variances + 1e-300
-        chances = (size * claims / claims.sum() + 4) / cells.counts
+        chances = (size * claims / claims.sum() + 4) / cells.counts + count / rows.n_positive
         X = rows.draw(partial(_of_nearest, index, chances), seed, workers).X
         urgency = _of_nearest(index, cell_urgency, X, workers)
     labels, sizes = bisect(X, count, urgency)

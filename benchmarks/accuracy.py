@@ -1,0 +1,99 @@
+"""How `approximation_error_` compares with the true error, on inputs chosen to fool it."""
+
+import warnings
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.report import table
+from sklearn_tame import TameDiffusionMap
+from sklearn_tame.datasets import make_circle, make_sphere
+
+N, N_COMPONENTS, TOLERANCES = 8000, 6, (0.1, 0.02, 0.005)
+
+
+def inputs(seed):
+    """Yield a name, points, weights and settings."""
+    rng = np.random.default_rng(seed)
+    roll, position = data.roll(N, seed)
+    cloud = rng.normal(size=(N, 3)) * [1.5, 1, 0.6]
+    yield "roll", roll, None, {"bandwidth": 1.0}
+    yield "roll, sorted, alpha=1", roll[position.argsort()], None, {"bandwidth": 1.5, "alpha": 1}
+    yield "roll, uneven weights", roll, rng.lognormal(0, 1.5, N), {"bandwidth": 1.2}
+    yield "roll, exponential", roll, None, {"bandwidth": 1.0, "kernel": "exponential"}
+    exponential = {"bandwidth": 0.7, "kernel": "exponential"}
+    yield "roll in 50 dimensions, exponential", data.noisy_roll(N, seed)[0], None, exponential
+    yield "roll, 30 outliers", np.r_[roll, rng.normal(5, 12, (30, 3))], None, {"bandwidth": 2.0}
+    yield "roll in 50 dimensions", data.noisy_roll(N, seed)[0], None, {"bandwidth": 1.2}
+    yield "uneven sphere", make_sphere(N, tilt=0.95, random_state=seed), None, {"bandwidth": 0.15}
+    circle = make_circle(N, tilt=0.8, noise=0.03, random_state=seed)
+    yield "noisy circle, alpha=0.5", circle, None, {"bandwidth": 0.08, "alpha": 0.5}
+    yield "Gaussian", cloud, None, {"bandwidth": 0.7}
+    yield "Gaussian, alpha=1", cloud, None, {"bandwidth": 1.0, "alpha": 1}
+    yield "heavy tails", rng.standard_t(4, (N, 3)), None, {"bandwidth": 2.5}
+    yield "log-normal", rng.lognormal(0, 0.6, (N, 6)), None, {"bandwidth": 3.0}
+    for distance in (7, 10):
+        few = rng.normal(0, 0.1, (20, 3)) + np.array([0, distance, 0])
+        yield f"20 points at distance {distance}", np.r_[cloud, few], None, {"bandwidth": 1.2}
+    apart = rng.uniform(size=(N, 2)) + np.c_[rng.integers(0, 3, N) * 1.4, np.zeros(N)]
+    yield "three squares, barely joined", apart, None, {"bandwidth": 0.1}
+    yield "Gaussian in 20 dimensions", rng.normal(size=(N, 20)) / np.arange(1, 21) ** 0.5, None, {}
+    for bandwidth in (0.7, 1.5):
+        yield (
+            f"patches, sigma={bandwidth}",
+            data.patches(N, seed)[0],
+            None,
+            {"bandwidth": bandwidth},
+        )
+
+
+def true_error(fitted, exact, weights):
+    """Return the error that `tol` speaks of. `exact` must have many more pairs than `fitted`."""
+    roots = 1 if weights is None else np.sqrt(weights)[:, None]
+    ours, truth = (roots * each.embedding_ for each in (fitted, exact))
+    ours, truth = ours / np.linalg.norm(ours, axis=0), truth / np.linalg.norm(truth, axis=0)
+    count, lambdas = ours.shape[1], exact.eigenvalues_
+    log_rates = np.log(np.maximum(-np.log(lambdas), 1e-8))
+    may_mix = np.abs(log_rates[:, None] - log_rates[:count]) <= np.log(1.5)
+    columns = np.linalg.norm(ours - truth @ (may_mix * (truth.T @ ours)), axis=0)
+    values = np.abs(fitted.eigenvalues_ - lambdas[:count]) / np.maximum(1 - lambdas[:count], 1e-8)
+    return max(columns.max(), values.max(), np.abs(ours.T @ ours - np.eye(count)).max() / 2)
+
+
+def trials(seeds):
+    """Yield the input's name, the solver, tol, the estimated error and the true one."""
+    for seed in seeds:
+        for name, X, weights, settings in inputs(seed):
+            exact = TameDiffusionMap(45, solver="exact", **settings).fit(X, sample_weight=weights)
+            for solver in ("cells", "low_rank"):
+                for tol in TOLERANCES:
+                    fitted = TameDiffusionMap(
+                        N_COMPONENTS, solver=solver, tol=tol, random_state=seed, **settings
+                    ).fit(X, sample_weight=weights)
+                    error = fitted.approximation_error_
+                    yield name, solver, tol, error, true_error(fitted, exact, weights)
+                    if error > tol:  # a smaller tol would end in the same warning
+                        break
+
+
+def main():
+    warnings.simplefilter("ignore")
+    results = list(trials([0, 1]))
+
+    def summary(solver):
+        tol, estimated, true = np.array([row[2:] for row in results if row[1] == solver]).T
+        accepted = estimated <= tol
+        ratios = (true / estimated)[accepted & (true > 1e-5)]
+        wrong = int((accepted & (true > tol)).sum())
+        return solver, len(tol), int((~accepted).sum()), wrong, *np.quantile(ratios, [0.5, 0.95, 1])
+
+    header = [
+        "solver",
+        "fits",
+        "warned",
+        "accepted above tol",
+        "true / estimated: median",
+        "95 %",
+        "worst",
+    ]
+    table(header, map(summary, ("cells", "low_rank")))
