@@ -12,7 +12,7 @@ from sklearn_tame._solvers.problem import Diagnostics
 # An eigenvalue this close to 1 belongs to a part that is all but cut off.
 _NEARLY_ONE = 1e-10
 # Above this share of K(x, x) in the degrees, new points no longer resemble training points.
-_SELF_SHARE = 0.5
+_SELF_SHARE = 0.45
 
 
 def accuracy_warnings(diagnostics: Diagnostics, tol: float) -> Iterator[Warning]:

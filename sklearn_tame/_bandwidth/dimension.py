@@ -35,7 +35,14 @@ def find_shape(survey: Survey, dimension: int | None = None) -> Shape:
     finest = float(np.median(local[:3]))
     if dimension is None:
         # Noise makes the finest scales look solid. Then the manifold shows at a coarser one.
-        dimension = max(1, round(local.min() if local.min() < 0.7 * finest else finest))
+        guess = local.min() if local.min() < 0.7 * finest else finest
+        # The steps of a lattice upset differences. Plain ratios, which ignore noise, bracket it.
+        ratios = (survey.squares[4:] / survey.squares[:-4])[: len(local)]
+        plain = 4 / np.maximum(np.log2(ratios), 4 / _HIGHEST_DIMENSION)
+        dimension = max(1, round(np.clip(guess, plain.min(), 1.15 * plain.max())))
+    if local[:4].min() < 0.55 * dimension:  # a lattice, whose steps are neither noise nor folds
+        spacing = survey.tenth * (survey.size / survey.n_distinct) ** (1 / dimension)
+        return Shape(dimension, finest, spacing, 0.0, np.inf)
 
     at = int(np.argmax(local <= max(dimension + 0.3, local.min())))
     inner, outer = survey.squares[at], survey.squares[at + 4]

@@ -49,20 +49,28 @@ def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
 
     docs/guide.md gives the reason for each step.
     """
-    k, n = shape.dimension, survey.n_distinct
-    if k >= UNRESOLVED_DIMENSION or (k >= 3 and survey.tenth > survey.spread / 3):
-        return survey.spread
-    # Some thirty neighbours steady a spectrum. Once a sample is dense, follow the schedule.
-    dense = min(n, 25 * 20**k)
-    sigma = 1.2 * shape.spacing * (n / dense) ** (1 / k)
-    sigma *= np.sqrt(heat_time_schedule(n, k) / heat_time_schedule(dense, k))
-    sigma = min(sigma, shape.reach / 4.5)
-    connected = (0.55 if k == 1 else 0.38) * shape.spacing
-    # A thin tail must stay attached, or its points would own the leading eigenfunctions.
-    tail = (survey.tail - 2.2 * survey.tenth) * (
-        1.2 if shape.finest < UNRESOLVED_DIMENSION else 2.4
+    k, n, unevenness = shape.dimension, survey.n_distinct, survey.tail / survey.tenth
+    unresolved = (
+        k >= UNRESOLVED_DIMENSION
+        or (k >= 3 and survey.tenth > survey.spread / 3)
+        or (shape.finest > 1.5 and n < 300 and unevenness > 1.9)
     )
-    return float(min(max(sigma, connected, 0.8 * shape.noise, tail), survey.spread))
+    if unresolved:
+        return survey.spread
+
+    # Nine points in ten get some fifteen neighbours. Once a sample is dense, follow the schedule.
+    dense = min(n, 25 * 20**k)
+    wanted = 0.85 * shape.spacing * min(survey.sparse / survey.tenth, 1.7) * (n / dense) ** (1 / k)
+    wanted *= np.sqrt(heat_time_schedule(n, k) / heat_time_schedule(dense, k))
+    # A thin tail must be well attached, or its points would own the leading eigenfunctions.
+    tail = survey.tail - 2.2 * survey.tenth
+    sigma = min(max(wanted, 1.2 * tail), shape.reach / 4.5)
+    floors = [
+        (0.55 if k == 1 else 0.38) * shape.spacing,
+        0.8 * shape.noise,
+        tail * (2.4 if shape.finest >= UNRESOLVED_DIMENSION else 0.25),
+    ]
+    return float(min(max(sigma, *floors), survey.spread))
 
 
 def graph_bandwidth(graph: sp.csr_array, rule: str) -> float:

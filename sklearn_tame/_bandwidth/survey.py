@@ -28,6 +28,7 @@ class Survey:
     ranks: Array  # 4, 6, 8, 12, 16, ...: every second one doubles
     squares: Array  # the typical squared distance to the neighbour of each rank
     tenth: float  # the median distance to the 10th neighbour
+    sparse: float  # the distance that nine in ten of those are below
     tail: float  # that distance at the sparsest points that are not gross outliers
     median: float  # of all pair distances
     spread: float  # the typical point's root mean square distance to the others
@@ -81,6 +82,7 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
         ranks=ranks,
         squares=np.exp(2 * trim_mean(logs, 0.1)),
         tenth=float(np.median(near[:, 0])) or float(least),
+        sparse=float(np.quantile(near[:, 0], 0.9)) or float(least),
         tail=_tail(tenths, size),
         median=float(np.median(pairs[pairs > 0])),
         spread=float(np.sqrt(np.median((pairs * pairs).mean(axis=1)))) or float(least),
