@@ -80,7 +80,7 @@ class ErrorBounds:
             bound = f"{self.eigenfunctions[k]:.3g}"
             if np.isinf(self.eigenfunctions[k]):
                 bound = f"none until m = {self.n_samples_needed[k]:.1e}"
-            if self.gaps[k] <= 2 * error:
+            if self.gaps[k] <= 5 * error:  # sampling splits a repeated one by about this much
                 bound += "; may be repeated, so distrust its standard error"
             lines.append(f"{k:<7} {self.lambdas[k]:<10.6f} {error:<15.2g} {bound}")
         return "\n".join(lines)

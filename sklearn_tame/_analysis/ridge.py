@@ -1,5 +1,8 @@
 """Least squares with a cost on each squared coefficient."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import svd
 
@@ -8,10 +11,17 @@ from sklearn_tame._solvers.bisection import group_sums
 from sklearn_tame._typing import Array
 
 
+class Ridge(NamedTuple):
+    error: float  # the mean squared error when each row is left out in turn
+    coefficients: Array
+    intercept: Array
+    regularization: float
+
+
 def penalized_least_squares(
     E: Array, Y: Array, weights: Array, costs: Array, regularization: float | None
-) -> tuple[Array, Array, float]:
-    """Minimize mean((Y - b - E a)^2) + regularization sum(costs a^2). Return a, b and that weight.
+) -> Ridge:
+    """Minimize mean((Y - b - E a)^2) + regularization sum(costs a^2).
 
     With None, the regularization is the one of least leave-one-out error.
     """
@@ -30,17 +40,29 @@ def penalized_least_squares(
     # What the free columns can fit is taken out, which leaves plain ridge regression.
     Z, rest = (M - free_basis @ (free_basis.T @ M) for M in (E[:, ~free] * scales, Y))
     basis, values, axes = _svd(Z, 1e-6 * rounding * scales.max(initial=0))
+    squares, projections = values**2, basis.T @ rest
+    room = 1 - masses - (free_basis**2).sum(axis=1)
+    # A row that alone decides a free coefficient cannot be predicted from the others.
+    alone = room < 1e-6
+
+    def error(weight: float) -> float:
+        kept = squares / (squares + weight)
+        residuals = rest - basis @ (kept[:, None] * projections)
+        residuals /= np.maximum(room - basis**2 @ kept, 1e-12)[:, None]
+        return float((residuals[~alone] ** 2).sum() + (Y[alone] ** 2).sum())
+
     if regularization is None:
-        leverage = masses + (free_basis**2).sum(axis=1)
-        regularization = _leave_one_out(basis, values**2, rest, leverage)
+        regularization = _least(error, squares)
 
     coefficients = np.zeros((E.shape[1], Y.shape[1]))
-    shrunk = (values / (values**2 + regularization))[:, None] * (basis.T @ rest)
+    shrunk = (values / (squares + regularization))[:, None] * projections
     coefficients[~free] = scales[:, None] * (axes.T @ shrunk)
     coefficients[free] = free_axes.T @ (
         free_basis.T @ (Y - E @ coefficients) / free_values[:, None]
     )
-    return coefficients, mean_y - mean_e @ coefficients, regularization
+    return Ridge(
+        error(regularization), coefficients, mean_y - mean_e @ coefficients, regularization
+    )
 
 
 def _svd(matrix: Array, rounding: float) -> tuple[Array, Array, Array]:
@@ -51,18 +73,10 @@ def _svd(matrix: Array, rounding: float) -> tuple[Array, Array, Array]:
     return left[:, kept], values[kept], right[kept]
 
 
-def _leave_one_out(basis: Array, squares: Array, Y: Array, leverage: Array) -> float:
+def _least(error: Callable[[float], float], squares: Array) -> float:
+    """Search the range over which the regularization changes the fit."""
     if not len(squares):
         return 0.0
-    # A row that the free columns fit exactly says nothing about the penalty.
-    telling = leverage < 1 - 1e-6
-    projections, basis, Y, leverage = basis.T @ Y, basis[telling], Y[telling], leverage[telling]
-
-    def error(regularization: float) -> float:
-        kept = squares / (squares + regularization)
-        residuals = Y - basis @ (kept[:, None] * projections)
-        return float(((residuals / (1 - leverage - basis**2 @ kept)[:, None]) ** 2).sum())
-
     candidates = np.geomspace(1e-3 * np.median(squares), 10 * squares[0], 40)
     errors = np.array([error(candidate) for candidate in candidates])
     return float(candidates[np.argmax(errors <= errors.min() * (1 + 1e-6))])

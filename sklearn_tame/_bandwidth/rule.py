@@ -53,7 +53,7 @@ def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
     unresolved = (
         k >= UNRESOLVED_DIMENSION
         or (k >= 3 and survey.tenth > survey.spread / 3)
-        or (shape.finest > 1.5 and n < 300 and unevenness > 1.9)
+        or (max(k, shape.finest) > 1.5 and n < 300 and unevenness > 1.9)
     )
     if unresolved:
         return survey.spread

@@ -83,7 +83,7 @@ def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> 
         require_non_negative(X.data if sp.issparse(X) else X)
     if not sp.issparse(X):
         return X
-    if X.shape[1] <= _NARROW and not (kernel.is_precomputed or callable(kernel.function)):
+    if X.shape[1] <= _NARROW and not kernel.is_precomputed:
         return X.toarray()
     X = sp.csr_array(X, copy=not fitting)
     X.sum_duplicates()

@@ -170,6 +170,7 @@ class EigenfunctionTransformer(
 
     def _fit(self, X: Data, sample_weight: Data | None) -> list[Warning]:
         """Fit, and return what the user should be told."""
+        self.__dict__.pop("_readout", None)  # so that a failed fit leaves no half-old model
         self._check_settings()
         kernel, memory, workers = self._kernel(), check_memory(self.memory), self._workers
         rows = read_training_rows(self, X, sample_weight, kernel)

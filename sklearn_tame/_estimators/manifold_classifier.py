@@ -62,11 +62,10 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         labels = column_or_1d(labels, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        targets = np.where(codes[:, None] == np.arange(len(self.classes_)), 1.0, -1.0)
-        self._fit_targets(
-            X, targets[:, 1] if len(self.classes_) == 2 else targets, labeled, weights
-        )
+        classes, codes = np.unique(labels, return_inverse=True)
+        targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
+        self._fit_targets(X, targets[:, 1] if len(classes) == 2 else targets, labeled, weights)
+        self.classes_ = classes
         return self
 
     def decision_function(self, X: Data) -> Array:

@@ -45,7 +45,7 @@ class TiledKernel(ABC):
         return slabs(np.arange(X.shape[0]), 256)
 
     def stored_blocks(self, X: Matrix) -> list[Array]:
-        """Partition the rows for a matrix that is kept, where each skipped entry pays many times."""
+        """Partition the rows for a stored matrix, where a skipped entry pays many times."""
         return self.blocks(X)
 
     def rows_per_strip(self) -> int:

@@ -42,7 +42,7 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
         workers.say(f"exact solver, because of {reason}")
         return _solve_within_tol(problem, rows, workers)
     pilot = take_pilot(problem, rows, workers)
-    n = rows.n_positive
+    n = _rows_to_hold(rows)
     has_last_resort = solver == "auto" and (
         n <= AFFORDABLE or (not rows.is_lazy and n * n * (pilot.fill + 1e-3) <= AFFORDABLE**2)
     )
@@ -63,6 +63,11 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
             "solver='exact'."
         )
     return best
+
+
+def _rows_to_hold(rows: Rows) -> int:
+    """Count the rows that the exact solver needs. A Dask array would come whole."""
+    return rows.n_rows if rows.is_lazy else rows.n_positive
 
 
 def _solve_within_tol(problem: Problem, rows: Rows, workers: Workers) -> Solution:
@@ -104,7 +109,7 @@ def _attempts(
 
 
 def _reason_for_exact(problem: Problem, rows: Rows) -> str | None:
-    if rows.n_positive <= _SMALL:
+    if _rows_to_hold(rows) <= _SMALL:
         return f"only {rows.n_positive:,} rows"
     if not (setting := _needs_exact(problem)) and 25 * problem.n_checked > rows.n_positive:
         return None if rows.is_lazy else "a large n_components"

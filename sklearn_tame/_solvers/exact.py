@@ -62,4 +62,4 @@ def solve_exact(
         min_degree=float(spectrum.degree.min()),
         inverse_density=float((measure.weights[connected] / spectrum.density[connected]).sum()),
     )
-    return Solution(model, diagnostics, row_psi, log_degree)
+    return Solution(model, diagnostics, *((None, None) if rows.is_lazy else (row_psi, log_degree)))

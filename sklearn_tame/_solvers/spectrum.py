@@ -146,11 +146,12 @@ def _with_contrasts(found: Eigenpairs, pieces: Pieces, count: int) -> Eigenpairs
     """Put the pieces' own pairs in their place, and pad with zeros up to ``count``."""
     contrasts = pieces.contrasts(count)
     values = np.where(np.abs(found.values - 1) < 1e-12, np.minimum(found.values, 1), found.values)
-    missing = max(0, count - contrasts.shape[1] - len(values))
-    values = np.r_[np.ones(contrasts.shape[1]), values, np.zeros(missing)]
-    vectors = np.hstack([contrasts, found.vectors, np.zeros((len(contrasts), missing))])
+    values = np.r_[np.ones(contrasts.shape[1]), values]
     order = np.argsort(-values, kind="stable")[:count]
-    return Eigenpairs(values[order], vectors[:, order], found.error)
+    vectors, padding = np.hstack([contrasts, found.vectors])[:, order], (0, count - len(order))
+    return Eigenpairs(
+        np.pad(values[order], padding), np.pad(vectors, [(0, 0), padding]), found.error
+    )
 
 
 def _scan(K: KernelMatrix, masses: Array) -> tuple[Array, Array, bool]:

@@ -1,0 +1,91 @@
+"""The result is within tol of the exact one, or a warning says that it is not."""
+
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_swiss_roll
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmarks.accuracy import true_error
+from sklearn_tame import TameDiffusionMap
+from sklearn_tame._solvers import cells, choice, low_rank
+from tests.reference import assert_close, blob
+
+RNG = np.random.default_rng(0)
+ROLL, POSITION = make_swiss_roll(3000, noise=0.1, random_state=0)
+HARD = {
+    "sorted": (ROLL[POSITION.argsort()], {"bandwidth": 2.0}),
+    "outliers": (np.vstack([ROLL, RNG.normal(5, 10, (10, 3))]), {"bandwidth": 2.5}),
+    "heavy tails": (RNG.standard_t(3, (3000, 3)), {"bandwidth": 3.0}),
+    "small cluster": (np.vstack([blob(3000), RNG.normal(6, 0.1, (8, 3))]), {"bandwidth": 1.0}),
+    "bottleneck": (
+        RNG.random((3000, 2)) + np.tile([[0, 0], [1.5, 0]], (1500, 1)),
+        {"bandwidth": 0.12},
+    ),
+    "cusp": (ROLL, {"bandwidth": 1.5, "kernel": "exponential"}),
+    "solid": (RNG.normal(size=(3000, 12)) * np.linspace(2, 0.5, 12), {"bandwidth": 3.0}),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_the_estimate_is_not_fooled(name, monkeypatch):
+    X, settings = HARD[name]
+    # With little effort allowed, the errors are large enough to be worth estimating.
+    monkeypatch.setattr(cells, "_MAX_CELLS", 500)
+    monkeypatch.setattr(choice, "highest_rank", lambda rows: 100)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        exact = TameDiffusionMap(30, solver="exact", **settings).fit(X)
+    for solver in ("cells", "low_rank"):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            fitted = TameDiffusionMap(3, solver=solver, **settings).fit(X)
+        estimate = fitted.approximation_error_
+        assert any(w.category is ConvergenceWarning for w in caught) == (estimate > fitted.tol)
+        assert true_error(fitted, exact, None) < 1.3 * estimate or estimate > 5 * fitted.tol
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+def test_a_smaller_tol_buys_a_smaller_error(solver):
+    X = blob(4000)
+    exact = TameDiffusionMap(30, bandwidth=0.6, solver="exact").fit(X)
+    loose, tight = (
+        true_error(TameDiffusionMap(3, bandwidth=0.6, solver=solver, tol=tol).fit(X), exact, None)
+        for tol in (0.2, 0.001)
+    )
+    assert tight < min(0.001, loose / 2)
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "solver"), [(1.5, "cells"), (10.0, "low_rank"), (0.35, "exact")]
+)
+def test_auto_picks_from_the_data_and_says_why(bandwidth, solver, capsys):
+    X = make_swiss_roll(7000, random_state=0)[0]
+    fitted = TameDiffusionMap(bandwidth=bandwidth, verbose=1).fit(X)
+    assert fitted.solver_ == solver
+    assert fitted.approximation_error_ <= fitted.tol
+    assert solver in capsys.readouterr().out
+
+
+def test_auto_goes_exact_when_its_checks_fail():
+    X = blob(5200)
+    fitted = TameDiffusionMap(bandwidth=0.4, tol=1e-9).fit(X)
+    assert (fitted.solver_, fitted.approximation_error_) == ("exact", 0)
+
+
+def test_auto_warns_when_the_exact_solver_is_out_of_reach(monkeypatch):
+    monkeypatch.setattr(choice, "AFFORDABLE", 1000)
+    monkeypatch.setattr(cells, "_MAX_CELLS", 600)
+    monkeypatch.setattr(choice, "highest_rank", lambda rows: 100)
+    with pytest.warns(ConvergenceWarning, match="estimated error of .*bandwidth"):
+        fitted = TameDiffusionMap(bandwidth=0.5, tol=1e-4).fit(blob(6000))
+    assert fitted.approximation_error_ > 1e-4
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+def test_large_fits_keep_a_small_model_and_one_function(solver):
+    X = blob(60_000)
+    fitted = TameDiffusionMap(3, bandwidth=0.8, solver=solver).fit(X)
+    assert len(fitted._model.coefficients) <= 10 * low_rank._FIRST_RANK
+    assert_close(fitted.transform(X[:50]), fitted.embedding_[:50], 1e-4)

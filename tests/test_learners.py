@@ -1,0 +1,72 @@
+"""Learning from few labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits, make_swiss_roll
+from sklearn.neighbors import KNeighborsClassifier
+
+from sklearn_tame import ManifoldClassifier, ManifoldRegressor, PointCloudLaplacian
+from tests.reference import assert_close, blob
+
+ROLL, POSITION = make_swiss_roll(1300, noise=0.1, random_state=0)
+PENALTIES = ["smoothness", "heat", "truncate"]
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_coefficients_solve_the_normal_equations(penalty):
+    X, weights = blob(200), 1.0 + np.arange(200) % 3
+    y = np.where(np.arange(200) < 40, np.sin(X[:, 0]), np.nan)
+    fitted = ManifoldRegressor(
+        PointCloudLaplacian(8), penalty=penalty, regularization=0.01, time=0.7, unlabeled=np.nan
+    ).fit(X, y, weights)
+    mu, w = fitted.basis_.eigenvalues_, weights[:40] / weights[:40].sum()
+    costs = {"smoothness": mu, "heat": np.exp(0.7 * mu), "truncate": 0 * mu}[penalty]
+    E = np.c_[np.ones(40), fitted.basis_.embedding_[:40]]
+    want = np.linalg.solve(E.T * w @ E + 0.01 * np.diag([0, *costs]), E.T * w @ y[:40])
+    assert_close([fitted.intercept_, *fitted.coef_], want)
+    assert_close(fitted.predict(X[:40]), E @ want)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_few_labels_suffice_in_any_units(penalty):
+    few = np.where(np.arange(1000) < 50, POSITION[:1000], np.nan)
+    regressor = ManifoldRegressor(penalty=penalty, unlabeled=np.nan)
+    predicted = regressor.fit(ROLL[:1000], few).predict(ROLL[1000:])
+    assert regressor.score(ROLL[1000:], POSITION[1000:]) > 0.96
+    assert_close(regressor.fit(1e6 * ROLL[:1000], few).predict(1e6 * ROLL[1000:]), predicted, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("names", "marker", "container"),
+    [
+        ([3, 5, 9], -1, np.array),
+        ([3.0, 5.0, 9.0], np.nan, np.array),
+        (["a", "b", "c"], "?", list),
+        (["a", "b", "c"], -1, list),
+        (["a", "b", "c"], -1, lambda y: np.array(y, dtype=object)),
+        (["a", "b", "c"], np.nan, pd.Series),
+    ],
+)
+def test_any_label_type(names, marker, container):
+    truth = [names[k] for k in np.digitize(POSITION[:700], [8, 11])]
+    few = container(truth[:90] + [marker] * 610)
+    fitted = ManifoldClassifier(unlabeled=marker).fit(ROLL[:700], few)
+    assert list(fitted.classes_) == names
+    assert fitted.score(ROLL[:700], truth) > 0.9
+    assert fitted.score(ROLL[:700], few) == fitted.score(ROLL[:90], truth[:90])
+
+
+def test_missing_labels_are_named():
+    with pytest.raises(ValueError, match="no labels"):
+        ManifoldClassifier(unlabeled=-1).fit(ROLL[:50], np.full(50, -1))
+    with pytest.raises(ValueError, match=r"unlabeled=np\.nan"):
+        ManifoldRegressor().fit(ROLL[:50], np.r_[np.nan, POSITION[:49]])
+
+
+def test_unlabeled_digits_beat_the_nearest_label():
+    X, y = load_digits(return_X_y=True)
+    known = np.concatenate([np.flatnonzero(y == digit)[::40] for digit in range(10)])
+    few = np.where(np.isin(np.arange(len(y)), known), y, -1)
+    nearest = KNeighborsClassifier(1).fit(X[known], y[known])
+    assert ManifoldClassifier(unlabeled=-1).fit(X, few).score(X, y) > nearest.score(X, y) + 0.04

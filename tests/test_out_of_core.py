@@ -1,0 +1,124 @@
+"""Memory maps, and Dask arrays on a real cluster."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import dask.array as da
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.model_selection import GridSearchCV
+
+from sklearn_tame import PointCloudLaplacian, TameDiffusionMap
+from tests.reference import assert_close, blob, relative_error
+
+X = blob(9000)
+X = X[X[:, 0].argsort()]
+CHUNKS = ((3000, 0, 5, 1995, 4000), (2, 1))
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    np.save(tmp_path / "rows.npy", X.astype(np.float32))
+    return np.load(tmp_path / "rows.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+def test_a_memory_map_is_referred_to_and_not_pickled(mapped, solver):
+    fitted = TameDiffusionMap(solver=solver).fit(mapped)
+    assert np.shares_memory(fitted._training[0], mapped)
+    assert_close(fitted.embedding_, TameDiffusionMap(solver=solver).fit_transform(np.array(mapped)))
+    assert fitted.heat(X[:, 0], 1.0).shape == (len(X),)
+    loaded = pickle.loads(pickle.dumps(fitted))
+    assert_close(loaded.transform(mapped), loaded.embedding_, 1e-5)
+    with pytest.raises(ValueError, match="pickle does not keep"):
+        loaded.heat(X[:, 0], 1.0)
+
+
+def test_nan_in_a_memory_map_is_found(tmp_path):
+    np.save(tmp_path / "rows.npy", np.vstack([X, [np.nan, 0, 0]]))
+    with pytest.raises(ValueError, match="NaN"):
+        TameDiffusionMap().fit(np.load(tmp_path / "rows.npy", mmap_mode="r"))
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+def test_sorted_uneven_and_empty_chunks_give_the_same_fit(client, solver):
+    weights = np.where(np.arange(len(X)) < 3000, 0, 1 + np.arange(len(X)) % 3)
+    here = PointCloudLaplacian(solver=solver).fit(X, sample_weight=weights)
+    there = PointCloudLaplacian(solver=solver)
+    there.fit(da.from_array(X, CHUNKS), sample_weight=da.from_array(weights, 700))
+    assert there.bandwidth_ == pytest.approx(here.bandwidth_)
+    assert there.approximation_error_ <= there.tol
+    assert there.eigenvalues_ == pytest.approx(here.eigenvalues_, rel=0.01)
+    assert isinstance(there.embedding_, da.Array)
+    assert relative_error(there.embedding_.compute()[3000:], here.embedding_[3000:]) < 0.02
+    assert relative_error(there.measure_.compute(), here.measure_) < 0.02
+    assert there.score(da.from_array(X, CHUNKS)) == pytest.approx(here.score(X), abs=0.01)
+
+
+def test_unknown_chunk_sizes_and_small_arrays(client):
+    lazy = da.from_array(X, 2000)
+    selected = lazy[lazy[:, 1] > 4]
+    assert_close(
+        TameDiffusionMap().fit_transform(selected).compute(),
+        TameDiffusionMap().fit_transform(X[X[:, 1] > 4]),
+    )
+
+
+def test_losing_a_worker_does_not_change_the_answer(client, tmp_path):
+    def die_once(block, block_id=None):
+        if block_id[0] == 2:
+            with open(tmp_path / "visits", "a") as visits:
+                visits.write("x")
+            if (tmp_path / "visits").stat().st_size == 3:
+                os._exit(1)
+        return block
+
+    lazy = da.from_array(X, (2000, 3))
+    want = TameDiffusionMap().fit(lazy)
+    got = TameDiffusionMap().fit(lazy.map_blocks(die_once, meta=X[:0]))
+    assert (tmp_path / "visits").stat().st_size > 3
+    np.testing.assert_array_equal(got.transform(X), want.transform(X))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"solver": "exact"}, {"n_neighbors": 9}, {"bandwidth": "adaptive"}, {"n_components": None}],
+)
+def test_settings_that_need_all_the_data_say_so(settings):
+    with pytest.raises(ValueError, match=f"{next(iter(settings))}.* one place"):
+        TameDiffusionMap(**settings).fit(da.from_array(X))
+
+
+def test_a_pickle_works_without_dask(client, tmp_path):
+    fitted = PointCloudLaplacian().fit(da.from_array(X, (2000, 3)))
+    with pytest.raises(ValueError, match="one place"):
+        fitted.heat(X[:, 0], 1.0)
+    joblib.dump((fitted, X[:9], fitted.transform(X[:9])), tmp_path / "fit.pkl")
+    with pytest.raises(AttributeError, match="pickle does not keep"):
+        _ = joblib.load(tmp_path / "fit.pkl")[0].embedding_
+    program = (
+        "import sys, joblib, sklearn_tame; fitted, X, want = joblib.load(sys.argv[1]);"
+        "assert abs(fitted.transform(X) - want).max() < 1e-9;"
+        "assert not {'dask', 'matplotlib'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, tmp_path / "fit.pkl"]).returncode == 0
+
+
+def test_grid_search_on_the_dask_backend(client):
+    search = GridSearchCV(TameDiffusionMap(), {"t": [1, 200]}, cv=2, n_jobs=2, error_score="raise")
+    want = search.set_params(n_jobs=1).fit(blob(400)).cv_results_["mean_test_score"]
+    with joblib.parallel_config(backend="dask"):
+        assert_close(
+            search.set_params(n_jobs=2).fit(blob(400)).cv_results_["mean_test_score"], want
+        )
