@@ -1,9 +1,10 @@
 """Print results as Markdown tables, and time work in a process of its own."""
 
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 
 def table(header, rows):
@@ -21,8 +22,8 @@ def timed(function, *args):
 
 
 def peak_gigabytes():
-    """Return this process's peak resident memory, as Linux reports it."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    """Return this process's peak resident memory, on Linux. getrusage would count its parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
 
 
 def isolated(function, *args):

@@ -12,7 +12,7 @@ from tests.reference import SOLVERS, Reference, assert_close, blob, rbf
 
 def test_operator_and_eigenfunctions_converge_as_the_root_of_m():
     small, large = (
-        np.mean([circle_errors(m, seed) for seed in range(30)], axis=0) for m in (200, 3200)
+        np.mean([circle_errors(m, seed) for seed in range(80)], axis=0) for m in (200, 3200)
     )
     lambdas = ive(np.arange(-12, 13), 0.7**-2) / ive(0, 0.7**-2)
     assert large[0] == pytest.approx(np.sqrt((lambdas.sum() ** 2 - lambdas @ lambdas) / 3200), 0.1)

@@ -56,7 +56,7 @@ def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
         or (max(k, shape.finest) > 1.5 and n < 300 and unevenness > 1.9)
     )
     if unresolved:
-        return survey.spread
+        return 1.4 * survey.spread
 
     # Nine points in ten get some fifteen neighbours. Once a sample is dense, follow the schedule.
     dense = min(n, 25 * 20**k)

@@ -92,14 +92,17 @@ class PointIndex:
         middle, radius = bounding_ball(rows)
         far_sides = np.sort(row_norms(self._middles - middle) + self._radii)
         candidates = self.near(middle, far_sides[min(k, len(far_sides)) - 1] + 2 * radius)
-        to_middle = row_norms(self.points[candidates] - middle)
-        reach = np.partition(to_middle, k - 1)[k - 1] + 2 * radius
-        candidates = candidates[to_middle <= reach * (1 + 1e-9)]
+        offsets = self.points.take(candidates, axis=0) - middle
+        to_middle = row_norms(offsets)
+        close = to_middle <= (np.partition(to_middle, k - 1)[k - 1] + 2 * radius) * (1 + 1e-9)
+        candidates = candidates[close]
+        if k == 1:  # only cells ask for one, and they do not mind how rounding breaks a tie
+            scores = (rows - middle) @ offsets[close].T
+            scores -= to_middle[close] ** 2 / 2
+            best = candidates[scores.argmax(axis=1)]
+            return row_norms(rows - self.points[best])[:, None], best[:, None]
         squares = squared_distances(rows, self.points[candidates])
-        if k == 1:
-            best = squares.argmin(axis=1)[:, None]
-        else:
-            best = np.argpartition(squares, k - 1, axis=1)[:, :k]
-            order = np.take_along_axis(squares, best, axis=1).argsort(axis=1)
-            best = np.take_along_axis(best, order, axis=1)
+        best = np.argpartition(squares, k - 1, axis=1)[:, :k]
+        order = np.take_along_axis(squares, best, axis=1).argsort(axis=1)
+        best = np.take_along_axis(best, order, axis=1)
         return np.sqrt(np.take_along_axis(squares, best, axis=1)), candidates[best]

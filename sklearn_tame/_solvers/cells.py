@@ -22,12 +22,18 @@ from sklearn_tame._solvers.spectrum import Spectrum, require_room, solve_measure
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
-# The first attempt has this many cells for each patch as wide as the kernel.
-CELLS_PER_WIDTH = 10
 _GROWTH = 2.5
 _QUICK_CUTOFF = 3e-8
 # The effort allowed: cells, and the entries of their kernel matrix.
 _MAX_CELLS, _MAX_ENTRIES = 150_000, 2.5e8
+
+
+def first_count(problem: Problem, rows: Rows, pilot: Pilot) -> int:
+    """Return how many cells usually meet ``tol`` on a surface."""
+    # Many rows in each patch as wide as the kernel make its cells more regular.
+    per_width = 6.5 if rows.n_positive > 400 * pilot.n_widths else 10
+    needed = per_width * pilot.n_widths * max(1, 0.02 / problem.tol)
+    return int(max(needed, 1200, 30 * problem.n_checked))
 
 
 def most_cells(pilot: Pilot) -> int:
@@ -38,10 +44,7 @@ def solve_cells(
     problem: Problem, rows: Rows, pilot: Pilot, limit: int, workers: Workers
 ) -> Iterator[Solution]:
     """Yield checked solutions on more and more cells, up to about ``limit``."""
-    count = max(
-        CELLS_PER_WIDTH * pilot.n_widths * max(1, 0.02 / problem.tol), 1200, 30 * problem.n_checked
-    )
-    coarse = None
+    count, coarse = float(first_count(problem, rows, pilot)), None
     while True:
         count = min(int(count), limit)
         problem = replace(problem, seed=problem.seed + 2)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import scipy.sparse as sp
 
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._solvers.cells import CELLS_PER_WIDTH, most_cells, solve_cells
+from sklearn_tame._solvers.cells import first_count, most_cells, solve_cells
 from sklearn_tame._solvers.exact import solve_exact
 from sklearn_tame._solvers.low_rank import highest_rank, solve_low_rank
 from sklearn_tame._solvers.pilot import Pilot, take_pilot
@@ -102,7 +102,7 @@ def _attempts(
         workers.say("the kernel is wide for this dimension, so low_rank goes first")
         yield from low_rank
         yield from cells
-    elif not has_last_resort or CELLS_PER_WIDTH * pilot.n_widths < 1.5 * n_cells:
+    elif not has_last_resort or first_count(problem, rows, pilot) < 1.5 * n_cells:
         workers.say("the kernel is narrow, so cells go first")
         yield from cells
         yield from low_rank if low_rank_may_serve else ()

@@ -1,0 +1,99 @@
+"""Time, peak memory and quality of a 10-component fit, each in its own process."""
+
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+from scipy.stats import spearmanr
+from sklearn.decomposition import KernelPCA
+from sklearn.manifold import SpectralEmbedding
+
+from benchmarks import data
+from benchmarks.report import peak_gigabytes, table, timed
+from sklearn_tame import TameDiffusionMap
+
+TIME_LIMIT = 150
+
+
+def pydiffmap():
+    from pydiffmap.diffusion_map import DiffusionMap
+
+    return DiffusionMap.from_sklearn(n_evecs=10, epsilon=0.5, alpha=0.0)
+
+
+def manifolds_rs(**settings):
+    from manifolds_rs import DiffusionMaps
+
+    return DiffusionMaps(10, k=15, **settings)
+
+
+METHODS = {
+    "ours": lambda: TameDiffusionMap(10),
+    "ours, sigma=1": lambda: TameDiffusionMap(10, bandwidth=1.0),
+    "ours, sigma=1, exact": lambda: TameDiffusionMap(10, bandwidth=1.0, solver="exact"),
+    "ours, 15 neighbors": lambda: TameDiffusionMap(10, n_neighbors=15),
+    "SpectralEmbedding, dense": lambda: SpectralEmbedding(
+        10, affinity="rbf", gamma=0.5, random_state=0
+    ),
+    "SpectralEmbedding, multigrid": lambda: SpectralEmbedding(
+        10, n_neighbors=15, eigen_solver="amg", n_jobs=-1, random_state=0
+    ),
+    "KernelPCA": lambda: KernelPCA(
+        10, kernel="rbf", gamma=0.5, eigen_solver="randomized", random_state=0
+    ),
+    "pydiffmap": pydiffmap,
+    "manifolds-rs": manifolds_rs,
+    "manifolds-rs, landmarks": lambda: manifolds_rs(n_landmarks=2000),
+}
+AT_SCALE = ["SpectralEmbedding, multigrid", "ours", "manifolds-rs, landmarks"]
+# The first method of each workload is the one that the others are compared with.
+WORKLOADS = {
+    "roll, 10,000": (
+        lambda: data.roll(10_000),
+        [
+            "SpectralEmbedding, dense",
+            "ours, sigma=1, exact",
+            "ours, sigma=1",
+            "SpectralEmbedding, multigrid",
+            "KernelPCA",
+            "pydiffmap",
+            "manifolds-rs",
+        ],
+    ),
+    "roll, 100,000": (lambda: data.roll(100_000), [*AT_SCALE, "ours, 15 neighbors"]),
+    "roll, 1,000,000": (lambda: data.roll(1_000_000), AT_SCALE),
+    "roll in 50 dimensions, 100,000": (lambda: data.noisy_roll(100_000), AT_SCALE),
+    "patches, 100,000": (lambda: data.patches(100_000), AT_SCALE),
+}
+
+
+def measure(workload, method):
+    """Return seconds, peak gigabytes, and the first column's rank correlation with the truth."""
+    X, truth = WORKLOADS[workload][0]()
+    warnings.simplefilter("error" if method.startswith("ours") else "ignore")
+    embedding, seconds = timed(METHODS[method]().fit_transform, X)
+    return seconds, peak_gigabytes(), abs(spearmanr(np.real(embedding[::5, 0]), truth[::5])[0])
+
+
+def rows():
+    for workload, (_, methods) in WORKLOADS.items():
+        baseline = None
+        for method in methods:
+            command = [sys.executable, "-m", "benchmarks.peers", workload, method]
+            try:
+                output = subprocess.check_output(command, timeout=TIME_LIMIT)
+            except subprocess.TimeoutExpired:
+                yield workload, method, f"over {TIME_LIMIT}", "", "", ""
+                continue
+            seconds, memory, quality = map(float, output.split()[-3:])
+            baseline = baseline or seconds
+            yield workload, method, seconds, baseline / seconds, f"{memory:.2f}", f"{quality:.3f}"
+
+
+def main():
+    table(["data", "method", "s", "speed-up", "peak GB", "quality"], rows())
+
+
+if __name__ == "__main__":
+    print(*measure(*sys.argv[1:]))

@@ -1,0 +1,80 @@
+"""The tile loop, `transform`, and the cache.
+
+datafold needs an old scikit-learn. To include it, set DATAFOLD_PYTHON to a Python that has it.
+"""
+
+import os
+import subprocess
+import tempfile
+
+import numpy as np
+from sklearn.metrics.pairwise import rbf_kernel
+
+from benchmarks import data
+from benchmarks.peers import METHODS
+from benchmarks.report import isolated, table, timed
+from sklearn_tame import TameDiffusionMap
+from sklearn_tame._kernels.binding import bind
+from sklearn_tame._kernels.definition import Centers, Kernel
+from sklearn_tame._threads import Workers
+
+DATAFOLD = """
+import time
+from datafold.dynfold import DiffusionMaps
+from datafold.pcfold import GaussianKernel
+from sklearn.datasets import make_swiss_roll
+X, new = (make_swiss_roll(n, noise=0.1, random_state=s)[0] for n, s in [(10_000, 0), (20_000, 1)])
+kernel = GaussianKernel(epsilon=1.0, distance={"cut_off": 4.0})
+fitted = DiffusionMaps(kernel, n_eigenpairs=11, alpha=0).fit(X)
+start = time.perf_counter()
+fitted.transform(new)
+print(time.perf_counter() - start)
+"""
+
+
+def best_time(function, *args):
+    return min(timed(function, *args)[1] for _ in range(3))
+
+
+def tile_loop(width, dtype):
+    """Multiply by a kernel so wide that no entry can be skipped."""
+    rng = np.random.default_rng(0)
+    X, V = rng.random((12_000, width)) / np.sqrt(width), rng.random((12_000, 12))
+    tiled, workers = bind(Kernel(), Centers(X), dtype=dtype), Workers.from_n_jobs(None)
+    want, plain = timed(lambda: rbf_kernel(X, gamma=0.5) @ V)
+    error = np.abs(tiled.product(X, V, workers) / want - 1).max()
+    seconds = best_time(tiled.product, X, V, workers)
+    return width, dtype.__name__, len(X) ** 2 / seconds / 1e9, plain / seconds, f"{error:.0e}"
+
+
+def transform(method):
+    fitted, new = METHODS[method]().fit(data.roll(10_000)[0]), data.roll(20_000, seed=1)[0]
+    one_row = np.median([timed(fitted.transform, new[[i]])[1] for i in range(100)])
+    return method, best_time(fitted.transform, new), 1000 * one_row
+
+
+def transforms():
+    for method in ["ours, sigma=1", "ours, sigma=1, exact", "KernelPCA", "pydiffmap"]:
+        yield isolated(transform, method)
+    if python := os.environ.get("DATAFOLD_PYTHON"):
+        yield (
+            "datafold, cut at 4 sigma",
+            float(subprocess.check_output([python, "-c", DATAFOLD])),
+            "",
+        )
+
+
+def cache(n):
+    X = data.roll(n)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        times = [timed(TameDiffusionMap(10, t=t, memory=folder).fit, X)[1] for t in range(5)]
+    return f"{n:,}", sum(times) / timed(TameDiffusionMap(10).fit, X)[1]
+
+
+def main():
+    header = ["features", "precision", "G entries/s", "times `rbf_kernel(X) @ V`", "error"]
+    table(
+        header, (tile_loop(width, dtype) for width in (3, 50) for dtype in (np.float64, np.float32))
+    )
+    table(["method", "20,000 rows, s", "one row, ms"], transforms())
+    table(["points", "five values of t with `memory`, over one fit"], map(cache, [3000, 100_000]))
