@@ -69,7 +69,7 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
 _LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
         Supplies the eigenpairs (mu_i, e_i). It is cloned, and fitted on all rows. None takes up
         to 100 pairs with the default settings, or one for every five labels with "truncate".
-        On 500 to 10,000 rows of high dimension it also tries ``bandwidth_scale=0.15``, and
+        On 500 to 10,000 rows of high dimension it also tries ``bandwidth_scale=0.11``, and
         keeps the basis of lower leave-one-out error.
     penalty : {"smoothness", "heat", "truncate"}, default="smoothness"
         The cost c_i of a squared coefficient: mu_i, exp(time mu_i), or 0.

@@ -19,7 +19,7 @@ from sklearn_tame._typing import Array, Data
 _DEFAULT_PAIRS = 100
 _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
 # A narrow kernel needs enough rows to be connected, and few enough for the exact solver.
-_NARROW_SCALE, _NARROW_SIZES = 0.15, range(500, 10_001)
+_NARROW_SCALE, _NARROW_SIZES = 0.11, range(500, 10_001)
 
 
 class ManifoldLearner(BaseEstimator):

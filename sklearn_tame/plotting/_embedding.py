@@ -1,0 +1,175 @@
+"""A scatter plot of two columns of an embedding."""
+
+from typing import Any, Self
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.colors import Normalize
+from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tame._typing import Array, Data
+
+# Beyond this many points, one is drawn for each occupied square of a grid.
+_MOST_POINTS, _GRID = 20_000, 250
+_MOST_NEW_POINTS = 1000
+
+
+class EmbeddingDisplay:
+    """Two columns of an embedding, with new points marked apart.
+
+    Above 20,000 points, one point stands for each small square of the picture, and is more
+    opaque where the square holds more. So outliers stay visible, and a million points draw fast.
+
+    Parameters
+    ----------
+    embedding : array-like of shape (n_samples, 2)
+        The training points.
+    new_embedding : array-like of shape (n_new, 2), default=None
+        Other points. At most 1,000 of them are drawn, as outlined triangles.
+    color, new_color : array-like of shape (n_samples,) and (n_new,), default=None
+        A number or a label for each point. Both share one color scale.
+    components : pair of int, default=(0, 1)
+        The columns' numbers, for the axis labels.
+
+    Attributes
+    ----------
+    ax_, figure_ : matplotlib Axes and Figure
+        Where the plot is.
+    scatter_, new_scatter_ : matplotlib.collections.PathCollection
+        The points. The second is None without new points.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_tame import TameDiffusionMap
+    >>> from sklearn_tame.plotting import EmbeddingDisplay
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fitted = TameDiffusionMap().fit(X[::2])
+    >>> display = EmbeddingDisplay.from_estimator(fitted, X[1::2], color=y[::2])
+    """
+
+    def __init__(
+        self,
+        embedding: Data,
+        *,
+        new_embedding: Data | None = None,
+        color: Data | None = None,
+        new_color: Data | None = None,
+        components: tuple[int, int] = (0, 1),
+    ) -> None:
+        self.embedding = embedding
+        self.new_embedding = new_embedding
+        self.color = color
+        self.new_color = new_color
+        self.components = components
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Data | None = None,
+        *,
+        color: Data | None = None,
+        new_color: Data | None = None,
+        components: tuple[int, int] = (0, 1),
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot a fitted transformer's ``embedding_``, and its transform of new rows.
+
+        Parameters
+        ----------
+        estimator : transformer
+            One of this package's, fitted.
+        X : array-like of shape (n_new, n_features), default=None
+            New rows.
+        color, new_color : array-like of shape (n_samples,) and (n_new,), default=None
+            A number or a label for each training row, and for each new row.
+        components : pair of int, default=(0, 1)
+            Which columns to show.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to ``scatter`` for the training points.
+
+        Returns
+        -------
+        EmbeddingDisplay
+            The display.
+        """
+        check_is_fitted(estimator)
+        width, columns = estimator.embedding_.shape[1], list(components)
+        if len(columns) != 2 or max(columns) >= width:
+            raise ValueError(
+                f"components must be two of the embedding's {width} columns, and is {components}."
+            )
+        new = None if X is None else np.asarray(estimator.transform(X))[:, columns]
+        return cls(
+            np.asarray(estimator.embedding_[:, columns]),
+            new_embedding=new,
+            color=color,
+            new_color=new_color,
+            components=components,
+        ).plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the points.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to ``scatter`` for the training points.
+
+        Returns
+        -------
+        EmbeddingDisplay
+            The display.
+        """
+        check_consistent_length(self.embedding, self.color)
+        check_consistent_length(self.new_embedding, self.new_color)
+        self.ax_ = ax = plt.subplots()[1] if ax is None else ax
+        self.figure_, self.new_scatter_ = ax.figure, None
+        points = np.asarray(self.embedding)
+        shown, opacity = _thin(points)
+        color, new_color, scale = _color_scale(self.color, self.new_color)
+        scale["cmap"] = kwargs.pop("cmap", scale["cmap"])
+        style = {"s": np.clip(30_000 / len(shown), 2.5, 25), "alpha": opacity, "linewidths": 0}
+        if color is not None:
+            style |= {"c": color[shown], **scale}
+        self.scatter_ = ax.scatter(*points[shown].T, rasterized=True, **style | kwargs)
+        if self.new_embedding is not None:
+            new = np.asarray(self.new_embedding)
+            some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
+            style = {"c": "white"} if new_color is None else {"c": new_color[some], **scale}
+            self.new_scatter_ = ax.scatter(
+                *new[some].T, s=32, marker="^", edgecolors="black", linewidths=0.6, label="new points", **style
+            )
+            ax.legend()
+        ax.set(xlabel=f"component {self.components[0]}", ylabel=f"component {self.components[1]}")
+        return self
+
+
+def _thin(points: Array) -> tuple[Array, Array | float]:
+    """Return the numbers of the points to draw, and their opacity."""
+    if len(points) <= _MOST_POINTS:
+        return np.arange(len(points)), 0.8
+    shifted = points - points.min(axis=0)
+    squares = (shifted / (shifted.max(axis=0) + 1e-30) * (_GRID - 1)).astype(int) @ [_GRID, 1]
+    order = np.random.default_rng(0).permutation(len(points))
+    _, first, counts = np.unique(squares[order], return_index=True, return_counts=True)
+    return order[first], np.interp(np.log(counts), [0, np.log(np.quantile(counts, 0.9) + 1)], [0.35, 1])
+
+
+def _color_scale(color: Data | None, new_color: Data | None) -> tuple[Any, Any, dict[str, Any]]:
+    """Turn both colors into numbers on one scale."""
+    values = np.concatenate([part for part in (color, new_color) if part is not None] or [[0]])
+    if values.dtype.kind != "f":
+        values = np.unique(values, return_inverse=True)[1]
+    scale = {"cmap": "viridis", "norm": Normalize(np.nanmin(values), np.nanmax(values))}
+    if values.dtype.kind != "f" and values.max() < 10:
+        scale = {"cmap": "tab10", "norm": Normalize(-0.5, 9.5)}
+    first, second = np.split(values, [0 if color is None else len(color)])
+    return None if color is None else first, None if new_color is None else second, scale

@@ -1,0 +1,70 @@
+"""Estimators that were saved by a release load, whole, in every later one.
+
+`python -m tests.test_stored_pickles` stores the cases that have no file yet. A stored file is
+never rewritten.
+"""
+
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.neighbors import kneighbors_graph
+
+from sklearn_tame import ManifoldClassifier, ManifoldRegressor, PointCloudLaplacian, TameDiffusionMap
+from sklearn_tame._estimators.base import _FORMAT_VERSION
+from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
+
+FOLDER = Path(__file__).with_name("pickles")
+CASES = {f"{cls.__name__}-{solver}": cls(solver=solver) for cls in TRANSFORMERS for solver in SOLVERS}
+CASES |= {
+    "adaptive-neighbors": TameDiffusionMap(bandwidth="adaptive", n_neighbors=10, drop_first=False),
+    "graph": TameDiffusionMap(metric="precomputed", normalization="random_walk"),
+    "regressor": ManifoldRegressor(PointCloudLaplacian(5)),
+    "classifier": ManifoldClassifier(PointCloudLaplacian(5)),
+}
+
+
+def outputs(fitted, X):
+    """Return results that between them read all of an estimator's state."""
+    if hasattr(fitted, "predict"):
+        return {"predict": fitted.predict(X), "basis": fitted.basis_.embedding_}
+    return {
+        "transform": fitted.transform(X),
+        "embedding": fitted.embedding_,
+        "eigenvalues": fitted.eigenvalues_,
+        "heat": fitted.heat(np.cos(np.arange(len(fitted.embedding_))), 0.5),
+    }
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", sorted(FOLDER.iterdir()), ids=lambda path: path.name)
+def test_a_stored_estimator_gives_its_stored_output(path):
+    if path.suffix == ".joblib":
+        fitted, X, expected = joblib.load(path)
+    else:
+        fitted, X, expected = pickle.loads(path.read_bytes())
+    got = outputs(fitted, X)
+    for name, want in expected.items():
+        assert_close(got[name], want, 1e-6)
+    assert clone(fitted).get_params().keys() == fitted.get_params().keys()
+
+
+def test_every_case_is_stored_in_the_current_format():
+    assert {f"v{_FORMAT_VERSION}-{name}" for name in CASES} <= {path.stem for path in FOLDER.iterdir()}
+
+
+if __name__ == "__main__":
+    for name, estimator in CASES.items():
+        stem = f"v{_FORMAT_VERSION}-{name}"
+        if not any(FOLDER.glob(f"{stem}.*")):
+            X = kneighbors_graph(blob(40), 8, mode="distance") if name == "graph" else blob(40)
+            new = X[:5] if name == "graph" else blob(5, seed=1)
+            fitted = estimator.fit(X, np.arange(40) % 3)
+            stored = (fitted, new, outputs(fitted, new))
+            if name.endswith("exact"):
+                joblib.dump(stored, FOLDER / f"{stem}.joblib")
+            else:
+                (FOLDER / f"{stem}.pkl").write_bytes(pickle.dumps(stored, protocol=4))
