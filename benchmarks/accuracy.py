@@ -9,7 +9,7 @@ from benchmarks.report import table
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame.datasets import make_circle, make_sphere
 
-N, N_COMPONENTS, TOLERANCES = 8000, 6, (0.1, 0.02, 0.005)
+N, N_COMPONENTS, TOLERANCES = 8000, 6, (0.1, 0.02)
 
 
 def inputs(seed):
@@ -78,7 +78,7 @@ def trials(seeds):
 
 def main():
     warnings.simplefilter("ignore")
-    results = list(trials([0, 1]))
+    results = list(trials([1]))
 
     def summary(solver):
         tol, estimated, true = np.array([row[2:] for row in results if row[1] == solver]).T

@@ -13,7 +13,7 @@ from benchmarks import data
 from benchmarks.report import peak_gigabytes, table, timed
 from sklearn_tame import TameDiffusionMap
 
-TIME_LIMIT = 150
+TIME_LIMIT = 100
 
 
 def pydiffmap():

@@ -25,7 +25,9 @@ def test_embedding_with_new_points_on_one_color_scale(ax):
     )
     assert display.ax_ is ax
     assert_close(display.scatter_.get_offsets(), fitted.embedding_[:, [2, 0]])
-    assert_close(np.sort(display.new_scatter_.get_offsets()[:, 0]), np.sort(fitted.transform(NEW)[:, 2]))
+    assert_close(
+        np.sort(display.new_scatter_.get_offsets()[:, 0]), np.sort(fitted.transform(NEW)[:, 2])
+    )
     assert set(display.new_scatter_.get_array()) == {display.scatter_.get_array()[1]}
     with pytest.raises(ValueError, match="3 columns"):
         EmbeddingDisplay.from_estimator(fitted, components=(0, 3))

@@ -13,12 +13,19 @@ import pytest
 from sklearn.base import clone
 from sklearn.neighbors import kneighbors_graph
 
-from sklearn_tame import ManifoldClassifier, ManifoldRegressor, PointCloudLaplacian, TameDiffusionMap
+from sklearn_tame import (
+    ManifoldClassifier,
+    ManifoldRegressor,
+    PointCloudLaplacian,
+    TameDiffusionMap,
+)
 from sklearn_tame._estimators.base import _FORMAT_VERSION
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
 FOLDER = Path(__file__).with_name("pickles")
-CASES = {f"{cls.__name__}-{solver}": cls(solver=solver) for cls in TRANSFORMERS for solver in SOLVERS}
+CASES = {
+    f"{cls.__name__}-{solver}": cls(solver=solver) for cls in TRANSFORMERS for solver in SOLVERS
+}
 CASES |= {
     "adaptive-neighbors": TameDiffusionMap(bandwidth="adaptive", n_neighbors=10, drop_first=False),
     "graph": TameDiffusionMap(metric="precomputed", normalization="random_walk"),
@@ -53,7 +60,9 @@ def test_a_stored_estimator_gives_its_stored_output(path):
 
 
 def test_every_case_is_stored_in_the_current_format():
-    assert {f"v{_FORMAT_VERSION}-{name}" for name in CASES} <= {path.stem for path in FOLDER.iterdir()}
+    assert {f"v{_FORMAT_VERSION}-{name}" for name in CASES} <= {
+        path.stem for path in FOLDER.iterdir()
+    }
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ from sklearn_tame import PointCloudLaplacian
 
 clean = load_digits().data
 noisy = clean + np.random.default_rng(0).normal(0, 4, clean.shape)
-cloud = PointCloudLaplacian(bandwidth=13.0).fit(noisy)
+cloud = PointCloudLaplacian(bandwidth=17.0).fit(noisy)
 
 rows = {"clean": clean, "noisy": noisy}
-rows |= {f"time {steps} t": cloud.heat(noisy, steps * cloud.t_) for steps in (1, 2, 20)}
+rows |= {f"time {steps} t": cloud.heat(noisy, steps * cloud.t_) for steps in (1, 3, 30)}
 
 _, axes = plt.subplots(len(rows), figsize=(8, 5), layout="constrained")
 for ax, (name, images) in zip(axes, rows.items(), strict=True):

@@ -10,10 +10,13 @@ import scipy.sparse as sp
 from sklearn_tame._kernels.spatial import slabs
 from sklearn_tame._kernels.tiled import Tile, TiledKernel
 from sklearn_tame._memory import working_bytes
-from sklearn_tame._threads import Workers
+from sklearn_tame._threads import SERIAL, Workers
 from sklearn_tame._typing import Array, Matrix
 
 Result = TypeVar("Result")
+
+# With fewer entries, starting threads costs more than they save.
+_SMALL = 4e6
 
 
 class KernelMatrix:
@@ -31,6 +34,7 @@ class KernelMatrix:
         budget: float | None = None,
     ) -> None:
         self.shape = (X.shape[0], kernel.n_centers)
+        self.dtype = kernel.dtype
         self._kernel, self._X, self._workers = kernel, X, workers
         self._room = working_bytes() if budget is None else budget
         self._lock, self._is_coarse = threading.Lock(), kernel.cutoff > 1e-13
@@ -41,6 +45,11 @@ class KernelMatrix:
         else:
             self._blocks = slabs(np.arange(self.shape[0]), 1 + self.shape[0] // workers.n_threads)
             self._strips = [(np.arange(self.shape[1]), graph[block]) for block in self._blocks]
+        self._is_small = (
+            self.is_stored
+            and sum(strip[1].size for strip in self._strips if strip) < _SMALL
+            and graph is None
+        )
 
     @property
     def is_stored(self) -> bool:
@@ -67,15 +76,16 @@ class KernelMatrix:
         return [strip or self._strip(self._blocks[number])]
 
     def __matmul__(self, V: Array) -> Array:
-        matrix: Array = np.ascontiguousarray(V.reshape(len(V), -1), dtype=self._kernel.dtype)
+        matrix: Array = np.ascontiguousarray(V.reshape(len(V), -1), dtype=self.dtype)
         result = np.empty((self.shape[0], matrix.shape[1]))
 
         def multiply(number: int) -> None:
             result[self._blocks[number]] = sum(
-                values @ matrix.take(columns, axis=0) for columns, values in self._tiles(number)
+                _times(values, matrix.take(columns, axis=0))
+                for columns, values in self._tiles(number)
             )
 
-        self._workers.map(multiply, range(len(self._blocks)))
+        (SERIAL if self._is_small else self._workers).map(multiply, range(len(self._blocks)))
         return result.reshape(len(result), *V.shape[1:])
 
     def transposed_product(self, V: Array) -> Array:
@@ -106,3 +116,14 @@ class KernelMatrix:
 
         self.map_strips(fill)
         return result
+
+
+def _times(values: Matrix, V: Array) -> Array:
+    """Return values @ V. BLAS is a fifth faster with the narrow factor on the left."""
+    return values @ V if sp.issparse(values) else (V.T @ values.T).T
+
+
+def diagonal_positions(rows: Array, columns: Array) -> tuple[Array, Array]:
+    """Return where a strip of a square matrix holds the diagonal."""
+    order = np.argsort(columns, kind="stable")
+    return np.arange(len(rows)), order[np.searchsorted(columns, rows, sorter=order)]

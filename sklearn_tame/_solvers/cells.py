@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._kernels.binding import bind, training_matrix
+from sklearn_tame._kernels.binding import bind
 from sklearn_tame._kernels.definition import Centers, Kernel
 from sklearn_tame._kernels.stored import KernelMatrix
 from sklearn_tame._nystrom import NystromModel, nystrom_coefficients
@@ -23,7 +23,7 @@ from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
 _GROWTH = 2.5
-_QUICK_CUTOFF = 3e-8
+_QUICK_CUTOFF, _FEW_CELLS = 1e-6, 1500
 # The effort allowed: cells, and the entries of their kernel matrix.
 _MAX_CELLS, _MAX_ENTRIES = 150_000, 2.5e8
 
@@ -31,7 +31,7 @@ _MAX_CELLS, _MAX_ENTRIES = 150_000, 2.5e8
 def first_count(problem: Problem, rows: Rows, pilot: Pilot) -> int:
     """Return how many cells usually meet ``tol`` on a surface."""
     # Many rows in each patch as wide as the kernel make its cells more regular.
-    per_width = 6.5 if rows.n_positive > 400 * pilot.n_widths else 10
+    per_width = 6.5 if rows.n_positive > 400 * pilot.n_widths else 8.5
     needed = per_width * pilot.n_widths * max(1, 0.02 / problem.tol)
     return int(max(needed, 1200, 30 * problem.n_checked))
 
@@ -50,7 +50,7 @@ def solve_cells(
         problem = replace(problem, seed=problem.seed + 2)
         cells = partition(rows, count, problem.seed, workers, coarse)
         workers.say(f"cells: {len(cells.masses):,} cells")
-        solution, importance = _solve(problem, rows, cells, workers)
+        solution, importance = _solve(problem, rows, cells, coarse is None, workers)
         yield solution
         if count == limit or not cells.variances.any():
             return
@@ -78,17 +78,22 @@ def cell_damping(kernel: Kernel, cells: Cells, workers: Workers) -> Array:
     return np.exp(-np.minimum(share * cells.variances / scale, 30))
 
 
-def _solve(problem: Problem, rows: Rows, cells: Cells, workers: Workers) -> tuple[Solution, Array]:
+def _solve(
+    problem: Problem, rows: Rows, cells: Cells, is_first: bool, workers: Workers
+) -> tuple[Solution, Array]:
     kernel, centers = problem.kernel, Centers(cells.centroids)
     require_room(len(cells.masses), problem.n_checked)
     damping = cell_damping(kernel, cells, workers)
     wanted = np.arange(problem.n_checked) < (problem.n_pairs or 0)
     tolerances = min(problem.tol, 0.02) * np.where(wanted, 0.2, 5.0)
-    # Faint entries cost most of the time, and matter only to a graph that is barely connected.
-    for cutoff in (_QUICK_CUTOFF, LINK_ROUNDING):
-        K = training_matrix(kernel, centers, cells.centroids, workers, cutoff)[1]
+    # Faint entries and double precision cost most of the time, and matter only to eigenvalues
+    # that are very near 1 or 0.
+    quick = [(_QUICK_CUTOFF, np.float32)] if is_first and len(cells.masses) > _FEW_CELLS else []
+    for cutoff, dtype in [*quick, (LINK_ROUNDING, np.float64)]:
+        K = KernelMatrix(bind(kernel, centers, cutoff, dtype), cells.centroids, workers)
         spectrum = solve_measure(K, cells.masses, problem.alpha, tolerances, workers, damping)
-        if problem.tol * (1 - spectrum.eigenvalues[0]) > 30 * _QUICK_CUTOFF:
+        margin = min(1 - spectrum.eigenvalues[0], spectrum.eigenvalues[-1] / 100)
+        if problem.tol * margin > 2 * _QUICK_CUTOFF:
             break
     model = NystromModel(
         kernel,
@@ -105,7 +110,7 @@ def _solve(problem: Problem, rows: Rows, cells: Cells, workers: Workers) -> tupl
         ),
     )
     importance = _importance(K, cells, spectrum, wanted, kernel.bandwidth)
-    sources = CellSources(model, spectrum.psi, cells.members, cells.masses)
+    sources = CellSources(model, spectrum.psi, cells.members, cells.masses, cutoff)
     solution = check(
         problem,
         rows,

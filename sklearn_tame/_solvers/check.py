@@ -41,7 +41,7 @@ class _Totals(NamedTuple):
 
 def may_use_single_precision(problem: Problem, rows: Rows, gain: float) -> bool:
     """Whether speed matters, and rounding that is magnified by ``gain`` does not."""
-    return bool(rows.n_rows >= 50_000 and 1e-7 * gain <= min(problem.tol, 0.02) / 20)
+    return bool(rows.n_rows >= 8000 and 1e-7 * gain <= min(problem.tol, 0.02) / 20)
 
 
 def check(

@@ -12,8 +12,6 @@ from sklearn_tame._typing import Array
 
 Operator = Callable[[Array], Array]
 
-# Residuals below this are rounding.
-_RESIDUAL_ROUNDING = 1e-13
 # The preconditioner inverts I - A, so it helps only the pairs that are nearer to 1 than to 0.
 _CROWDED = 0.6
 
@@ -37,6 +35,7 @@ def davidson(
     project: Operator,
     size: int,
     tolerances: Array,
+    rounding: float,
     max_iterations: int,
     workers: Workers,
 ) -> Eigenpairs:
@@ -45,6 +44,7 @@ def davidson(
     With r = A v - lambda v and margin = min(|lambda|, |1 - lambda|), pair k has converged when
     |r| / margin <= tolerances[k]. Near 1 that is far too strict, because r is rough and only its
     smooth part is amplified, so 3 sqrt(r . M r / margin) may stand in, M being the preconditioner.
+    A residual below ``rounding`` always suffices.
     """
     count = len(tolerances)
     block, capacity = count + 2, basis_size(count)
@@ -52,7 +52,7 @@ def davidson(
     reduced, used = np.empty((capacity, capacity)), 0
     directions = np.random.default_rng(0).normal(size=(size, block))
     previous = np.empty((0, 0))
-    good_enough = np.full(count, _RESIDUAL_ROUNDING)
+    good_enough = np.full(count, rounding)
 
     for _ in workers.progress(range(max_iterations), "eigenpairs", max_iterations):
         new = _orthonormal(directions, basis[:used], project)

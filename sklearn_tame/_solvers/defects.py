@@ -56,10 +56,17 @@ class CellSources(NamedTuple):
     psi: Array  # at the centroids
     members: Array  # a random row of each cell
     masses: Array
+    cutoff: float  # kernel values up to this were left out of its eigenproblem
 
 
 def row_sums(
-    probes: TiledKernel, probe_weights: Array, rows: Matrix, c: Array, f: Array, extra: Array
+    probes: TiledKernel,
+    probe_weights: Array,
+    rows: Matrix,
+    c: Array,
+    f: Array,
+    extra: Array,
+    cutoff: float = 0.0,
 ) -> tuple[RowSums, Array]:
     """Return the sums over one block of rows, and K(probes, rows) @ extra."""
     count = f.shape[1]
@@ -70,6 +77,8 @@ def row_sums(
     sums, back = np.zeros((probes.n_centers, len(columns))), np.zeros(len(c))
     for near, tile in probes.tiles(rows):
         values = tile.astype(np.float64, copy=False)  # the sums nearly cancel, so need all digits
+        if cutoff:
+            values *= values > cutoff
         sums[near] += (columns @ values).T
         back += values @ probe_weights[near]
     return RowSums(sums[:, :count], sums[:, count:-1], (weighted * back) @ f), sums[:, -1]
@@ -126,7 +135,7 @@ def _against(cells: CellSources, probes: TiledKernel, weights: Array, workers: W
 
     def visit(block: Array) -> RowSums:
         f = with_constant(cells.psi[block])
-        return row_sums(probes, weights, points[block], c[block], f, c[block])[0]
+        return row_sums(probes, weights, points[block], c[block], f, c[block], cells.cutoff)[0]
 
     return workers.reduce(visit, probes.blocks(points), RowSums.plus)
 

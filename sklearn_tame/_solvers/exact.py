@@ -7,6 +7,7 @@ from sklearn_tame._data.rows import Rows
 from sklearn_tame._kernels.binding import training_matrix
 from sklearn_tame._kernels.definition import Centers
 from sklearn_tame._nystrom import NystromModel, nystrom_coefficients, reciprocals
+from sklearn_tame._solvers.pieces import LINK_ROUNDING
 from sklearn_tame._solvers.problem import Diagnostics, Problem, Solution, signs
 from sklearn_tame._solvers.spectrum import require_room, solve_measure
 from sklearn_tame._threads import Workers
@@ -28,7 +29,9 @@ def solve_exact(
             np.full(problem.n_pairs, tolerance), max(30 * tolerance, _SPARE_TOLERANCE)
         ]
     require_room(len(measure.weights), None if tolerances is None else len(tolerances))
-    tiled, K = training_matrix(kernel, Centers(measure.points), measure.X, workers)
+    tiled, K = training_matrix(
+        kernel, Centers(measure.points), measure.X, workers, LINK_ROUNDING / 10
+    )
     spectrum = solve_measure(K, measure.weights, problem.alpha, tolerances, workers)
 
     eigenvalues, psi = spectrum.eigenvalues[:-1], spectrum.psi[:, :-1]

@@ -11,7 +11,7 @@ from sklearn_tame._solvers.problem import Problem
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
-_SAMPLE, _QUERIES = 12_000, 128
+_SAMPLE, _QUERIES = 12_000, 96
 
 
 class Pilot(NamedTuple):

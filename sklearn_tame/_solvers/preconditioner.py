@@ -14,6 +14,9 @@ from sklearn_tame._typing import Array
 # Added to the diagonal, so that the Laplacian can be factorized.
 _SHIFT = 1e-13
 _JACOBI_DAMPING = 0.8
+# Steps between groups overstate a smooth vector's energy, so its correction comes out short.
+_OVERCORRECTION = 1.4
+_MANY_EDGES = 20
 
 
 def laplacian_inverse(
@@ -25,10 +28,13 @@ def laplacian_inverse(
     """
     roots = np.where(trivial > 0, trivial, 1.0)
     weights = sp.csr_array(links.multiply(roots[:, None]).multiply(roots))
-    solve = _multigrid(weights, _SHIFT * roots**2, rough and len(roots) > 30_000)
+    # Many edges make a factorization dense, and make Jacobi's method a good smoother.
+    coarsen = links.nnz > max(_MANY_EDGES * len(roots), 50_000) or (rough and len(roots) > 30_000)
+    solve = _multigrid(weights, _SHIFT * roots**2, coarsen)
 
     def inverse(R: Array) -> Array:
-        parts = np.array_split(roots[:, None] * R, min(workers.n_threads, R.shape[1]), axis=1)
+        n_parts = min(workers.n_threads, 1 + R.size // 100_000, R.shape[1])
+        parts = np.array_split(roots[:, None] * R, n_parts, axis=1)
         return roots[:, None] * np.hstack(workers.map(solve, parts))
 
     return inverse
@@ -54,7 +60,7 @@ def _multigrid(
 
     def cycle(R: Array) -> Array:
         V = step * R
-        V += restrict.T @ solve_coarse(restrict @ (R - laplacian @ V))
+        V += restrict.T @ (_OVERCORRECTION * solve_coarse(restrict @ (R - laplacian @ V)))
         return V + step * (R - laplacian @ V)
 
     return cycle

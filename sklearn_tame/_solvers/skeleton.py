@@ -7,12 +7,13 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._kernels.graph import entry_rows
-from sklearn_tame._kernels.stored import KernelMatrix
+from sklearn_tame._kernels.stored import KernelMatrix, diagonal_positions
 from sklearn_tame._solvers.pieces import LINK_ROUNDING
 from sklearn_tame._typing import Array, Matrix
 
 # Each row draws about this many of its edges. A matrix with few more is kept as it is.
-_EDGES_DRAWN, _EDGES_KEPT = 8, 40
+_EDGES_DRAWN, _EDGES_KEPT = 24, 40
+_PEAKED, _NO_CHANCE = 0.25, 1e-4
 
 
 class Skeleton(NamedTuple):
@@ -40,19 +41,18 @@ def find_skeleton(K: KernelMatrix, scale: Array, trivial: Array) -> Skeleton:
             chance = np.minimum(1, _EDGES_DRAWN * flow / np.bincount(i, flow)[i])
             drawn = generator.random(len(chance)) < chance
             return (links / chance)[drawn], rows[i[drawn]], columns[j[drawn]]
-        flow = np.abs(values) * (scale * trivial)[columns]
-        flow[np.nonzero(rows[:, None] == columns)] = 0
+        flow = values * (scale[columns] * trivial[columns])
+        np.abs(flow, out=flow)
+        flow[diagonal_positions(rows, columns)] = 0
         unit = flow.sum(axis=1) / _EDGES_DRAWN
         # Where a few edges carry the flow, the weak ones still decide how clusters are joined.
-        peaked = np.flatnonzero(flow.max(axis=1) > 2 * unit)
+        peaked = np.flatnonzero(flow.max(axis=1) > _PEAKED * _EDGES_DRAWN * unit)
         weaker = np.sort(flow[peaked], axis=1)[:, :-_EDGES_DRAWN]
         unit[peaked] = np.minimum(unit[peaked], weaker.sum(axis=1))
-        # One offset a row and one a column spread the draws as well as one a pair would.
-        offsets = np.abs(
-            generator.random((len(rows), 1), np.float32)
-            - generator.random(len(columns), np.float32)
-        )
-        i, j = np.nonzero(flow > unit[:, None] * (2 * np.minimum(offsets, 1 - offsets)))
+        # Edges that have next to no chance are dropped before any number is drawn for them.
+        i, j = np.divmod(np.flatnonzero(flow > _NO_CHANCE * unit[:, None]), len(columns))
+        drawn = flow[i, j] > unit[i] * generator.random(len(i))
+        i, j = i[drawn], j[drawn]
         links = np.abs(values[i, j]) * scale[rows[i]] * scale[columns[j]]
         strong = links > LINK_ROUNDING
         links *= np.maximum(1, unit[i] / flow[i, j])

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import eigh
 
-from sklearn_tame._kernels.stored import KernelMatrix
+from sklearn_tame._kernels.stored import KernelMatrix, diagonal_positions
 from sklearn_tame._memory import require_memory
 from sklearn_tame._nystrom import EIGENVALUE_ROUNDING, require_positive_degrees
 from sklearn_tame._solvers.davidson import Eigenpairs, basis_size, davidson
@@ -103,6 +103,7 @@ def solve_measure(
                 pieces.project_out,
                 size,
                 unknown,
+                1e-13 if K.dtype is np.float64 else 1e-6,
                 _MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
                 workers,
             )
@@ -161,9 +162,7 @@ def _scan(K: KernelMatrix, masses: Array) -> tuple[Array, Array, bool]:
     def scan(rows: Array, columns: Array, values: Matrix) -> bool:
         signed = bool(values.min() < 0)
         magnitude[rows] = (abs(values) if signed else values) @ masses[columns]
-        order = np.argsort(columns, kind="stable")
-        position = order[np.searchsorted(columns, rows, sorter=order)]
-        diagonal = values[np.arange(len(rows)), position]
+        diagonal = values[diagonal_positions(rows, columns)]
         own[rows] = np.ravel(diagonal.toarray() if sp.issparse(diagonal) else diagonal)
         return signed
 

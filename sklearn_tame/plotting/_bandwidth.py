@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.base import clone
 from sklearn.model_selection import ValidationCurveDisplay, validation_curve
 
@@ -124,5 +125,9 @@ class BandwidthDisplay:
             self.automatic, color="black", linestyle="--", label='bandwidth="auto"'
         )
         self.ax_.set(xscale="log", ylabel="held-out score")
+        self.ax_.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter()
+        )
+        self.ax_.xaxis.set_major_formatter("{x:g}")
         self.ax_.legend(handles=[self.automatic_line_])
         return self

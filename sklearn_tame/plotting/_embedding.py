@@ -145,7 +145,13 @@ class EmbeddingDisplay:
             some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
             style = {"c": "white"} if new_color is None else {"c": new_color[some], **scale}
             self.new_scatter_ = ax.scatter(
-                *new[some].T, s=32, marker="^", edgecolors="black", linewidths=0.6, label="new points", **style
+                *new[some].T,
+                s=32,
+                marker="^",
+                edgecolors="black",
+                linewidths=0.6,
+                label="new points",
+                **style,
             )
             ax.legend()
         ax.set(xlabel=f"component {self.components[0]}", ylabel=f"component {self.components[1]}")
@@ -160,7 +166,9 @@ def _thin(points: Array) -> tuple[Array, Array | float]:
     squares = (shifted / (shifted.max(axis=0) + 1e-30) * (_GRID - 1)).astype(int) @ [_GRID, 1]
     order = np.random.default_rng(0).permutation(len(points))
     _, first, counts = np.unique(squares[order], return_index=True, return_counts=True)
-    return order[first], np.interp(np.log(counts), [0, np.log(np.quantile(counts, 0.9) + 1)], [0.35, 1])
+    return order[first], np.interp(
+        np.log(counts), [0, np.log(np.quantile(counts, 0.9) + 1)], [0.35, 1]
+    )
 
 
 def _color_scale(color: Data | None, new_color: Data | None) -> tuple[Any, Any, dict[str, Any]]:
