@@ -108,10 +108,10 @@ class NystromModel:
         isolated[isolated] = ~sums[isolated].any(axis=1)
         sums[isolated, : PSI.start] = 1
         require_positive_degrees(sums[:, : PSI.start])
-        log_density = np.log(sums[:, DENSITY]) + log_scale
-        log_degree = np.log(sums[:, DEGREE]) + (log_scale - self.alpha * log_scale)
-        if self.alpha:
-            log_degree -= self.alpha * np.log(sums[:, DENSITY])
+        # On strided input, older NumPy's logarithm varies in its last digit from run to run.
+        logs = np.log(np.ascontiguousarray(sums[:, : PSI.start].T))
+        log_density = logs[DENSITY] + log_scale
+        log_degree = logs[DEGREE] - self.alpha * logs[DENSITY] + (1 - self.alpha) * log_scale
         log_density[isolated] = log_degree[isolated] = -np.inf
         return Values(sums[:, PSI] / sums[:, DEGREE, None], log_density, log_degree)
 

@@ -3,7 +3,8 @@ Denoising by heat flow
 ======================
 
 Heat flows along the data, so it averages each noisy image with its true neighbors. Here every
-pixel is a function on the cloud of digit images.
+pixel is a function on the cloud of digit images. A short time removes noise, and a long one
+leaves only the mean.
 """
 
 import matplotlib.pyplot as plt
@@ -17,7 +18,7 @@ noisy = clean + np.random.default_rng(0).normal(0, 4, clean.shape)
 cloud = PointCloudLaplacian(bandwidth=17.0).fit(noisy)
 
 rows = {"clean": clean, "noisy": noisy}
-rows |= {f"time {steps} t": cloud.heat(noisy, steps * cloud.t_) for steps in (1, 3, 30)}
+rows |= {f"time {steps} t": cloud.heat(noisy, steps * cloud.t_) for steps in (1, 2, 30)}
 
 _, axes = plt.subplots(len(rows), figsize=(8, 5), layout="constrained")
 for ax, (name, images) in zip(axes, rows.items(), strict=True):

@@ -80,7 +80,7 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
         size=size,
         n_distinct=n_distinct,
         ranks=ranks,
-        squares=np.exp(2 * trim_mean(logs, 0.1)),
+        squares=np.exp(2 * trim_mean(logs, 0.1)) if len(ranks) else np.empty(0),
         tenth=float(np.median(near[:, 0])) or float(least),
         sparse=float(np.quantile(near[:, 0], 0.9)) or float(least),
         tail=_tail(tenths, size),

@@ -36,7 +36,9 @@ class GaussianKernel(TiledKernel):
         return compact_blocks(X, int(np.clip(len(X) // 48, 384, 4096)))
 
     def stored_blocks(self, X: Array) -> list[Array]:
-        return self.blocks(X) if self._all_in_reach else compact_blocks(X, max(160, len(X) // 512))
+        if self._all_in_reach:
+            return slabs(np.arange(len(X)), max(32, self.rows_per_strip()))
+        return compact_blocks(X, max(160, len(X) // 512))
 
     def tiles(self, rows: Array) -> Iterator[Tile]:
         sigma, points = self.kernel.bandwidth, self.centers.points
