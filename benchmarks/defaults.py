@@ -24,7 +24,7 @@ SHAPES = {
     "spiral, 2 turns": data.spiral,
     "spiral, 4 turns": lambda n, seed: data.spiral(n, seed, turns=4),
 }
-SEEDS = {500: 20, 2000: 10, 100_000: 2}
+SEEDS = {500: 20, 2000: 5, 100_000: 1}
 MANIFOLDS = {"circle": make_circle, "sphere": make_sphere, "flat_torus": make_flat_torus}
 SIZES = [500, 2000, 10_000, 100_000]
 

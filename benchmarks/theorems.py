@@ -77,7 +77,7 @@ def few_labels(n_labels):
         LabelSpreading(kernel="knn", n_neighbors=7, alpha=0.9, max_iter=1000),
     ]
     scores = []
-    for seed in range(10):
+    for seed in range(5):
         known, rest = train_test_split(
             np.arange(len(y)), train_size=n_labels, stratify=y, random_state=seed
         )
@@ -90,7 +90,7 @@ def few_labels(n_labels):
 
 def main():
     header = ["m", "operator error", "its bound", "eigenfunction error", "Laplacian error"]
-    table(header, map(convergence, [1000, 10_000, 100_000, 1_000_000]))
+    table(header, map(convergence, [1000, 10_000, 100_000]))
     header = ["points", "noise", "our worst error", "s", "robust_laplacian's", "s"]
     table(header, (sphere(n, noise) for n in (10_000, 100_000) for noise in (0, 0.02)))
     header = ["labels", "smoothness", "heat", "truncate", "LabelSpreading", "nearest neighbor"]

@@ -96,7 +96,7 @@ class NystromModel:
                 take_rows(X, block)
             )
 
-        workers.map(fill, self.tiled.blocks(X))
+        workers.map(fill, self.tiled.blocks(X), "blocks")
         return values
 
     def evaluate_block(self, rows: Matrix) -> Values:

@@ -88,9 +88,10 @@ class Workers:
         function: Callable[[Item], Result],
         items: Sequence[Item],
         combine: Callable[[Result, Result], Result],
+        label: str | None = None,
     ) -> Result:
         """Combine results as they arrive, in order, so that timing cannot change rounding."""
-        return self._run(function, items, None, partial(reduce, combine))
+        return self._run(function, items, label, partial(reduce, combine))
 
     def _run(
         self, function: Callable, items: Sequence, label: str | None, consume: Callable

@@ -81,3 +81,11 @@ def test_an_interrupt_stops_the_work_and_restores_blas():
         TameDiffusionMap(kernel=kernel, solver="exact", n_jobs=2).fit(blob(20_000))
     assert blas_threads() == before
     assert sum(calls) < 5 * 20_000  # a full pass makes ten calls for each row
+
+
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_progress_bars_appear_only_on_request(verbose, capsys):
+    fitted = TameDiffusionMap(solver="cells", verbose=verbose).fit(blob(3000))
+    assert ("%|" in capsys.readouterr().err) == bool(verbose)
+    fitted.transform(blob(3000))
+    assert ("%|" in capsys.readouterr().err) == bool(verbose)

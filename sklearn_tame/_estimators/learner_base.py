@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._analysis.ridge import Ridge, penalized_least_squares
+from sklearn_tame._analysis.ridge import penalized_least_squares
 from sklearn_tame._data.validation import check_weights
 from sklearn_tame._estimators.point_cloud import PointCloudLaplacian
 from sklearn_tame._parameters import require_number, require_option, require_type

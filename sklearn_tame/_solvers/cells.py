@@ -23,6 +23,7 @@ from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
 _GROWTH = 2.5
+# On more than a few cells, the first attempt drops kernel values below this.
 _QUICK_CUTOFF, _FEW_CELLS = 1e-6, 1500
 # The effort allowed: cells, and the entries of their kernel matrix.
 _MAX_CELLS, _MAX_ENTRIES = 150_000, 2.5e8

@@ -149,7 +149,7 @@ def _visit(
             max(np.exp(lowest), 1e-300) if lowest > -np.inf else 0.0,
         )
 
-    return workers.reduce(visit_block, model.tiled.blocks(chunk.X), _add)
+    return workers.reduce(visit_block, model.tiled.blocks(chunk.X), _add, "blocks")
 
 
 def _add(first: _Totals, second: _Totals) -> _Totals:

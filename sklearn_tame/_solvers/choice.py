@@ -74,7 +74,7 @@ def _solve_within_tol(problem: Problem, rows: Rows, workers: Workers) -> Solutio
     """Run the exact solver. On many rows it stops iterating once ``tol`` is safely met."""
     if rows.n_positive <= AFFORDABLE:
         return solve_exact(problem, rows, workers)
-    return solve_exact(problem, rows, workers, min(problem.tol, 0.02) / 2)
+    return solve_exact(problem, rows, workers, min(problem.tol, 0.02))
 
 
 def _attempts(

@@ -14,6 +14,7 @@ Operator = Callable[[Array], Array]
 
 # The preconditioner inverts I - A, so it helps only the pairs that are nearer to 1 than to 0.
 _CROWDED = 0.6
+_LARGE = 30_000
 
 
 class Eigenpairs(NamedTuple):
@@ -50,7 +51,9 @@ def davidson(
     block, capacity = count + 2, basis_size(count)
     basis, images = np.empty((capacity, size)), np.empty((capacity, size))
     reduced, used = np.empty((capacity, capacity)), 0
-    directions = np.random.default_rng(0).normal(size=(size, block))
+    directions = np.random.default_rng(0).uniform(-1, 1, (size, block))
+    if precondition and size > _LARGE:  # smoothing the start is cheaper than two iterations
+        directions = precondition(project(directions))
     previous = np.empty((0, 0))
     good_enough = np.full(count, rounding)
 
@@ -59,7 +62,7 @@ def davidson(
         if not len(new):
             break
         added, used = slice(used, used + len(new)), used + len(new)
-        basis[added], images[added] = new, project(multiply(new.T)).T
+        basis[added], images[added] = new, multiply(new.T).T
         reduced[added, :used] = images[added] @ basis[:used].T
         reduced[:used, added] = reduced[added, :used].T
         values, mixtures = eigh(reduced[:used, :used], driver="evd")

@@ -58,7 +58,7 @@ def solve_exact(
 
     diagnostics = Diagnostics(
         solver="exact",
-        error=max(spectrum.error, 2 * tolerance if tolerance > _TOLERANCE else 0.0),
+        error=max(spectrum.error, tolerance if tolerance > _TOLERANCE else 0.0),
         n_pieces=spectrum.n_pieces,
         self_share=spectrum.self_share,
         next_eigenvalue=float(spectrum.eigenvalues[-1]),

@@ -205,7 +205,7 @@ def _gram(
         features *= np.sqrt(claims[block]).astype(whitening.dtype)[:, None]
         return (features.T @ features).astype(np.float64)
 
-    gram = workers.reduce(visit, model.tiled.blocks(chunk.X), add)
+    gram = workers.reduce(visit, model.tiled.blocks(chunk.X), add, "blocks")
     scores = claims * residuals
     # A part of the draw is by weight alone, in case an indefinite kernel hides its residual.
     scores += chunk.weights * (0.25 * scores.sum() / (chunk.weights.sum() + 1e-300) + 1e-30)

@@ -30,6 +30,9 @@ class Pieces:
 
     def project_out(self, V: Array) -> Array:
         """Return the columns of V less their parts in this eigenspace."""
+        if self.dimension == 1:  # a sparse product would copy V into another order
+            only = self._vectors.toarray()
+            return (V.T - (V.T @ only.T) * only).T
         return V - self._vectors.T @ (self._vectors @ V)
 
     def contrasts(self, count: int) -> Array:

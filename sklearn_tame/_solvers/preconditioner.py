@@ -34,8 +34,15 @@ def laplacian_inverse(
 
     def inverse(R: Array) -> Array:
         n_parts = min(workers.n_threads, 1 + R.size // 100_000, R.shape[1])
-        parts = np.array_split(roots[:, None] * R, n_parts, axis=1)
-        return roots[:, None] * np.hstack(workers.map(solve, parts))
+        result = np.empty_like(R)
+
+        def fill(part: Array) -> None:
+            columns = slice(part[0], part[-1] + 1)
+            scaled = np.multiply(R[:, columns], roots[:, None], order="C")
+            np.multiply(solve(scaled), roots[:, None], out=result[:, columns])
+
+        workers.map(fill, np.array_split(np.arange(R.shape[1]), n_parts))
+        return result
 
     return inverse
 
@@ -56,12 +63,17 @@ def _multigrid(
     coarse = restrict @ weights @ restrict.T
     coarse = sp.csr_array(coarse - sp.diags(coarse.diagonal()))
     solve_coarse = _multigrid(coarse, restrict @ leak)
+    restricted = restrict @ laplacian
     step = (_JACOBI_DAMPING / diagonal)[:, None]
 
     def cycle(R: Array) -> Array:
         V = step * R
-        V += restrict.T @ (_OVERCORRECTION * solve_coarse(restrict @ (R - laplacian @ V)))
-        return V + step * (R - laplacian @ V)
+        V += (_OVERCORRECTION * solve_coarse(restrict @ R - restricted @ V)).take(groups, axis=0)
+        update = laplacian @ V
+        update -= R
+        update *= step
+        V -= update
+        return V
 
     return cycle
 
@@ -77,7 +89,7 @@ def _join_strongest(weights: sp.csr_array) -> Array:
     rows = entry_rows(weights).astype(np.int32)
     largest = np.zeros(weights.shape[0])
     # The jitter breaks the ties of an unweighted graph, which would chain into long groups.
-    strength = weights.data * (1 + 0.1 * np.sin(rows * 1.0 * weights.indices))
+    strength = weights.data * (1 + 2e-4 * (((rows ^ weights.indices) * 40503 >> 4) & 1023))
     np.maximum.at(largest, rows, strength)
     best = strength == largest[rows]
     joins = sp.csr_array((strength[best], (rows[best], weights.indices[best])), weights.shape)
