@@ -63,7 +63,7 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
         matrix, whose largest eigenvalue is 1, exceeds 1e-14.
     n_features_in_ : int
         The number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings."""
 
 _LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
@@ -90,7 +90,7 @@ _LEARNER_ATTRIBUTES = """basis_ : PointCloudLaplacian
         The weight that was given or chosen.
     n_features_in_ : int
         The number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings."""
 
 
