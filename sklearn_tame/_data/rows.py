@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._data.validation import as_float64
+from sklearn_tame._data.validation import as_float64, is_out_of_core
 from sklearn_tame._memory import require_memory, working_bytes
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Data, Matrix
@@ -67,6 +67,8 @@ class Rows:
 
     def _spans(self, width: int) -> list[slice]:
         values = min(2**22, working_bytes() // 32)
+        if is_out_of_core(self.X):  # keep the chunks' copies well below the size of the file
+            values = min(values, max(2**19, self.n_rows * self.row_size // 32))
         if sp.issparse(self.X):  # such rows are made dense where the centers are
             width = max(width, min(self.X.shape[1], 256))
         size = max(256, values // max(self.row_size, width, 4))
