@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._solvers import cells, choice, low_rank
-from tests.reference import assert_close, blob
+from tests.reference import assert_close, blob, rbf
 
 RNG = np.random.default_rng(0)
 ROLL, POSITION = make_swiss_roll(3000, noise=0.1, random_state=0)
@@ -89,3 +89,14 @@ def test_large_fits_keep_a_small_model_and_one_function(solver):
     fitted = TameDiffusionMap(3, bandwidth=0.8, solver=solver).fit(X)
     assert len(fitted._model.coefficients) <= 10 * low_rank._FIRST_RANK
     assert_close(fitted.transform(X[:50]), fitted.embedding_[:50], 1e-4)
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+@pytest.mark.parametrize("gap", [4.5, 5.5, 6.0])
+def test_a_faintly_linked_outlier_keeps_its_eigenvalue(solver, gap):
+    X = blob(9000)
+    outlier = X[[X[:, 0].argmax()]] + [gap, 0, 0]
+    # Its eigenvector is nearly its indicator, so 1 - lambda is its chance to step away.
+    links = rbf(1.0)(outlier, X).sum()
+    fitted = TameDiffusionMap(1, bandwidth=1.0, solver=solver).fit(np.vstack([X, outlier]))
+    assert 1 - fitted.eigenvalues_[0] == pytest.approx(links / (1 + links), rel=fitted.tol)

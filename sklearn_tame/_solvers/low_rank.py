@@ -79,12 +79,12 @@ def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
 
 
 def _solve(
-    problem: Problem, rows: Rows, landmarks: Landmarks, workers: Workers
+    problem: Problem, rows: Rows, landmarks: Landmarks, workers: Workers, quick: bool = True
 ) -> tuple[NystromModel, int, PrioritySample]:
     whitening = landmarks.whitening
     between = problem.kernel.matrix(landmarks.points, landmarks.points)
     diagonal = between.diagonal()
-    model, trivial = _degree_model(problem, rows, landmarks, between, workers)
+    model, trivial = _degree_model(problem, rows, landmarks, between, quick, workers)
     mean_degree = float(trivial @ trivial)
     require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
     factor: Array = whitening.astype(model.tiled.dtype)
@@ -93,6 +93,10 @@ def _solve(
     links = np.abs(between) > LINK_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
     pieces = Pieces(trivial, connected_components(sp.csr_matrix(links), directed=False)[1])
     eigenvalues, vectors, _ = dense_pairs(gram, pieces, problem.n_checked)
+    # Single precision loses the faint links of an outlier. No probe would show that, because an
+    # outlier becomes a landmark, and a landmark looks perfectly explained.
+    if model.single_precision and problem.tol * np.abs(1 - eigenvalues).min() < 1e-5:
+        return _solve(problem, rows, landmarks, workers, quick=False)
 
     # Phi(x) = F(x) . v / (q^alpha sqrt(p)), so that psi(x) is F(x) . v over the degree's sum.
     numerators = whitening @ vectors * np.sqrt(mean_degree * reciprocals(eigenvalues))
@@ -114,7 +118,12 @@ def _solve(
 
 
 def _degree_model(
-    problem: Problem, rows: Rows, landmarks: Landmarks, between: Array, workers: Workers
+    problem: Problem,
+    rows: Rows,
+    landmarks: Landmarks,
+    between: Array,
+    quick: bool,
+    workers: Workers,
 ) -> tuple[NystromModel, Array]:
     """Return the model of q and p alone, and the trivial vector among the features."""
     whitening, diagonal = landmarks.whitening, between.diagonal()
@@ -128,7 +137,7 @@ def _degree_model(
         np.empty(0),
         problem.alpha,
         mean_degree=1.0,
-        single_precision=may_use_single_precision(problem, rows, gain),
+        single_precision=quick and may_use_single_precision(problem, rows, gain),
     )
 
     def with_sums(density: Array, degree: Array) -> NystromModel:
