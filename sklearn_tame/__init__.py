@@ -8,6 +8,7 @@ from sklearn_tame._estimators.graph_laplacian import NormalizedGraphLaplacianEmb
 from sklearn_tame._estimators.manifold_classifier import ManifoldClassifier
 from sklearn_tame._estimators.manifold_regressor import ManifoldRegressor
 from sklearn_tame._estimators.point_cloud import PointCloudLaplacian
+from sklearn_tame._format1 import provide_names as _provide_format1_names
 from sklearn_tame._version import __version__
 
 __all__ = [
@@ -21,3 +22,5 @@ __all__ = [
     "heat_time_schedule",
     "kernel_distance",
 ]
+
+_provide_format1_names(globals())

@@ -1,8 +1,9 @@
 """Our own threads, with BLAS held to one thread while they run."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
@@ -16,43 +17,52 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class _BlasLimit:
-    """A counted limit. BLAS settings are process-wide, so overlapping users share one."""
+class _Blas:
+    """BLAS's thread count, which is mostly one setting for the whole process.
+
+    One of our threads at a time may change it, and that same thread changes it back: threadpoolctl
+    ignores every other thread until then. The others run under the owner's limit.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._allowed = 1
-        self._limiter: Any = None
+        self._owner, self._reading = threading.RLock(), threading.Lock()
+        self._allowed = 0  # the user's count, while there is an owner
 
     @cached_property
-    def _blas(self) -> ThreadpoolController:
+    def _libraries(self) -> ThreadpoolController:
         return ThreadpoolController().select(user_api="blas")
 
-    def _current(self) -> int:
-        counts = [library["num_threads"] for library in self._blas.info()]
-        return min(counts) if counts else effective_n_jobs(-1)
+    @cached_property
+    def _thread_local(self) -> ThreadpoolController:
+        return self._libraries.select(threading_layer="openmp", internal_api="mkl")
 
     def allowed_threads(self) -> int:
         """Return how many threads BLAS may use when we are not holding it back."""
-        with self._lock:
-            return self._allowed if self._holders else self._current()
+        with self._reading:
+            counts = (library["num_threads"] for library in self._libraries.info())
+            return self._allowed or min(counts, default=0) or effective_n_jobs(-1)
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._allowed = self._current()
-                self._limiter = self._blas.limit(limits=1)
-            self._holders += 1
+    @contextmanager
+    def limit(self, n_threads: int) -> Iterator[None]:
+        if not self._owner.acquire(blocking=False):
+            yield
+            return
+        outer = self._allowed
+        try:
+            self._allowed = self.allowed_threads()
+            with self._libraries.limit(limits=n_threads):
+                yield
+        finally:
+            self._allowed = outer
+            self._owner.release()
 
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limiter.restore_original_limits()
+    def start_worker(self, config: dict[str, Any]) -> None:
+        """Give a new thread the settings that are kept for each thread apart."""
+        set_config(**config)
+        self._thread_local.limit(limits=1)
 
 
-single_threaded_blas = _BlasLimit()
+blas = _Blas()
 
 
 @dataclass(frozen=True)
@@ -64,9 +74,8 @@ class Workers:
 
     @classmethod
     def from_n_jobs(cls, n_jobs: int | None, verbose: int = 0) -> "Workers":
-        if n_jobs is None:
-            return cls(single_threaded_blas.allowed_threads(), verbose > 0)
-        return cls(effective_n_jobs(n_jobs), verbose > 0)
+        n_threads = blas.allowed_threads() if n_jobs is None else effective_n_jobs(n_jobs)
+        return cls(n_threads, verbose > 0)
 
     def say(self, message: str) -> None:
         if self.verbose:
@@ -98,14 +107,11 @@ class Workers:
     ) -> Any:
         if len(items) <= 1:
             return consume(map(function, items))
-        with single_threaded_blas:
+        with blas.limit(1):
             if self.n_threads == 1:
                 return consume(self.progress(map(function, items), label, len(items)))
             # joblib polls every 10 ms, which is longer than most of our products take.
-            # scikit-learn's settings are thread-local, so each thread is given a copy.
-            pool = ThreadPoolExecutor(
-                self.n_threads, initializer=partial(set_config, **get_config())
-            )
+            pool = ThreadPoolExecutor(self.n_threads, "", blas.start_worker, (get_config(),))
             try:
                 return consume(self.progress(pool.map(function, items), label, len(items)))
             finally:

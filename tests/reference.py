@@ -4,9 +4,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
+from sklearn_tame._solvers import choice
 
 TRANSFORMERS = [TameDiffusionMap, NormalizedGraphLaplacianEmbedding, PointCloudLaplacian]
-SOLVERS = ["exact", "cells", "low_rank"]
+SOLVERS = list(choice.SOLVERS)
 
 
 def blob(n, seed=0):

@@ -9,8 +9,8 @@ from sklearn import config_context
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._kernels.binding import bind
-from sklearn_tame._kernels.definition import Centers, Kernel
+from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._operators.choice import bind_points
 from sklearn_tame._threads import Workers
 from tests.reference import assert_close, blob, rbf
 
@@ -25,7 +25,7 @@ def test_product_equals_the_dense_one(seed):
     width, offset = rng.choice([1, 3, 20]), rng.choice([0, 1e6])
     X, Y = (rng.standard_t(3, (n, width)) + offset for n in rng.integers(1, 1500, 2))
     sigma, V = np.sqrt(width) * 10 ** rng.uniform(-2, 1), rng.normal(size=(len(Y), 3))
-    got = bind(Kernel(bandwidth=sigma), Centers(Y)).product(X, V, Workers(2))
+    got = bind_points(Kernel(bandwidth=sigma), Y).product(X, V, Workers(2))
     assert_close(got, rbf(sigma)(X, Y) @ V, 1e-10)
 
 
@@ -38,7 +38,7 @@ def test_a_matrix_beyond_working_memory_is_recomputed_and_not_stored():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_close(got, want, 1e-6)
-    assert peak < 8 * len(X) ** 2
+    assert peak < 4 * 4 * 2**20  # the budget, and the iteration's vectors. K takes 50 MB
 
 
 @pytest.mark.parametrize("solver", ["exact", "cells", "low_rank"])

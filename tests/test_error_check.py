@@ -9,7 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._solvers import cells, choice, low_rank
+from sklearn_tame._operators.gaussian import GaussianKernel
+from sklearn_tame._solvers import choice
+from sklearn_tame._solvers.cells import solver as cells
+from sklearn_tame._solvers.low_rank import solver as low_rank
 from tests.reference import assert_close, blob, rbf
 
 RNG = np.random.default_rng(0)
@@ -28,22 +31,43 @@ HARD = {
 }
 
 
-@pytest.mark.parametrize("name", HARD)
-def test_the_estimate_is_not_fooled(name, monkeypatch):
-    X, settings = HARD[name]
-    # With little effort allowed, the errors are large enough to be worth estimating.
-    monkeypatch.setattr(cells, "_MAX_CELLS", 500)
-    monkeypatch.setattr(choice, "highest_rank", lambda rows: 100)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
+def fit_and_compare(X, solver, **settings):
+    """Return the fit and its true error, after checking that it warns exactly when it should."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         exact = TameDiffusionMap(30, solver="exact", **settings).fit(X)
-    for solver in ("cells", "low_rank"):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            fitted = TameDiffusionMap(3, solver=solver, **settings).fit(X)
-        estimate = fitted.approximation_error_
-        assert any(w.category is ConvergenceWarning for w in caught) == (estimate > fitted.tol)
-        assert true_error(fitted, exact, None) < 1.3 * estimate or estimate > 5 * fitted.tol
+        fitted = TameDiffusionMap(3, solver=solver, **settings).fit(X)
+    warned = any(w.category is ConvergenceWarning for w in caught)
+    assert warned == (fitted.approximation_error_ > fitted.tol)
+    return fitted, true_error(fitted, exact, None)
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+@pytest.mark.parametrize("name", HARD)
+def test_the_estimate_is_not_fooled(name, solver, monkeypatch):
+    # With little effort allowed, the errors are large enough to be worth estimating.
+    monkeypatch.setattr(cells, "_MAX_CELLS", 900)
+    monkeypatch.setattr(low_rank, "highest_rank", lambda rows: 300)
+    fitted, error = fit_and_compare(HARD[name][0], solver, **HARD[name][1])
+    assert error < 1.3 * fitted.approximation_error_
+    assert fitted.approximation_error_ < max(20 * error, 1e-3)
+
+
+@pytest.mark.parametrize(("solver", "bandwidth"), [("cells", 1.2), ("low_rank", 8.0)])
+def test_single_precision_stays_within_tol(solver, bandwidth, monkeypatch):
+    dtypes, tiles = set(), GaussianKernel.tiles
+
+    def spy(*arguments):
+        for tile in tiles(*arguments):
+            dtypes.add(tile.values.dtype.name)
+            yield tile
+
+    monkeypatch.setattr(GaussianKernel, "tiles", spy)
+    X = make_swiss_roll(8200, noise=0.1, random_state=1)[0]
+    fitted, error = fit_and_compare(X, solver, bandwidth=bandwidth)
+    assert "float32" in dtypes
+    assert error < 1.3 * max(fitted.approximation_error_, 1e-5) < 1.3 * fitted.tol
+    assert_close(fitted.transform(X[:99]), fitted.embedding_[:99], 1e-4)
 
 
 @pytest.mark.parametrize("solver", ["cells", "low_rank"])
@@ -77,7 +101,7 @@ def test_auto_goes_exact_when_its_checks_fail():
 def test_auto_warns_when_the_exact_solver_is_out_of_reach(monkeypatch):
     monkeypatch.setattr(choice, "AFFORDABLE", 1000)
     monkeypatch.setattr(cells, "_MAX_CELLS", 600)
-    monkeypatch.setattr(choice, "highest_rank", lambda rows: 100)
+    monkeypatch.setattr(low_rank, "highest_rank", lambda rows: 100)
     with pytest.warns(ConvergenceWarning, match="estimated error of .*bandwidth"):
         fitted = TameDiffusionMap(bandwidth=0.5, tol=1e-4).fit(blob(6000))
     assert fitted.approximation_error_ > 1e-4

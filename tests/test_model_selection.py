@@ -6,7 +6,8 @@ from sklearn.datasets import make_swiss_roll
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.model_selection import GridSearchCV
 
-from sklearn_tame import TameDiffusionMap, _fitting
+from sklearn_tame import TameDiffusionMap
+from sklearn_tame._fitting import fit as fitting
 from tests.reference import TRANSFORMERS, assert_close, blob, rbf
 
 X = blob(150)
@@ -35,8 +36,8 @@ def test_an_isometric_embedding_scores_one():
 @pytest.fixture
 def solves(monkeypatch):
     """Return a list that grows each time that an eigenproblem is solved."""
-    calls, solve = [], _fitting.solve
-    monkeypatch.setattr(_fitting, "solve", lambda *args: calls.append(1) or solve(*args))
+    calls, solve = [], fitting.solve
+    monkeypatch.setattr(fitting, "solve", lambda *args: calls.append(1) or solve(*args))
     return calls
 
 

@@ -59,7 +59,7 @@ def test_sorted_uneven_and_empty_chunks_give_the_same_fit(client, solver):
     there.fit(da.from_array(X, CHUNKS), sample_weight=da.from_array(weights, 700))
     assert there.bandwidth_ == pytest.approx(here.bandwidth_)
     assert there.approximation_error_ <= there.tol
-    assert there.eigenvalues_ == pytest.approx(here.eigenvalues_, rel=0.01)
+    assert there.eigenvalues_ == pytest.approx(here.eigenvalues_, rel=here.tol)
     assert isinstance(there.embedding_, da.Array)
     assert relative_error(there.embedding_.compute()[3000:], here.embedding_[3000:]) < 0.02
     assert relative_error(there.measure_.compute(), here.measure_) < 0.02

@@ -1,7 +1,5 @@
 """The estimators behave as scikit-learn's own do."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,9 +70,3 @@ def test_grid_search_in_a_pipeline_on_two_processes():
     search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X[:800], y[:800])
     assert list(search.best_params_.values()) == [1, 1]
     assert search.score(X[800:], y[800:]) > 0.9
-
-
-def test_a_pickle_from_a_later_format_is_refused():
-    state = TameDiffusionMap().fit(blob(50)).__getstate__()
-    with pytest.raises(ValueError, match="Upgrade"):
-        pickle.loads(pickle.dumps(TameDiffusionMap())).__setstate__(state | {"_format_version": 99})

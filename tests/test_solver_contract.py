@@ -7,6 +7,9 @@ import pytest
 import scipy.sparse as sp
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._solvers import choice
+from sklearn_tame._threads import Workers
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob, relative_error
 
 X, NEW = blob(2500), blob(200, seed=1)
@@ -39,6 +42,25 @@ def test_a_row_does_not_depend_on_its_batch(solver, transformer):
     batch = np.vstack([X[:3], [[1e5, 0, 0]], X[3:20]])
     assert_close(np.delete(fitted.transform(batch), 3, axis=0), fitted.embedding_[:20], 1e-7)
     assert_close(fitted.transform(X[7:8]), fitted.embedding_[7:8], 1e-7)
+
+
+def test_the_walk_moves_the_fitted_functions_as_their_eigenvalues_say(solver):
+    fitted = TameDiffusionMap(t=0, bandwidth=0.8, alpha=0.5, normalization="random_walk")
+    psi = fitted.set_params(solver=solver).fit_transform(X)
+    walk = next(choice.SOLVERS[solver].walks(fitted._model, Rows(X), Workers(2)))
+    assert relative_error(walk.average(walk.restrict(psi)).psi, psi * fitted.eigenvalues_) < 0.01
+    assert_close(walk.step(np.ones((len(walk.weights), 1))), 1)
+
+
+def test_an_obstacle_is_named_or_the_solver_copes(solver):
+    for setting in ({"n_neighbors": 9}, {"metric": "manhattan"}, {"kernel": "poly"}):
+        estimator = TameDiffusionMap(solver=solver, **setting)
+        problem = estimator._problem(estimator._kernel(), 0)
+        if obstacle := choice.SOLVERS[solver].obstacle(problem, Rows(X)):
+            assert obstacle.startswith(next(iter(setting)))
+        else:
+            exact = TameDiffusionMap(solver="exact", **setting).fit(X[:800]).eigenvalues_
+            assert 1 - estimator.fit(X[:800]).eigenvalues_ == pytest.approx(1 - exact, rel=0.02)
 
 
 def test_the_model_owns_its_arrays_and_survives_pickling(solver):

@@ -4,6 +4,7 @@
 never rewritten.
 """
 
+import io
 import pickle
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from sklearn_tame import (
     PointCloudLaplacian,
     TameDiffusionMap,
 )
-from sklearn_tame._estimators.base import _FORMAT_VERSION
+from sklearn_tame._persistence import FORMAT_VERSION
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
 FOLDER = Path(__file__).with_name("pickles")
@@ -60,18 +61,43 @@ def test_a_stored_estimator_gives_its_stored_output(path):
 
 
 def test_every_case_is_stored_in_the_current_format():
-    assert {f"v{_FORMAT_VERSION}-{name}" for name in CASES} <= {
+    assert {f"v{FORMAT_VERSION}-{name}" for name in CASES} <= {
         path.stem for path in FOLDER.iterdir()
     }
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_pickle_names_only_public_classes_and_numpy(name):
+    modules = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, attribute):
+            modules.add(module)
+            return super().find_class(module, attribute)
+
+    Reader(io.BytesIO(pickle.dumps(fit_case(name)[0]))).load()
+    assert {module for module in modules if not module.startswith("numpy")} == {"sklearn_tame"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_pickle_from_a_later_format_is_refused(name):
+    state = CASES[name].__getstate__() | {"_format_version": FORMAT_VERSION + 1}
+    with pytest.raises(ValueError, match=r"later sklearn_tame.*Upgrade"):
+        clone(CASES[name]).__setstate__(state)
+
+
+def fit_case(name):
+    X = kneighbors_graph(blob(40), 8, mode="distance") if name == "graph" else blob(40)
+    return clone(CASES[name]).fit(X, np.arange(40) % 3), X[:5] if name == "graph" else blob(
+        5, seed=1
+    )
+
+
 if __name__ == "__main__":
-    for name, estimator in CASES.items():
-        stem = f"v{_FORMAT_VERSION}-{name}"
+    for name in CASES:
+        stem = f"v{FORMAT_VERSION}-{name}"
         if not any(FOLDER.glob(f"{stem}.*")):
-            X = kneighbors_graph(blob(40), 8, mode="distance") if name == "graph" else blob(40)
-            new = X[:5] if name == "graph" else blob(5, seed=1)
-            fitted = estimator.fit(X, np.arange(40) % 3)
+            fitted, new = fit_case(name)
             stored = (fitted, new, outputs(fitted, new))
             if name.endswith("exact"):
                 joblib.dump(stored, FOLDER / f"{stem}.joblib")

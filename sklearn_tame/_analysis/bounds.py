@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import eigvalsh
 
-from sklearn_tame._analysis.walks import make_walk
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._kernels.definition import Kernel
-from sklearn_tame._nystrom import NystromModel
-from sklearn_tame._solvers.problem import Diagnostics
+from sklearn_tame._model import Model
+from sklearn_tame._persistence import public
+from sklearn_tame._solvers.interface import Diagnostics
+from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
@@ -18,6 +17,7 @@ from sklearn_tame._typing import Array
 _MERCER_SAMPLE = 1000
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorBounds:
     """How far a fit may be from its limit for infinitely many samples.
@@ -87,17 +87,22 @@ class ErrorBounds:
 
 
 def error_bounds(
-    model: NystromModel,
+    model: Model,
     diagnostics: Diagnostics,
-    rows: Rows,
+    walk: Walk,
+    m: float,
     with_trivial: bool,
     delta: float,
-    workers: Workers,
 ) -> ErrorBounds:
-    _require_theory(model, rows, workers)
-    m, p0, kappa2 = rows.total_weight, diagnostics.min_degree, _largest_diagonal(model.kernel, rows)
-    spectrum = np.r_[1.0, model.eigenvalues, diagnostics.next_eigenvalue]
-    apart = np.abs(spectrum[:-1, None] - spectrum)
+    X, weights, _ = walk.data
+    kappa2 = float(
+        model.kernel.diagonal(X, model.kernel.as_points(X, np.arange(len(weights))))[
+            weights > 0
+        ].max()
+    )
+    p0 = diagnostics.min_degree
+    lambdas = np.r_[1.0, model.eigenvalues]
+    apart = np.abs(lambdas[:, None] - np.r_[lambdas, diagnostics.other_eigenvalues])
     np.fill_diagonal(apart, np.inf)
     columns = slice(0 if with_trivial else 1, None)
     gaps = apart.min(axis=1)[columns]
@@ -111,51 +116,40 @@ def error_bounds(
             p0=p0,
             operator=float(unit * np.log(2 / delta)),
             eigenvalues=float((3 + e) * e),
-            lambdas=spectrum[:-1][columns],
+            lambdas=lambdas[columns],
             gaps=gaps,
             eigenfunctions=np.where(e <= gaps / 8, 18 * e / gaps, np.inf),
             n_samples_needed=m * (8 * e / gaps) ** 2,
-            eigenvalue_std_error=np.r_[
-                0, _standard_errors(model, diagnostics.solver, rows, workers)
-            ][columns],
+            eigenvalue_std_error=np.r_[0, _standard_errors(model, walk, m)][columns],
         )
 
 
-def _standard_errors(model: NystromModel, solver: str, rows: Rows, workers: Workers) -> Array:
+def _standard_errors(model: Model, walk: Walk, m: float) -> Array:
     """Return the spread of the influence lambda p (psi^2 - P psi^2) / mean p, over sqrt(m).
 
     Writing psi^2 as (P psi / lambda)^2 turns the difference into the local variance of psi,
     which a solver's small errors do not swamp.
     """
-    walk = make_walk(model, solver, rows, workers)
     X, weights, _ = walk.data
-    psi, eigenvalues = model.evaluate(X, workers).psi, model.eigenvalues
+    psi, eigenvalues = model.evaluate(X, walk.workers).psi, model.eigenvalues
     means, _, log_degree = walk.average(walk.restrict(np.hstack([psi, psi * psi])))
     first, second = np.hsplit(means, 2)
     influence = (1 - eigenvalues**2) * psi * psi - (second - first * first)
     influence *= eigenvalues * model.trivial(log_degree)[:, None] ** 2
-    return np.sqrt(weights @ (influence - weights @ influence) ** 2 / rows.total_weight)
+    return np.sqrt(weights @ (influence - weights @ influence) ** 2 / m)
 
 
-def _largest_diagonal(kernel: Kernel, rows: Rows) -> float:
-    if kernel.has_bandwidth:
-        return 1.0
-    X, weights, _ = rows.whole()
-    return float((X.diagonal() if kernel.is_precomputed else kernel.diagonal(X))[weights > 0].max())
-
-
-def _require_theory(model: NystromModel, rows: Rows, workers: Workers) -> None:
+def require_theory(model: Model, rows: Rows, workers: Workers) -> None:
     kernel = model.kernel
     if model.alpha:
         raise ValueError(f"The error bounds need alpha=0, and this fit has alpha={model.alpha:g}.")
-    if kernel.is_local or (kernel.is_graph and kernel.has_bandwidth):
+    if kernel.is_local:
         raise ValueError(
             "The error bounds need a fixed Mercer kernel. With n_neighbors, a neighbor graph or "
             "bandwidth='adaptive', the kernel depends on the sample and is not one."
         )
     X, _, numbers = rows.sample(_MERCER_SAMPLE, 0, workers)
-    matrix = kernel.matrix(X, numbers if kernel.is_precomputed else X)
-    values = eigvalsh(matrix.toarray() if sp.issparse(matrix) else matrix)
+    values = eigvalsh(kernel.matrix(X, kernel.as_points(X, numbers)))
     if values[0] < -1e-6 * values[-1]:
         raise ValueError(
             "The error bounds need a Mercer kernel, and this one has a negative eigenvalue on "

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics.pairwise import check_pairwise_arrays
+from sklearn.utils import check_array
 
+from sklearn_tame._arrays import slabs
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._kernels.distances import distances
-from sklearn_tame._kernels.local import LocalKernel
+from sklearn_tame._data.validation import unwrapped
 from sklearn_tame._kernels.options import make_kernel
-from sklearn_tame._kernels.spatial import slabs
-from sklearn_tame._nystrom import NystromModel
+from sklearn_tame._model import Model
 from sklearn_tame._parameters import require_number
 from sklearn_tame._threads import SERIAL, Workers
 from sklearn_tame._typing import Array, Data, Matrix
@@ -59,17 +58,24 @@ def kernel_distance(
     if made.is_precomputed:
         raise ValueError("kernel_distance evaluates the kernel, so kernel cannot be 'precomputed'.")
     made = replace(made, bandwidth=float(bandwidth))
-    rows, others = (Rows(Z) for Z in check_pairwise_arrays(X, Y))
+    rows, others = (
+        Rows(
+            check_array(unwrapped(Z, name), "csr", dtype=[np.float64, np.float32], input_name=name)
+        )
+        for name, Z in (("X", X), ("Y", X if Y is None else Y))
+    )
+    if rows.X.shape[1] != others.X.shape[1]:
+        raise ValueError(
+            f"X has {rows.X.shape[1]} features and Y has {others.X.shape[1]}. They must match."
+        )
     Y = others.whole().X
     of_others = made.diagonal(Y)
 
     def compute(part: Matrix) -> Array:
         if kernel == "linear":
-            return made.distances(part, Y)
+            return made.metric(part, Y)
         if made.has_bandwidth:
-            return np.sqrt(
-                np.abs(2 * np.expm1(made.log_profile(made.distances(part, Y) / bandwidth)))
-            )
+            return np.sqrt(np.abs(2 * np.expm1(made.log_profile(made.metric(part, Y) / bandwidth))))
         own = made.diagonal(part)[:, None] + of_others
         squares = own - 2 * made.matrix(part, Y)
         if (squares < -1e-8 * np.abs(own)).any():
@@ -89,46 +95,32 @@ def pairwise(
     def fill(part: Array) -> None:
         result[part] = compute(X[part])
 
-    workers.map(fill, slabs(np.arange(len(result)), max(16, 2**20 // result.shape[1])))
+    workers.map(fill, slabs(len(result), max(16, 2**20 // result.shape[1])))
     return result
 
 
-def normalized_kernel(model: NystromModel, left: Rows, right: Rows, workers: Workers) -> Array:
+def normalized_kernel(model: Model, left: Rows, right: Rows, workers: Workers) -> Array:
     """Return Kn between two sets of rows."""
-    kernel, degrees = model.kernel, model.rescaled(np.empty(0))
+    kernel, degrees = model.kernel, model.degrees_only
     if kernel.is_precomputed:
         raise ValueError(
             "normalized_kernel needs the kernel between X and Y, which precomputed input cannot "
             "supply. diffusion_kernel(X, Y, t=1) gives its part in the fitted pairs."
         )
-    result, Y = left.allocate(right.n_rows, IN_BATCHES), right.whole().X
+    result, Y = (
+        left.allocate(right.n_rows, IN_BATCHES),
+        kernel.like(right.whole().X, model.centers.points),
+    )
 
     def log_normalizer(X: Matrix, threads: Workers) -> Array:
         _, log_density, log_degree = degrees.evaluate(X, threads)
         logs = model.alpha * np.where(np.isfinite(log_density), log_density, 0) + log_degree / 2
         return np.where(np.isfinite(logs), logs, np.inf)
 
-    of_others, tiled = log_normalizer(Y, workers), model.tiled
-    near_others = tiled.nearest_distances(Y) if isinstance(tiled, LocalKernel) else None
+    of_others, scaled_kernel = log_normalizer(Y, workers), model.bound.against(Y, workers)
 
     def compute(X: Matrix) -> Array:
-        logs = -log_normalizer(X, SERIAL)[:, None] - of_others
-        bandwidth: Array | float = kernel.bandwidth
-        if isinstance(tiled, LocalKernel) and near_others is not None:
-            bandwidth, kept = tiled.between(X, Y, near_others)
-            logs = np.where(kept, logs, -np.inf)
-        if not kernel.has_bandwidth:
-            return kernel.matrix(X, Y) * np.exp(logs)
-        # In logarithms, a far point's small kernel and its small degree cancel.
-        with np.errstate(over="ignore"):
-            return np.exp(logs + kernel.log_profile(kernel.distances(X, Y) / bandwidth))
+        X = kernel.like(X, Y)
+        return scaled_kernel(X, -log_normalizer(X, SERIAL)[:, None] - of_others)
 
     return pairwise(compute, left.whole().X, result, workers)
-
-
-def inner_products(X: Array, Y: Array) -> Array:
-    return X @ Y.T
-
-
-def euclidean_distances(X: Array, Y: Array) -> Array:
-    return distances(X, Y, "euclidean", {})

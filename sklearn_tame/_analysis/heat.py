@@ -11,10 +11,10 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.special import exprel
 
-from sklearn_tame._analysis.lanczos import apply_functions
 from sklearn_tame._analysis.laplacian import Rate, over_root_degree
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._analysis.walks import ExactWalk, Walk
+from sklearn_tame._linalg.lanczos import apply_functions
+from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._typing import Array
 
 # By this time every mode that is not exactly constant has died.
@@ -44,7 +44,7 @@ def walk_heat(walk: Walk, rate: Rate, u0: Array, time: float) -> Array:
 
 
 def _tolerance(walk: Walk) -> float:
-    return 1e-9 if isinstance(walk, ExactWalk) else 3e-4
+    return 1e-9 if walk.is_exact else 3e-4
 
 
 def _interpolation(points: Array, tolerance: float) -> tuple[Array, Array]:

@@ -1,13 +1,13 @@
 """Laplacians, as D (I - P) for a walk P and a rate D."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._analysis.walks import Walk
+from sklearn_tame._arrays import dense
+from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._typing import Array
 
 
@@ -28,50 +28,36 @@ def apply_laplacian(walk: Walk, rate: Rate, signal: Signal) -> Array:
     return rate(log_degree)[:, None] * (signal.at_X - mean - average)
 
 
-def walk_laplacian(walk: Walk, rate: Rate) -> LinearOperator:
-    """Return D (I - P) on the training rows."""
-    return _operator(
-        walk,
-        lambda F: apply_laplacian(walk, rate, Signal(F, None, F, False)),
-        lambda: walk.data.weights * (1 if rate.with_degree else np.exp(walk.row_log_degree)),
-    )
+class Laplacian(LinearOperator):
+    """D (I - P) on the training rows, or with no rate, I - D^-1/2 K D^-1/2."""
 
+    def __init__(self, walk: Walk, rate: Rate | None) -> None:
+        super().__init__(np.float64, (len(walk.place),) * 2)
+        self._walk, self._rate = walk, rate
 
-def graph_laplacian(walk: Walk, normalized: bool, total_weight: float) -> LinearOperator:
-    """Return I - D^-1/2 K D^-1/2, or D - K."""
-    if not normalized:
-        return walk_laplacian(walk, Rate(np.log(total_weight), with_degree=True))
-    roots = np.exp(walk.row_log_degree / 2)[:, None]
-    return _operator(
-        walk,
-        lambda F: F - roots * walk.average(over_root_degree(walk, F)).psi,
-        lambda: walk.data.weights,
-    )
+    def _matmat(self, F: Array) -> Array:
+        if np.iscomplexobj(F):
+            return self._matmat(F.real) + 1j * self._matmat(F.imag)
+        walk, F = self._walk, np.asarray(dense(F), dtype=np.float64)
+        if self._rate is not None:
+            return apply_laplacian(walk, self._rate, Signal(F, None, F, False))
+        roots = np.exp(walk.row_log_degree / 2)[:, None]
+        return F - roots * walk.average(over_root_degree(walk, F)).psi
+
+    def _rmatmat(self, F: Array) -> Array:
+        """Use the measure in which the operator is self-adjoint."""
+        weights = self._walk.data.weights[:, None]
+        if self._rate is not None and not self._rate.with_degree:
+            weights = weights * np.exp(self._walk.row_log_degree)[:, None]
+        if not weights.all():
+            raise NotImplementedError("The transpose needs every sample_weight to be positive.")
+        return weights * self._matmat(F / weights)
+
+    def _rmatvec(self, f: Array) -> Array:
+        return self._rmatmat(f.reshape(-1, 1))
 
 
 def over_root_degree(walk: Walk, F: Array) -> Array:
     """Return F / sqrt(p) on the states. This turns the normalized kernel into the walk."""
     roots = np.exp(walk.row_log_degree / 2)
     return walk.restrict(F / np.where((walk.place >= 0) & (roots > 0), roots, np.inf)[:, None])
-
-
-def _operator(
-    walk: Walk, multiply: Callable[[Array], Array], measure: Callable[[], Array]
-) -> LinearOperator:
-    """Wrap an operator that is self-adjoint in a measure, which gives its transpose."""
-    size = len(walk.place)
-
-    def forward(F: Array) -> Array:
-        if np.iscomplexobj(F):
-            return forward(F.real) + 1j * forward(F.imag)
-        return multiply(np.asarray(F, dtype=np.float64).reshape(size, -1))
-
-    def transposed(F: Array) -> Array:
-        weights = measure()[:, None]
-        if not weights.all():
-            raise NotImplementedError("The transpose needs every sample_weight to be positive.")
-        return weights * forward(F.reshape(size, -1) / weights)
-
-    return LinearOperator(
-        (size, size), forward, transposed, matmat=forward, rmatmat=transposed, dtype=np.float64
-    )

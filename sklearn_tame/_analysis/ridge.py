@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import svd
 
+from sklearn_tame._arrays import group_sums
 from sklearn_tame._data.duplicates import distinct_rows
-from sklearn_tame._solvers.bisection import group_sums
 from sklearn_tame._typing import Array
 
 

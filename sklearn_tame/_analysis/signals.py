@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from sklearn_tame._data.rows import Rows
+from sklearn_tame._data.validation import unwrapped
 from sklearn_tame._typing import Array, Data, Matrix
 
 
@@ -37,7 +38,7 @@ def read_signal(name: str, f: Data | Callable, training: Rows, new: Rows | None)
 
 def _values(name: str, f: Data | Callable, rows: Rows) -> Array:
     # The callable gets a copy, which it is free to change.
-    values = f(rows.whole().X.copy()) if callable(f) else f
+    values = unwrapped(f(rows.whole().X.copy()) if callable(f) else f, name)
     if np.shape(values)[:1] != (rows.n_rows,):
         raise ValueError(
             f"{name} must give one value for each of the {rows.n_rows} rows, and gave shape "

@@ -5,7 +5,6 @@ import scipy.sparse as sp
 
 from sklearn_tame._bandwidth.dimension import Shape
 from sklearn_tame._bandwidth.survey import Survey
-from sklearn_tame._kernels.graph import neighbor_distance
 from sklearn_tame._parameters import require_number
 
 # From this dimension on, no practical sample resolves the manifold.
@@ -75,5 +74,5 @@ def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
 
 def graph_bandwidth(graph: sp.csr_array, rule: str) -> float:
     """Return a width for a graph of distances, whose edges already follow the manifold."""
-    lengths = graph.data if rule == "median" else neighbor_distance(graph, graph.shape[1])
+    lengths = graph.data if rule == "median" else graph.max(axis=1).toarray().ravel()
     return float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import trim_mean
-from sklearn.utils.extmath import row_norms
 
+from sklearn_tame._arrays import norms, slabs
 from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._data.rows import Rows, Sample
-from sklearn_tame._kernels.definition import Kernel
-from sklearn_tame._kernels.spatial import slabs
+from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Matrix
 
@@ -47,8 +46,10 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
     # Evenly spaced quantiles of each row stand in for all pairs.
     quantiles = np.unique(np.linspace(1, size - 1, 65).round().astype(int))
 
+    distances = kernel.metric.to(points)
+
     def measure(block: Array) -> tuple[Array, Array, Array]:
-        distance = kernel.distances(X[block], points)
+        distance = distances(X[block])
         to_queries = distance.min(axis=0)
         if size > _ALL_QUERIED:  # single precision sorts twice as fast
             unit = distance.max() or 1.0
@@ -56,9 +57,7 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
         else:
             unit, distance = 1.0, np.sort(distance, axis=1)
         pairs = distance[:, 1:] if size <= 1000 else distance[:, quantiles[1:-1]]
-        in_bands = [
-            row_norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands
-        ]
+        in_bands = [norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands]
         near = np.column_stack([distance[:, min(10, size - 1)], *in_bands])
         return unit * near.astype(float), unit * pairs.astype(float), to_queries
 
@@ -99,7 +98,7 @@ def _distinct(sample: Sample, kernel: Kernel, n_rows: int) -> tuple[Matrix, Matr
         odds = len(place) / (n_rows - len(place))
         n_distinct += once**2 / (2 * twice + odds * once) if once else 0
     X = sample.X[first]
-    return X, sample.numbers[first] if kernel.is_precomputed else X, n_distinct
+    return X, kernel.as_points(X, sample.numbers[first]), n_distinct
 
 
 def _tail(tenths: Array, size: int) -> float:

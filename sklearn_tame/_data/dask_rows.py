@@ -7,10 +7,19 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import scipy.sparse as sp
 
+from sklearn_tame._arrays import dense
 from sklearn_tame._data.rows import Chunk, Rows, Summary, make_chunk
-from sklearn_tame._data.validation import require_valid_weights, require_weight_shape
-from sklearn_tame._threads import SERIAL, Workers, single_threaded_blas
+from sklearn_tame._data.validation import (
+    check_weights,
+    is_dask,
+    require_valid_weights,
+    require_weight_shape,
+    unwrapped,
+)
+from sklearn_tame._memory import require_memory
+from sklearn_tame._threads import SERIAL, Workers, blas
 from sklearn_tame._typing import Array, Data, Matrix
 
 # How many summaries one task combines, which bounds what a worker holds at once.
@@ -23,9 +32,18 @@ class DaskRows(Rows):
     is_lazy = True
 
     def __init__(self, X: da.Array, weights: Data | None = None) -> None:
-        X = _with_known_chunks(X).rechunk({1: -1})
+        X = _with_known_chunks(X).map_blocks(_plain, "X", meta=np.empty((0, 0), X.dtype))
+        X = X.rechunk({1: -1})
         if weights is not None:
-            weights = _with_known_chunks(da.asarray(weights)).astype(np.float64)
+            weights = unwrapped(weights, "sample_weight")
+            if not is_dask(weights):
+                weights = da.from_array(check_weights(weights, X.shape[0]))
+            elif hasattr(weights, "to_dask_array"):
+                weights = weights.to_dask_array(lengths=True)
+            weights = _with_known_chunks(weights).map_blocks(
+                _plain, "sample_weight", meta=np.empty((0,) * weights.ndim, weights.dtype)
+            )
+            weights = weights.astype(np.float64)
             require_weight_shape(weights, X.shape[0])
             require_valid_weights(*dask.compute(weights.min(), weights.sum()))
             weights = weights.rechunk(X.chunks[:1])
@@ -67,9 +85,8 @@ class DaskRows(Rows):
             meta=np.empty((0, width), dtype=self.output_dtype),
         )
 
-    def whole(self) -> Chunk:
-        X, weights = dask.compute(self.X, self.weights)
-        return make_chunk(X, weights, 0, self.total_weight)
+    def _gather(self) -> tuple[Matrix, Array | None]:
+        return dask.compute(self.X, self.weights)
 
 
 class _Opaque:
@@ -83,10 +100,17 @@ def _with_known_chunks(array: da.Array) -> da.Array:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
+def _plain(block: Data, name: str) -> Array:
+    """Return a masked or a sparse chunk as a plain array."""
+    if sp.issparse(block):
+        require_memory(np.prod(block.shape), "Making a sparse chunk dense", "Use smaller chunks.")
+    return dense(unwrapped(block, name))
+
+
 def _summarize(
     shared: _Opaque, X: Array, weights: Array | None, start: int, total_weight: float
 ) -> Any:
-    with single_threaded_blas:
+    with blas.limit(1):
         return shared.function(make_chunk(X, weights, start, total_weight), SERIAL)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from sklearn_tame._arrays import slabs
 from sklearn_tame._typing import Array, Matrix
 
 
@@ -17,11 +18,37 @@ def distinct_rows(X: Matrix) -> tuple[Array, Array]:
         return np.unique(np.array(keys, dtype=object), return_index=True, return_inverse=True)[1:]
     if X.dtype.kind != "f":  # strings and other objects, for a callable kernel
         return np.arange(len(X)), np.arange(len(X))
-    first, place = np.arange(len(X)), np.arange(len(X))
-    if len(np.unique(X[:, 0])) < len(X):
-        rows = np.ascontiguousarray(X + 0.0)  # adding zero makes -0.0 and 0.0 the same bytes
-        as_bytes = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()
-        first, place = np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
     # Sorting by value, unlike by bytes, gives the same order in any units.
-    order = np.lexsort(X[first, : min(X.shape[1], 4)].T[::-1])
-    return first[order], np.argsort(order)[place]
+    order = np.argsort(X[:, 0])
+    if (np.diff(X[order, 0]) != 0).all():
+        return order, _inverse(order)
+    first, place = _first_copies(X)
+    mixture = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
+    order = np.lexsort([mixture[first], *X[first, :4].T[::-1]])
+    return first[order], _inverse(order)[place]
+
+
+def _first_copies(X: Array) -> tuple[Array, Array]:
+    """Group the rows by a hash of their values, which needs no copy of a large array."""
+    factors = np.random.default_rng(0).integers(0, 2**64, X.shape[1], dtype=np.uint64) | np.uint64(
+        1
+    )
+    parts = slabs(len(X), 1 + 2**15 // X.shape[1])
+
+    def hashes(part: Array) -> Array:
+        bits = np.add(X[part[0] : part[-1] + 1], 0.0, dtype=np.float64).view(np.uint64)  # no -0.0
+        bits ^= bits >> np.uint64(32)
+        return bits @ factors
+
+    keys = np.concatenate([hashes(part) for part in parts])
+    first, place = np.unique(keys, return_index=True, return_inverse=True)[1:]
+    copies = slabs(np.flatnonzero(first[place] != np.arange(len(X))), len(parts[0]))
+    if any((X[part] != X[first[place[part]]]).any() for part in copies):  # two rows share a hash
+        first, place = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[1:]
+    return first, place.ravel()
+
+
+def _inverse(permutation: Array) -> Array:
+    inverse = np.empty_like(permutation)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse

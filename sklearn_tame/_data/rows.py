@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
+from sklearn_tame._arrays import stack, take_rows
 from sklearn_tame._data.validation import as_float64, is_out_of_core
 from sklearn_tame._memory import require_memory, working_bytes
 from sklearn_tame._threads import Workers
@@ -54,6 +55,10 @@ class Rows:
         return np.float32 if self.X.dtype == np.float32 else np.float64
 
     @property
+    def is_sparse(self) -> bool:
+        return sp.issparse(self.X)
+
+    @property
     def row_size(self) -> int:
         """The number of values that a row stores."""
         if sp.issparse(self.X):
@@ -70,7 +75,7 @@ class Rows:
         if is_out_of_core(self.X):  # keep the chunks' copies well below the size of the file
             values = min(values, max(2**19, self.n_rows * self.row_size // 32))
         if sp.issparse(self.X):  # such rows are made dense where the centers are
-            width = max(width, min(self.X.shape[1], 256))
+            width = max(width, min(self.X.shape[1], max(256, 16 * self.row_size)))
         size = max(256, values // max(self.row_size, width, 4))
         return [slice(start, start + size) for start in range(0, self.n_rows, size)]
 
@@ -109,18 +114,36 @@ class Rows:
         )
         return np.empty((self.n_rows, width), dtype=self.output_dtype)
 
-    def whole(self) -> Chunk:
-        """Return all rows as one chunk."""
+    def whole(self, keep_single: bool = False) -> Chunk:
+        """Return all rows as one chunk, in double precision unless float32 may stay."""
         require_memory(
             2 * self.n_rows * self.row_size,
             f"Holding {self.n_rows:,} rows at once",
-            "Use fewer rows, or fit with solver='auto', which reads them in chunks.",
+            "Use fewer rows, or a solver that reads them in chunks: 'cells' or 'low_rank'.",
         )
-        return self._chunk(slice(0, self.n_rows))
+        X, weights = self._gather()
+        if keep_single and X.dtype == np.float32 and not is_out_of_core(X):
+            return Chunk(X, self.probabilities(), 0)
+        return make_chunk(X, weights, 0, self.total_weight)
+
+    def _gather(self) -> tuple[Matrix, Array | None]:
+        return self.X, self.weights
+
+    def take(self, numbers: Array) -> Matrix:
+        """Return some rows, in double precision."""
+        return as_float64(take_rows(self.X, numbers))
 
     def sample(self, size: int, seed: int, workers: Workers) -> Sample:
         """Draw about ``size`` rows of positive weight, or all of them."""
-        return self.draw(size / max(self.n_positive, 1), seed, workers)
+        chance = size / max(self.n_positive, 1)
+        if self.is_lazy:
+            return self.draw(chance, seed, workers)
+        # The same draw as a pass would make, without reading the rows that it leaves.
+        weights = self.probabilities()
+        keys = Chunk(None, weights, 0).uniform(seed)
+        drawn = np.flatnonzero((keys <= chance) & (weights > 0))
+        drawn = drawn[keys[drawn].argsort()]
+        return Sample(self.take(drawn), weights[drawn], drawn)
 
     def bounded(self, n_rows: int, at_least: int) -> int:
         """Lower a sample's size if the rows are so wide that it would exceed 128 MB."""
@@ -145,16 +168,6 @@ class Rows:
 def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) -> Chunk:
     weights = np.ones(X.shape[0]) if weights is None else weights
     return Chunk(as_float64(X), weights / total_weight, start)
-
-
-def take_rows(X: Matrix, numbers: Array) -> Matrix:
-    """Return X[numbers]. On narrow arrays ``take`` is several times faster."""
-    return X[numbers] if sp.issparse(X) else X.take(numbers, axis=0)
-
-
-def stack(parts: "list[Matrix] | tuple[Matrix, ...]") -> Matrix:
-    """Join dense or sparse rows."""
-    return sp.csr_array(sp.vstack(parts)) if sp.issparse(parts[0]) else np.concatenate(parts)
 
 
 def _draw(chunk: Chunk, workers: Workers, chance: Chance, seed: int) -> list[tuple]:

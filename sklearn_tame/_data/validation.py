@@ -13,7 +13,23 @@ def is_dask(X: Data) -> bool:
 
 def is_out_of_core(X: Data) -> bool:
     """Whether X is read from elsewhere, and must not be copied whole."""
-    return is_dask(X) or (isinstance(X, np.memmap) and X.filename is not None)
+    if isinstance(X, np.memmap) and X.filename is not None:
+        # joblib hands large arguments to its workers as files that it soon deletes.
+        return "joblib_memmapping_folder" not in str(X.filename)
+    return is_dask(X)
+
+
+def unwrapped(values: Data, name: str) -> Data:
+    """Return the array inside an xarray or a masked array, unless that would drop a mask."""
+    if type(values).__module__.startswith("xarray"):
+        values = (values.to_dataarray().T if hasattr(values, "data_vars") else values).data
+    parts = values if isinstance(values, list | tuple) else [values]
+    if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
+        raise ValueError(
+            f"{name} has masked values, which would be read as data. Fill them in, or drop "
+            "their rows."
+        )
+    return values.data if isinstance(values, np.ma.MaskedArray) else values
 
 
 def as_float64(X: Matrix) -> Matrix:
@@ -22,7 +38,7 @@ def as_float64(X: Matrix) -> Matrix:
         return X.astype(np.float64, copy=False)
     if X.dtype.kind not in "fiub":  # strings and other objects, for a callable kernel
         return X
-    X = np.ascontiguousarray(X, dtype=np.float64)
+    X = np.ascontiguousarray(unwrapped(X, "X"), dtype=np.float64)
     assert_all_finite(X, input_name="X")
     return X
 
@@ -32,7 +48,11 @@ def check_weights(sample_weight: Data, n_rows: int) -> Array:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+        unwrapped(sample_weight, "sample_weight"),
+        ensure_2d=False,
+        dtype=np.float64,
+        copy=True,
+        input_name="sample_weight",
     )
     require_weight_shape(weights, n_rows)
     require_valid_weights(weights.min(), weights.sum())
@@ -54,28 +74,3 @@ def require_valid_weights(smallest: float, total: float) -> None:
         raise ValueError("sample_weight has a negative value. A weight counts repeats of a row.")
     if total == 0:
         raise ValueError("sample_weight is zero for all rows. Give some a non-zero weight.")
-
-
-def require_non_negative(distances: Array) -> None:
-    if distances.min(initial=0) < 0:
-        raise ValueError(
-            "Negative values in data: metric='precomputed' takes distances, which cannot be "
-            "negative. For similarities use kernel='precomputed'."
-        )
-
-
-def require_square(X: Matrix, setting: str) -> None:
-    if X.shape[0] != X.shape[1]:
-        raise ValueError(
-            f"With {setting}='precomputed', fit takes a square matrix between the training "
-            f"points, and got shape {X.shape}."
-        )
-
-
-def require_symmetric(X: Array, what: str) -> None:
-    """Raise unless X equals its transpose to single precision."""
-    allowed = 1e-5 * max(X.max(), -X.min())
-    for start in range(0, len(X), 512):
-        rows = slice(start, start + 512)
-        if np.abs(X[rows, start:] - X[start:, rows].T).max() > allowed:
-            raise ValueError(f"{what} is not symmetric. Average it with its transpose.")

@@ -5,22 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_tame._analysis.geometry import (
-    IN_BATCHES,
-    euclidean_distances,
-    inner_products,
-    pairwise,
-)
+from sklearn_tame._analysis.geometry import IN_BATCHES, pairwise
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._estimators.base import Readout, embed
 from sklearn_tame._estimators.docstrings import with_shared_docs
-from sklearn_tame._estimators.kernel_base import KernelTransformer
-from sklearn_tame._fitting import Fit
-from sklearn_tame._kernels.definition import Kernel
+from sklearn_tame._estimators.kernel_transformer import KernelTransformer
+from sklearn_tame._estimators.transformer import embed
+from sklearn_tame._fitting.fit import Fit
+from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._kernels.metric import Metric
+from sklearn_tame._model import Readout
 from sklearn_tame._parameters import require_number
+from sklearn_tame._persistence import public
 from sklearn_tame._typing import Array, Data
 
 
+@public
 @with_shared_docs
 class TameDiffusionMap(KernelTransformer):
     """A diffusion map that embeds new points as it does training points.
@@ -123,7 +122,7 @@ class TameDiffusionMap(KernelTransformer):
         ndarray of shape (n_rows, n_other)
             The kernel at time t.
         """
-        return self._compare(inner_products, X, Y, t, "diffusion_kernel")
+        return self._compare(lambda A, B: A @ B.T, X, Y, t, "diffusion_kernel")
 
     def diffusion_distance(self, X: Data, Y: Data | None = None, t: float | None = None) -> Array:
         """Return the distance that :meth:`diffusion_kernel` defines.
@@ -144,7 +143,7 @@ class TameDiffusionMap(KernelTransformer):
         ndarray of shape (n_rows, n_other)
             The distances at time t.
         """
-        return self._compare(euclidean_distances, X, Y, t, "diffusion_distance")
+        return self._compare(Metric(), X, Y, t, "diffusion_distance")
 
     def _compare(
         self, compare: Callable, X: Data, Y: Data | None, t: float | None, method: str

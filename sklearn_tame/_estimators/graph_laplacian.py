@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from sklearn_tame._analysis.laplacian import graph_laplacian
+from sklearn_tame._analysis.laplacian import Laplacian, Rate
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._estimators.base import Readout
 from sklearn_tame._estimators.docstrings import with_shared_docs
-from sklearn_tame._estimators.kernel_base import KernelTransformer
-from sklearn_tame._fitting import Fit
+from sklearn_tame._estimators.kernel_transformer import KernelTransformer
+from sklearn_tame._fitting.fit import Fit
+from sklearn_tame._model import Readout
 from sklearn_tame._parameters import require_flag
+from sklearn_tame._persistence import public
 from sklearn_tame._typing import Array
 
 
+@public
 @with_shared_docs
 class NormalizedGraphLaplacianEmbedding(KernelTransformer):
     """A spectral embedding that has a ``transform``.
@@ -107,7 +109,8 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
         """
         require_flag("normalized", normalized)
         total_weight = self._training_rows("laplacian").total_weight
-        return graph_laplacian(self._checked_walk("laplacian"), normalized, total_weight)
+        rate = None if normalized else Rate(np.log(total_weight), with_degree=True)
+        return Laplacian(self._checked_walk("laplacian"), rate)
 
     def _name_results(self, found: Fit, eigenvalues: Array, rows: Rows) -> Readout:
         self.eigenvalues_ = 1 - eigenvalues

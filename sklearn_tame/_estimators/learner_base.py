@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +14,7 @@ from sklearn_tame._analysis.ridge import penalized_least_squares
 from sklearn_tame._data.validation import check_weights
 from sklearn_tame._estimators.point_cloud import PointCloudLaplacian
 from sklearn_tame._parameters import require_number, require_option, require_type
+from sklearn_tame._persistence import StoredEstimator
 from sklearn_tame._typing import Array, Data
 
 _DEFAULT_PAIRS = 100
@@ -22,7 +23,7 @@ _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
 _NARROW_SCALE, _NARROW_SIZES = 0.11, range(500, 10_001)
 
 
-class ManifoldLearner(BaseEstimator):
+class ManifoldLearner(StoredEstimator):
     """Learn a function of few labels, in a basis that all the rows define."""
 
     def __init__(

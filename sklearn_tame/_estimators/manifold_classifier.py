@@ -6,13 +6,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import type_of_target
 
 from sklearn_tame._estimators.docstrings import with_shared_docs
 from sklearn_tame._estimators.learner_base import ManifoldLearner
+from sklearn_tame._persistence import public
 from sklearn_tame._typing import Array, Data
 
 
+@public
 @with_shared_docs
 class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
     """Classification from few labels, in the eigenbasis of the point-cloud Laplacian.
@@ -61,7 +63,11 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         labels, labeled, weights = self._read_labels(y, sample_weight)
         labels = column_or_1d(labels, warn=True)
         assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
+        if (kind := type_of_target(labels, input_name="y")) not in ("binary", "multiclass"):
+            raise ValueError(
+                f"Unknown label type: {kind}. y must hold classes. For numbers, use "
+                "ManifoldRegressor."
+            )
         classes, codes = np.unique(labels, return_inverse=True)
         targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
         self._fit_targets(X, targets[:, 1] if len(classes) == 2 else targets, labeled, weights)

@@ -9,9 +9,11 @@ from sklearn.utils import Tags, check_array
 
 from sklearn_tame._estimators.docstrings import with_shared_docs
 from sklearn_tame._estimators.learner_base import ManifoldLearner
+from sklearn_tame._persistence import public
 from sklearn_tame._typing import Array, Data
 
 
+@public
 @with_shared_docs
 class ManifoldRegressor(RegressorMixin, ManifoldLearner):
     """Regression from few labels, in the eigenbasis of the point-cloud Laplacian.

@@ -8,22 +8,23 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.heat import walk_heat
-from sklearn_tame._analysis.laplacian import Rate, apply_laplacian, walk_laplacian
+from sklearn_tame._analysis.laplacian import Laplacian, Rate, apply_laplacian
 from sklearn_tame._analysis.signals import read_signal
-from sklearn_tame._analysis.walks import make_walk
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._estimators.base import EigenfunctionTransformer, Readout
 from sklearn_tame._estimators.docstrings import with_shared_docs
-from sklearn_tame._fitting import Fit, Settings
-from sklearn_tame._kernels.definition import Kernel
-from sklearn_tame._nystrom import EIGENVALUE_ROUNDING, NystromModel
+from sklearn_tame._estimators.transformer import EigenfunctionTransformer
+from sklearn_tame._fitting.fit import Fit, Settings
+from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._model import EIGENVALUE_ROUNDING, Model, Readout
 from sklearn_tame._parameters import require_number, require_option
+from sklearn_tame._persistence import public
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Data, Matrix
 
 _ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0}
 
 
+@public
 @with_shared_docs
 class PointCloudLaplacian(EigenfunctionTransformer):
     """The Laplacian of a sampled manifold: its spectrum, its eigenfunctions and the operator.
@@ -191,8 +192,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         require_number("time", time, 0)
         training = self._training_rows("heat")
         signal = read_signal("u0", u0, training, None)
-        walk = make_walk(self._model, self.solver_, training, self._workers)
-        return signal.shaped(walk_heat(walk, self._rate, signal.training, time))
+        return signal.shaped(walk_heat(self._walk("heat"), self._rate, signal.training, time))
 
     def laplacian(self) -> LinearOperator:
         """Return L on the training rows, without forming it.
@@ -206,7 +206,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         LinearOperator of shape (n_samples, n_samples)
             The operator L.
         """
-        return walk_laplacian(self._checked_walk("laplacian"), self._rate)
+        return Laplacian(self._checked_walk("laplacian"), self._rate)
 
     @property
     def _rate(self) -> Rate:
@@ -263,5 +263,5 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         return Readout(np.ones(len(eigenvalues)), False, not self.drop_first)
 
 
-def _relative_degree(model: NystromModel, X: Matrix, workers: Workers) -> Array:
+def _relative_degree(model: Model, X: Matrix, workers: Workers) -> Array:
     return model.trivial(model.evaluate(X, workers).log_degree)[:, None] ** 2

@@ -1,1 +1,1 @@
-"""Kernels, and the tiled product K(X, Y) @ V that everything else is made of."""
+"""What a kernel is: settings, formulas and facts, and no strategy."""

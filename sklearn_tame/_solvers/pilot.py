@@ -1,34 +1,26 @@
 """A first look at the kernel on a sample, from which the solvers take their starting sizes."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from sklearn_tame._data.rows import Rows, Sample
-from sklearn_tame._kernels.binding import is_plain_gaussian
-from sklearn_tame._kernels.spatial import slabs
-from sklearn_tame._solvers.problem import Problem
+from sklearn_tame._arrays import slabs, substream
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._solvers.interface import Pilot, Problem
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
 _SAMPLE, _QUERIES = 12_000, 96
 
 
-class Pilot(NamedTuple):
-    sample: Sample
-    n_widths: float  # how many patches as wide as the kernel cover the data: the mean of 1 / q
-    dimension: float  # as the kernel sees it, without noise
-    fill: float  # the share of the kernel matrix that a product has to compute
-
-
 def take_pilot(problem: Problem, rows: Rows, workers: Workers) -> Pilot:
-    sample = rows.sample(rows.bounded(_SAMPLE, 4000), problem.seed + 1, workers)
+    sample = rows.sample(rows.bounded(_SAMPLE, 4000), substream(problem.seed, "pilot"), workers)
     kernel, X, weights = problem.kernel, sample.X, sample.weights / sample.weights.sum()
     if not kernel.has_bandwidth:
         return Pilot(sample, 1.0, np.inf, 1.0)
 
+    distances = kernel.metric.to(X)
+
     def measure(block: Array) -> Array:
-        logs = kernel.log_profile(kernel.distances(X[block], X) / kernel.bandwidth)
+        logs = kernel.log_profile(distances(X[block]) / kernel.bandwidth)
         logs = np.maximum(logs, -60).astype(np.float32)
         values = np.exp(logs) * weights.astype(np.float32)
         density = values.sum(axis=1)
@@ -44,5 +36,5 @@ def take_pilot(problem: Problem, rows: Rows, workers: Workers) -> Pilot:
         sample,
         float(np.average(1 / np.maximum(density, 1e-12), weights=weights[queries])),
         float(np.median(dimension)) if kernel.function == "rbf" else np.inf,
-        float(fill.mean()) if is_plain_gaussian(kernel, X) else 1.0,
+        float(fill.mean()) if kernel.is_gaussian and isinstance(X, np.ndarray) else 1.0,
     )

@@ -1,26 +1,28 @@
 """The leading eigenpairs of a normalized kernel, without the trivial one."""
 
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.linalg import eigh
 
-from sklearn_tame._kernels.stored import KernelMatrix, diagonal_positions
+from sklearn_tame._linalg.davidson import basis_size, davidson
+from sklearn_tame._linalg.dense import Eigenpairs
+from sklearn_tame._linalg.pieces import Pieces
+from sklearn_tame._linalg.preconditioner import Preconditioner
 from sklearn_tame._memory import require_memory
-from sklearn_tame._nystrom import EIGENVALUE_ROUNDING, require_positive_degrees
-from sklearn_tame._solvers.davidson import Eigenpairs, basis_size, davidson
-from sklearn_tame._solvers.pieces import Pieces
-from sklearn_tame._solvers.preconditioner import laplacian_inverse
-from sklearn_tame._solvers.skeleton import find_skeleton
+from sklearn_tame._model import EIGENVALUE_ROUNDING, require_positive_degrees
+from sklearn_tame._operators.interface import LINKS, KernelOperator, Precision
+from sklearn_tame._solvers.degrees import Degrees, find_degrees
 from sklearn_tame._threads import Workers
-from sklearn_tame._typing import Array, Matrix
+from sklearn_tame._typing import Array
 
 # Up to this size LAPACK is faster than iterating.
-_DENSE_SIZE = 1000
+_DENSE_SIZE = 600
 # Iterations allowed when the matrix is stored, and when each product computes it again.
 _MAX_ITERATIONS, _MAX_STREAMED_ITERATIONS = 400, 150
+# Faint entries and double precision cost most of the time, and matter only to eigenvalues that
+# are very near 1 or 0.
+_QUICK = Precision(1e-6, np.float32)
 
 
 class Spectrum(NamedTuple):
@@ -28,34 +30,47 @@ class Spectrum(NamedTuple):
 
     eigenvalues: Array
     psi: Array
-    density: Array  # q
-    degree: Array  # p
-    sources: Array  # w / q^alpha
+    degrees: Degrees
     self_share: float  # the mean share of K(x, x) in q(x)
     n_pieces: int
     error: float
 
 
-def is_dense_problem(size: int, count: int | None) -> bool:
-    return count is None or size <= max(_DENSE_SIZE, 4 * basis_size(count))
+def _is_dense_problem(size: int, count: int) -> bool:
+    return size <= max(_DENSE_SIZE, 4 * basis_size(size, count))
 
 
 def require_room(size: int, count: int | None) -> None:
     """Refuse an eigenproblem that cannot fit, before anything is computed."""
     require_memory(
-        4 * size**2 if count is None or is_dense_problem(size, count)
-        else 3 * size * basis_size(count),
+        4 * size**2 if count is None or _is_dense_problem(size, count)
+        else 4 * size * basis_size(size, count),
         f"Finding {'all' if count is None else count - 1} eigenpairs of {size:,} points",
         "Set n_components to a smaller number, or fit on fewer rows.",
     )  # fmt: skip
 
 
+def solve_in_least_precision(
+    matrix_in: Callable[[Precision], KernelOperator],
+    solve: Callable[[KernelOperator], Spectrum],
+    tol: float,
+) -> tuple[KernelOperator, Spectrum]:
+    """Solve in single precision, and again in double unless that met ``tol``. At 0 it cannot."""
+    if tol > 200 * _QUICK.cutoff:
+        spectrum = solve(K := matrix_in(_QUICK))
+        margin = min(np.abs(1 - spectrum.eigenvalues).min(), spectrum.eigenvalues[-1] / 100)
+        if K.precision != _QUICK or tol * margin > 2 * _QUICK.cutoff:
+            return K, spectrum
+        del K, spectrum
+    return (K := matrix_in(LINKS)), solve(K)
+
+
 def solve_measure(
-    K: KernelMatrix,
     weights: Array,
     alpha: float,
     tolerances: Array | None,
     workers: Workers,
+    K: KernelOperator,
     damping: Array | float = 1.0,
 ) -> Spectrum:
     """Solve for the kernel damping_i K_ij damping_j under the given probability weights.
@@ -63,108 +78,51 @@ def solve_measure(
     There is one pair for each tolerance. With None, all pairs above rounding are found.
     """
     size = len(weights)
-    masses = weights * damping
-    magnitude, own, signed = _scan(K, masses)
+    magnitude, signed = K.magnitudes(weights * damping)
     connected = magnitude > 0  # an all-zero row is an isolated node, and takes no part
     if not connected.any():
         raise ValueError("The kernel is zero everywhere, so there is nothing to embed.")
-    rounding = np.where(connected, 1e-12 * magnitude, -1)
-    density = K @ masses
-    require_positive_degrees(density, rounding)
-    self_share = float(np.mean(own[connected] / density[connected]))
-    density = np.where(connected, damping * density, 1.0)
-    correction = damping / density**alpha
-    degree = correction * (K @ (weights * correction)) if alpha else density * connected
+    masses, sources, density, degree = degrees = find_degrees(K, weights, alpha, damping)
+    require_positive_degrees(density[connected], 1e-12 * (damping * magnitude)[connected])
     require_positive_degrees(degree[connected])
+    own = damping * K.diagonal() * masses
+    self_share = float(np.mean(own[connected] / density[connected]))
 
     trivial = np.sqrt(weights * degree)
     inverse_trivial = connected / np.where(connected, trivial, 1.0)
-    scale = weights * correction * inverse_trivial
-    skeleton = find_skeleton(K, scale, trivial)
-    pieces = Pieces(trivial, skeleton.labels)
+    scale = sources * inverse_trivial
+    skeleton = K.skeleton(scale, trivial)
+    pieces = Pieces(trivial, skeleton.pieces)
 
-    count = None if tolerances is None else len(tolerances)
-    if tolerances is None or is_dense_problem(size, count):
+    def multiply(V: Array) -> Array:
+        images = K @ (scale[:, None] * V)
+        images *= scale[:, None]
+        return images
+
+    if tolerances is None or _is_dense_problem(size, len(tolerances)):
         matrix = K.toarray()
         matrix *= scale
         matrix *= scale[:, None]
-        pairs = dense_pairs(matrix, pieces, count)
+        count = None if tolerances is None else len(tolerances)
+        pairs = pieces.dense_pairs(matrix, count, EIGENVALUE_ROUNDING, workers)
     else:
-        rough = bool(tolerances.min() > 1e-5)
-        inverse = cache(lambda: laplacian_inverse(skeleton.links, trivial, rough, workers))
         # Without negative entries no eigenvalue exceeds 1, so the pieces' vectors come first.
         unknown = tolerances if signed else tolerances[pieces.dimension - 1 :]
         unknown = unknown[: size - pieces.dimension]
         pairs = Eigenpairs(np.empty(0), np.empty((size, 0)))
         if len(unknown):
+            preconditioner = None if signed else Preconditioner(*skeleton, trivial, workers)
+            del skeleton
             pairs = davidson(
-                lambda V: scale[:, None] * (K @ (scale[:, None] * V)),
-                None if signed else lambda R: inverse()(R),
+                multiply,
+                preconditioner,
                 pieces.project_out,
                 size,
                 unknown,
-                1e-13 if K.dtype is np.float64 else 1e-6,
+                1e-13 if K.precision.dtype is np.float64 else 1e-6,
                 _MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
                 workers,
             )
-        pairs = _with_contrasts(pairs, pieces, len(tolerances))
+        pairs = pieces.with_contrasts(pairs, len(tolerances))
     psi = pairs.vectors * (np.sqrt(weights @ degree) * inverse_trivial)[:, None]
-    return Spectrum(
-        pairs.values,
-        psi,
-        density * connected,
-        degree,
-        weights * correction,
-        self_share,
-        pieces.count,
-        pairs.error,
-    )
-
-
-def dense_pairs(matrix: Array, pieces: Pieces, count: int | None) -> Eigenpairs:
-    """Return the leading pairs of a matrix, which is overwritten."""
-    size = len(matrix)
-    # The known vectors are moved below the rest of the spectrum: they are removed for what
-    # they are, since with a signed kernel their position could be anywhere.
-    floor = 1.0 if matrix.min() >= 0 else max(1.0, np.abs(matrix).sum(axis=1).max())
-    matrix.flat[:: size + 1] += 2 * floor
-    matrix = pieces.project_out(pieces.project_out(matrix).T)
-    matrix.flat[:: size + 1] -= 2 * floor
-    wanted = min(count or size, size - pieces.dimension)
-    values, vectors = np.empty(0), np.empty((size, 0))
-    if 0 < wanted < size // 8:
-        values, vectors = eigh(matrix, subset_by_index=[size - wanted, size - 1])
-    if len(values) < wanted:  # LAPACK's subset driver can return too few, without an error
-        values, vectors = eigh(matrix, driver="evd", overwrite_a=True)
-    # Rounding mixes a little of the known vectors into the others.
-    found = Eigenpairs(values[::-1][:wanted], pieces.project_out(vectors[:, ::-1][:, :wanted]))
-    if count is None:
-        count = max(1, int((found.values > EIGENVALUE_ROUNDING).sum()) + pieces.dimension - 1) + 1
-    return _with_contrasts(found, pieces, count)
-
-
-def _with_contrasts(found: Eigenpairs, pieces: Pieces, count: int) -> Eigenpairs:
-    """Put the pieces' own pairs in their place, and pad with zeros up to ``count``."""
-    contrasts = pieces.contrasts(count)
-    values = np.where(np.abs(found.values - 1) < 1e-12, np.minimum(found.values, 1), found.values)
-    values = np.r_[np.ones(contrasts.shape[1]), values]
-    order = np.argsort(-values, kind="stable")[:count]
-    vectors, padding = np.hstack([contrasts, found.vectors])[:, order], (0, count - len(order))
-    return Eigenpairs(
-        np.pad(values[order], padding), np.pad(vectors, [(0, 0), padding]), found.error
-    )
-
-
-def _scan(K: KernelMatrix, masses: Array) -> tuple[Array, Array, bool]:
-    """Return |K| @ masses, diag(K) * masses, and whether K has a negative entry."""
-    magnitude, own = np.empty(len(masses)), np.zeros(len(masses))
-
-    def scan(rows: Array, columns: Array, values: Matrix) -> bool:
-        signed = bool(values.min() < 0)
-        magnitude[rows] = (abs(values) if signed else values) @ masses[columns]
-        diagonal = values[diagonal_positions(rows, columns)]
-        own[rows] = np.ravel(diagonal.toarray() if sp.issparse(diagonal) else diagonal)
-        return signed
-
-    signed = any(K.map_strips(scan))
-    return magnitude, own * masses, signed
+    return Spectrum(pairs.values, psi, degrees, self_share, pieces.count, pairs.error)

@@ -1,0 +1,71 @@
+"""What the user should be told about a fit. Each message names a cause and a remedy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._model import EIGENVALUE_ROUNDING, Model
+from sklearn_tame._solvers.interface import Diagnostics
+
+# An eigenvalue this close to 1 belongs to a part that is all but cut off.
+_NEARLY_ONE = 1e-10
+# Above this share of K(x, x) in the degrees, new points no longer resemble training points.
+_SELF_SHARE = 0.45
+
+
+def accuracy_warnings(diagnostics: Diagnostics, tol: float) -> Iterator[Warning]:
+    if diagnostics.error <= tol:
+        return
+    remedy = "use a larger bandwidth, remove outliers, lower n_components, or raise tol"
+    if diagnostics.solver != "exact":
+        remedy += ". solver='exact' always has the answer, but can be slow"
+    yield ConvergenceWarning(
+        f"The {diagnostics.solver} solver stopped at an estimated error of "
+        f"{diagnostics.error:.2g}, above tol={tol:g}. To do better, {remedy}."
+    )
+
+
+def spectrum_warnings(model: Model, diagnostics: Diagnostics) -> Iterator[Warning]:
+    kernel, eigenvalues = model.kernel, model.eigenvalues
+    widen = _how_to_widen(kernel)
+    if diagnostics.n_pieces > 1:
+        yield UserWarning(
+            f"The graph is not connected: it has {diagnostics.n_pieces:,} pieces, and the leading "
+            f"columns only tell them apart. {widen}, remove outliers, or fit each piece alone."
+        )
+    elif (np.abs(1 - eigenvalues) < _NEARLY_ONE).any():
+        yield UserWarning(
+            "The graph is barely connected, and the leading columns only tell its parts apart. "
+            f"{widen}, or remove outliers."
+        )
+    if diagnostics.min_degree == 0:
+        yield isolated_rows_warning()
+    n_zero = int((eigenvalues <= EIGENVALUE_ROUNDING).sum())
+    if n_zero:
+        causes = "the data have too few distinct rows, or the kernel is indefinite or of low rank"
+        if kernel.has_bandwidth:
+            causes += ", or the bandwidth is far too large"
+        yield UserWarning(
+            f"The last {n_zero} columns are zero, because their eigenvalues are not above "
+            f"{EIGENVALUE_ROUNDING:g}: {causes}. Lower n_components."
+        )
+    if diagnostics.self_share > _SELF_SHARE:
+        yield UserWarning(
+            f"The kernel is too narrow: K(x, x) makes up {diagnostics.self_share:.0%} of a "
+            "training point's degree and none of a new point's, so transform will place new "
+            f"points badly. {widen}."
+        )
+
+
+def isolated_rows_warning() -> Warning:
+    return UserWarning(
+        "Some rows are connected to no training point, because their kernel row is all zero. "
+        "They are embedded at 0. Give each at least one neighbor."
+    )
+
+
+def _how_to_widen(kernel: Kernel) -> str:
+    settings = kernel.widened_by
+    return f"Raise {' and '.join(settings)}" if settings else "Use a wider kernel"

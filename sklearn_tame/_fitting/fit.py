@@ -1,0 +1,89 @@
+"""From settings to a solved eigenproblem: the work that ``memory`` caches."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._arrays import substream
+from sklearn_tame._bandwidth.dimension import find_shape
+from sklearn_tame._bandwidth.rule import automatic_bandwidth, graph_bandwidth
+from sklearn_tame._bandwidth.survey import survey_rows
+from sklearn_tame._data.precomputed import require_symmetric
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._solvers.choice import require_compatible, solve
+from sklearn_tame._solvers.interface import Problem, Solution
+from sklearn_tame._threads import Workers
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every setting that changes the eigenproblem, and no other."""
+
+    problem: Problem  # its kernel has no bandwidth yet
+    solver: str
+    bandwidth: float | str
+    bandwidth_scale: float
+    dimension: int | str | None = None  # given, "auto", or None where nobody asks
+
+
+class Fit(NamedTuple):
+    solution: Solution
+    dimension: int | None
+
+
+def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
+    """Make the quick checks on the settings and the data together."""
+    kernel = settings.problem.kernel
+    _require_enough_rows(settings.problem, rows)
+    require_compatible(settings.problem, settings.solver, rows)
+    if callable(kernel.function):
+        X = rows.sample(64, 0, workers).X
+        require_symmetric(kernel.matrix(X, X), "The callable kernel")
+
+
+def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
+    problem = settings.problem
+    kernel = problem.kernel
+    if kernel.metric.lacks_scales:
+        X, weights, _ = rows.sample(
+            rows.bounded(100_000, 2000), substream(problem.seed, "scales"), workers
+        )
+        kernel = replace(kernel, metric=kernel.metric.with_scales(X, weights))
+    sigma, dimension = _bandwidth_and_dimension(settings, kernel, rows, workers)
+    kernel = replace(kernel, bandwidth=sigma * settings.bandwidth_scale)
+    if kernel.has_bandwidth and not kernel.scale_rank:
+        workers.say(f"bandwidth {kernel.bandwidth:.4g}")
+    return Fit(solve(replace(problem, kernel=kernel), settings.solver, rows, workers), dimension)
+
+
+def _bandwidth_and_dimension(
+    settings: Settings, kernel: Kernel, rows: Rows, workers: Workers
+) -> tuple[float, int | None]:
+    rule = settings.bandwidth
+    dimension = None if isinstance(settings.dimension, str) else settings.dimension
+    sigma = 1.0 if isinstance(rule, str) else rule
+    from_data = kernel.has_bandwidth and not kernel.scale_rank and rule in ("auto", "median")
+    if from_data and kernel.is_graph:
+        positive = slice(None) if rows.weights is None else np.flatnonzero(rows.weights)
+        return graph_bandwidth(rows.X[positive][:, positive], str(rule)), None
+    if not (from_data or settings.dimension == "auto"):
+        return sigma, dimension
+    survey = survey_rows(rows, kernel, substream(settings.problem.seed, "survey"), workers)
+    if survey is None:  # all rows are the same, and every bandwidth gives the same result
+        return sigma, dimension or 1
+    shape = find_shape(survey, dimension)
+    if from_data:
+        sigma = survey.median if rule == "median" else automatic_bandwidth(survey, shape)
+    return sigma, dimension or min(shape.dimension, rows.X.shape[-1])
+
+
+def _require_enough_rows(problem: Problem, rows: Rows) -> None:
+    n_samples = int(max(rows.n_positive, rows.total_weight))  # a weight counts as repeats
+    if n_samples < max(2, (problem.n_pairs or 0) + 1):
+        raise ValueError(
+            f"n_components asks for {problem.n_pairs or 1} eigenfunctions besides the trivial "
+            f"one, and n_samples={n_samples} can supply {max(n_samples - 1, 0)}. Lower "
+            "n_components, or give more rows of positive weight."
+        )

@@ -1,0 +1,1 @@
+"""Linear algebra. Nothing here knows about kernels."""

@@ -1,0 +1,94 @@
+"""An approximate inverse of I - A, which separates the eigenvalues that crowd against 1.
+
+The graph decides how. One with small separators is factorized, and a larger sheet gets multigrid.
+A graph of real data is mostly neither: a few steps cross it, so a short polynomial in A will do.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._arrays import with_values
+from sklearn_tame._linalg.multigrid import Multigrid, factorize, has_small_separators
+from sklearn_tame._linalg.sparse import RowSlabs, hops_across
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array
+
+# Added to the diagonal, so that the Laplacian can be factorized.
+_SHIFT = 1e-13
+# From this many hops across, a graph counts as a sheet.
+_SHEET_HOPS = 50
+# A polynomial of degree m resolves eigenvalues of I - A down to about 1 / m^2.
+_MOST_DEGREE = 40
+# On this many nodes, a better start is cheaper than the iterations that it saves.
+_LARGE = 30_000
+
+
+class Preconditioner:
+    """For the Laplacian that has these links, and that sends ``trivial`` to ``leak`` times it."""
+
+    def __init__(
+        self,
+        links: sp.csr_array,
+        labels: Array,
+        leak: Array | float,
+        trivial: Array,
+        workers: Workers,
+    ) -> None:
+        self._links, self._workers = links, workers
+        self._null = np.where(trivial > 0, trivial, 1.0)
+        self._diagonal = links @ self._null / self._null + leak + _SHIFT
+        self._hops, size = hops_across(links, labels)
+        self._is_narrow = has_small_separators(links, self._hops, size)
+        self.is_inverse = self._is_narrow or self._hops >= _SHEET_HOPS
+
+    def start(self, noise: Array, project: Callable[[Array], Array]) -> Array:
+        """Return vectors near the leading ones."""
+        if len(noise) <= _LARGE:
+            return noise
+        if self.is_inverse and isinstance(self._inverse, Multigrid):
+            return self._inverse.smoothest(noise)
+        return self(project(noise), 0.02)
+
+    def __call__(self, R: Array, last: float) -> Array:
+        """Solve for R. ``last`` is about the largest eigenvalue of I - A that is wanted."""
+        if not self.is_inverse and last * _MOST_DEGREE**2 > 0.25:
+            return self._polynomial(R, last)
+        self.is_inverse = True  # after all, there are many clusters that are barely joined
+        return self._inverse(R)
+
+    @cached_property
+    def _inverse(self) -> Callable[[Array], Array]:
+        laplacian = sp.csr_array(sp.diags(self._diagonal, format="csr") - self._links)
+        del self._links
+        if self._is_narrow:
+            return factorize(laplacian, self._workers)
+        return Multigrid(
+            laplacian, self._null, self._hops, self._hops >= _SHEET_HOPS, self._workers
+        )
+
+    @cached_property
+    def _steps(self) -> tuple[RowSlabs, Array]:
+        """The links, scaled to a Laplacian of unit diagonal, and that scale."""
+        links, scale = self._links, np.maximum(self._diagonal, 0.05) ** -0.5
+        values = links.data * np.repeat(scale, np.diff(links.indptr)) * scale[links.indices]
+        stay = sp.diags(1 - self._diagonal * scale**2, format="csr")
+        steps = sp.csr_array(with_values(links, values) + stay).astype(np.float32)
+        return RowSlabs(steps, self._workers), scale[:, None]
+
+    def _polynomial(self, R: Array, last: float) -> Array:
+        """Run Chebyshev's iteration for (I - S) V = R, on the interval from ``last`` to 2."""
+        steps, scale = self._steps
+        low = min(last, 0.3)
+        middle, radius = (2 + low) / 2, (2 - low) / 2
+        rhs = (R * (scale / np.maximum(np.abs(R).max(), 1e-300))).astype(np.float32)
+        ratio, previous, V = radius / middle, np.zeros_like(rhs), rhs / np.float32(middle)
+        for _ in range(min(_MOST_DEGREE, int(1.5 / np.sqrt(low)))):
+            next_ratio = 1 / (2 * middle / radius - ratio)
+            momentum, gain, ratio = ratio * next_ratio, 2 * next_ratio / radius, next_ratio
+            weights = np.array([gain, 1 + momentum - gain, -momentum], dtype=np.float32)
+            steps.combine(V, rhs, previous, weights)
+            previous, V = V, previous
+        return V * scale

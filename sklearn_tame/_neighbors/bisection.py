@@ -1,0 +1,57 @@
+"""Split points into compact groups, always cutting the widest ones."""
+
+import numpy as np
+
+from sklearn_tame._arrays import group_maxima, group_sums, squared_norms
+from sklearn_tame._typing import Array
+
+
+def bisect(
+    X: Array, count: int, urgency: Array | None = None, small_enough: float = 0.0
+) -> tuple[Array, Array]:
+    """Return the labels of at most ``count`` groups, and each group's squared size.
+
+    Groups are cut in order of size times their points' greatest urgency.
+    """
+    labels, upper = np.zeros(len(X), dtype=np.intp), np.zeros(len(X), dtype=bool)
+    sizes, priorities = np.zeros(count), np.zeros(count)
+    groups, members, n_groups = np.zeros(1, dtype=np.intp), np.arange(len(X)), 1
+    place = np.zeros(count, dtype=np.intp)
+    while True:
+        place[groups] = np.arange(len(groups))
+        local = place[labels[members]]
+        sizes[groups], upper[members] = _measure(X.take(members, axis=0), local, len(groups))
+        priorities[groups] = sizes[groups] * (sizes[groups] > small_enough)
+        if urgency is not None:
+            priorities[groups] *= group_maxima(local, len(groups), urgency[members])[0]
+        due = np.flatnonzero(priorities > priorities.max() / 2.5)
+        due = due[np.argsort(-priorities[due], kind="stable")][: count - n_groups]
+        if not len(due):
+            return labels, sizes[:n_groups]
+        children = np.full(n_groups, -1)
+        children[due] = n_groups + np.arange(len(due))
+        members = np.flatnonzero(children[labels] >= 0)
+        moved = members[upper[members]]
+        labels[moved] = children[labels[moved]]
+        groups, n_groups = np.r_[due, children[due]], n_groups + len(due)
+
+
+def group_means(X: Array, labels: Array) -> Array:
+    """Return the mean of each group's rows, accurately even far from the origin."""
+    counts = np.bincount(labels)
+    return group_sums(labels, len(counts), 1 / counts[labels], X - X[0]) + X[0]
+
+
+def _measure(X: Array, labels: Array, count: int) -> tuple[Array, Array]:
+    """Return each group's squared size, and each point's side of its group's principal axis."""
+    counts = np.bincount(labels)
+    X -= group_sums(labels, count, 1 / counts[labels], X).take(labels, axis=0)
+    squares = squared_norms(X)
+    largest, farthest = group_maxima(labels, count, squares)
+    along = np.einsum("ij,ij->i", X, X[farthest].take(labels, axis=0))
+    axes = group_sums(labels, count, along / np.maximum(largest, 1e-300)[labels], X)
+    upper = np.einsum("ij,ij->i", X, axes.take(labels, axis=0)) > 0
+    n_upper = np.bincount(labels, upper)
+    # A lone distant point makes a group large. Copies of one point cannot be split.
+    sizes = np.maximum(np.bincount(labels, squares) / counts, largest / 4)
+    return sizes * ((n_upper > 0) & (n_upper < counts)), upper

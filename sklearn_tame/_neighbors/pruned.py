@@ -1,0 +1,188 @@
+"""An exact search in many dimensions, pruned by cells.
+
+Two cheap lower bounds rule most pairs out. No point of a cell is nearer to a query than the plane
+between that cell's center and the query's own. And for the cells that remain, one matrix product
+of sketches bounds each distance. What passes both is measured in double precision.
+"""
+
+import numpy as np
+
+from sklearn_tame._arrays import slabs, squared_norms
+from sklearn_tame._kernels.metric import Metric
+from sklearn_tame._neighbors.bisection import bisect, group_means
+from sklearn_tame._neighbors.blocks import compact_blocks
+from sklearn_tame._neighbors.interface import Neighbors, Pairs
+from sklearn_tame._neighbors.sketch import Sketcher
+from sklearn_tame._threads import SERIAL, Workers
+from sklearn_tame._typing import Array
+
+# Smaller cells prune more, and larger ones keep the matrix products efficient.
+_CELL_SIZE, _MOST_CELLS = 256, 2048
+# Centers are placed on a sample of this many rows a cell, in this many of Lloyd's steps.
+_SAMPLE_PER_CELL, _LLOYD_STEPS = 24, 2
+# A first guess at a query's radius comes from at least this many points around its own cell.
+_FIRST_LOOK = 900
+# Queries are taken in batches of this many, and a batch with more candidates is halved.
+_BATCH, _MOST_CANDIDATES = 4096, 2**22
+
+
+class PrunedNeighbors(Neighbors):
+    """For dense rows in a metric that has a chart."""
+
+    _centers: Array
+
+    def __init__(
+        self, metric: Metric, points: Array, radii: Array | None, slack: float, workers: Workers
+    ) -> None:
+        super().__init__(len(points), radii, slack)
+        self._metric, self._points = metric, metric.chart(points)
+        self._sketcher = Sketcher(self._points)
+        sketches = self._sketcher.of_points(self._points, workers)
+        self._place_centers(sketches)
+        cells = np.concatenate(
+            workers.map(lambda part: self._own_cells(sketches[part]), slabs(len(points), _BATCH))
+        )
+        used, cells = np.unique(cells, return_inverse=True)
+        self._centers, self._order = self._centers[used], np.argsort(cells, kind="stable")
+        self._sketches, self._sizes = sketches[self._order], np.bincount(cells)
+        self._starts = np.r_[0, np.cumsum(self._sizes)]
+        centers = self._centers[:, :-2].astype(np.float64)
+        squares = squared_norms(centers)
+        apart = np.add.outer(squares, squares) * (1 + 1e-12) - 2 * centers @ centers.T
+        np.fill_diagonal(apart, 0)
+        self._apart = np.sqrt(apart).astype(sketches.dtype)
+        self._largest = float(squares.max())
+        self._reaches = None if radii is None else self._squares(radii)[self._order]
+
+    def batches(self, X: Array) -> list[Array]:
+        return compact_blocks(X, int(np.clip(len(X) // 4, 512, _BATCH)))
+
+    def closest(self, X: Array, workers: Workers = SERIAL) -> Array:
+        found = np.empty(len(X), dtype=np.intp)
+
+        def search(batch: Array) -> None:
+            found[batch] = self._closest(X.take(batch, axis=0))
+
+        workers.map(search, compact_blocks(X, 1024))
+        return found
+
+    def _closest(self, X: Array) -> Array:
+        queries = self._sketcher.of_queries(self._metric.chart(X))
+        if self._sketcher.is_lossy:
+            return self.nearest(X, 1)[1][:, 0]
+        to_centers = queries @ self._centers.T
+        own = to_centers.argmin(axis=1)
+        radii = to_centers.min(axis=1) + self._sketcher.rounding(queries, self._largest)
+        # A cell's mean is not nearer than all of its points by more than the cell's own radius.
+        radii = (np.sqrt(np.maximum(radii, 0)) + self._sketcher.spacing) ** 2
+        near = np.repeat(self._in_reach(queries, to_centers, own, radii).any(axis=1), self._sizes)
+        squares = queries @ self._sketches[near].T
+        best = squares.argmin(axis=1)
+        found = self._order[near][best]
+        unsure = np.flatnonzero(squares[np.arange(len(X)), best] > radii)
+        if len(unsure):
+            found[unsure] = self.nearest(X[unsure], 1)[1][:, 0]
+        return found
+
+    def _place_centers(self, sketches: Array) -> None:
+        count = int(np.clip(len(sketches) // _CELL_SIZE, 1, _MOST_CELLS))
+        sample = sketches[:: 1 + len(sketches) // (_SAMPLE_PER_CELL * count + 1000)]
+        labels = bisect(sample[:, :-2][:, :32].astype(np.float64), count)[0]
+        for _ in range(_LLOYD_STEPS + 1):
+            self._centers = self._sketcher.as_points(group_means(sample[:, :-2], labels))
+            labels = np.unique(self._own_cells(sample), return_inverse=True)[1]
+
+    def _own_cells(self, sketches: Array) -> Array:
+        return (self._sketcher.as_queries(sketches[:, :-2]) @ self._centers.T).argmin(axis=1)
+
+    def _squares(self, distances: Array) -> Array:
+        """Return bounds on the sketches' squared distances, for distances in the metric."""
+        return self._sketcher.squares(self._metric.to_chord(distances * self.slack))
+
+    def _candidates(self, rows: Array, k: int) -> Pairs:
+        chart = self._metric.chart(rows)
+        queries = self._sketcher.of_queries(chart)
+        to_centers = queries @ self._centers.T
+        own = to_centers.argmin(axis=1)
+        radii = self._first_radii(chart, queries, own, k)
+        bounds = self._scan(queries, self._in_reach(queries, to_centers, own, radii), radii)
+        if bounds is None:
+            half = len(rows) // 2
+            second = self._candidates(rows[half:], k)
+            second = second._replace(rows=second.rows + half)
+            return Pairs.join([self._candidates(rows[:half], k), second])
+
+        # The k most promising are measured first, which rules out nearly all of the others.
+        keys = bounds.rows.astype(np.int64) << 32
+        keys |= np.maximum(bounds.distances, 0).astype(np.float32).view(np.int32)
+        bounds = bounds.select(keys.argsort())
+        first = bounds.starts(len(rows))[:-1, None] + np.arange(k)
+        distances = np.full(len(keys), np.inf)
+        distances[first] = self._measure(chart, bounds.points[first])
+        cuts = self._squares(distances[first].max(axis=1))[bounds.rows]
+        if self._reaches is not None:
+            np.maximum(cuts, self._reaches[bounds.points], out=cuts)
+        due = bounds.distances <= cuts
+        due[first] = False
+        distances[due] = self._measure(chart, bounds.points[due, None], bounds.rows[due])[:, 0]
+        due[first] = True
+        return Pairs(bounds.rows[due], self._order[bounds.points[due]], distances[due])
+
+    def _first_radii(self, chart: Array, queries: Array, own: Array, k: int) -> Array:
+        """Return an upper bound on each query's squared distance to its k-th neighbor."""
+        radii, best = np.empty(len(own)), np.empty((len(own), k), dtype=np.intp)
+        order, (cells, counts) = np.argsort(own), np.unique(own, return_counts=True)
+        for cell, group in zip(cells, np.split(order, np.cumsum(counts)[:-1]), strict=True):
+            around = np.argsort(self._apart[cell])
+            enough = np.searchsorted(np.cumsum(self._sizes[around]), max(_FIRST_LOOK, 4 * k)) + 1
+            near = np.concatenate([np.arange(*self._starts[c : c + 2]) for c in around[:enough]])
+            squares = queries[group] @ self._sketches.take(near, axis=0).T
+            if self._sketcher.is_lossy:
+                best[group] = near[np.argpartition(squares, k - 1, axis=1)[:, :k]]
+            else:
+                squares.partition(k - 1, axis=1)
+                radii[group] = squares[:, k - 1]
+        if self._sketcher.is_lossy:
+            return self._squares(self._measure(chart, best).max(axis=1))
+        return self._squares(self._metric.from_chord(self._sketcher.longest(queries, radii)))
+
+    def _in_reach(self, queries: Array, to_centers: Array, own: Array, radii: Array) -> Array:
+        """Return, for each cell, which queries may have a neighbor in it."""
+        reach = np.sqrt(radii).astype(queries.dtype)[:, None]
+        if self._reaches is not None:
+            reach = np.maximum(
+                reach, np.sqrt(np.maximum.reduceat(self._reaches, self._starts[:-1]))
+            )
+        nearest = to_centers[np.arange(len(own)), own]
+        nearest += self._sketcher.rounding(queries, self._largest) + self._sketcher.farthest(radii)
+        return np.ascontiguousarray(
+            (to_centers - nearest[:, None] <= 2 * reach * self._apart[own]).T
+        )
+
+    def _scan(self, queries: Array, in_reach: Array, radii: Array) -> Pairs | None:
+        """Return the pairs that the sketches allow, with their bounds. None means too many."""
+        parts, count, radii = [], 0, radii.astype(queries.dtype)[:, None]
+        for cell in np.flatnonzero(in_reach.any(axis=1)):
+            start, stop = self._starts[cell : cell + 2]
+            for group in slabs(np.flatnonzero(in_reach[cell]), 1 + 2**18 // (stop - start)):
+                squares = queries.take(group, axis=0) @ self._sketches[start:stop].T
+                inside = squares <= radii[group]
+                if self._reaches is not None:
+                    inside |= squares <= self._reaches[start:stop]
+                found = np.flatnonzero(inside)
+                i, j = np.divmod(found, stop - start)
+                parts.append(Pairs(group[i], j + start, squares.take(found)))
+                if (count := count + len(found)) > _MOST_CANDIDATES and len(queries) > 1:
+                    return None
+        return Pairs.join(parts)
+
+    def _measure(self, chart: Array, places: Array, rows: Array | None = None) -> Array:
+        """Return true distances from rows of the chart, each to some of the sorted points."""
+        chords, step = np.empty(places.shape), 1 + 2**16 // (places.shape[1] * chart.shape[1])
+        points = self._order[places]
+        for start in range(0, len(places), step):
+            part = slice(start, start + step)
+            offsets = self._points.take(points[part], axis=0).astype(np.float64, copy=False)
+            offsets -= chart[part if rows is None else rows[part]].astype(np.float64)[:, None]
+            np.einsum("ijk,ijk->ij", offsets, offsets, out=chords[part])
+        return self._metric.from_chord(np.sqrt(chords, out=chords))

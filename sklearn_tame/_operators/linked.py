@@ -1,0 +1,111 @@
+"""The neighbor kernel with its weak link: K = near + c wide.
+
+Here wide(x, y) = F(x) . F(y), where F holds Gaussians of the distances to a few landmarks, scaled
+to length 1, and a small constant. So it is smooth, positive and of low rank, and it gives an
+outlier as strong a tie as any other row.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._arrays import norms, slabs, take_rows
+from sklearn_tame._kernels.kernel import Link
+from sklearn_tame._kernels.metric import DistancesTo
+from sklearn_tame._linalg.sparse import hops_across, piece_labels
+from sklearn_tame._operators.interface import KernelOperator
+from sklearn_tame._operators.matrices import LowRankOperator, SparseOperator, SumOperator
+from sklearn_tame._operators.sparse import NeighborKernel
+from sklearn_tame._threads import SERIAL, Workers
+from sklearn_tame._typing import Array, Matrix
+
+_LANDMARKS = 48
+# The features' width, in median distances between landmarks, and the constant among them.
+_WIDTH, _FLOOR = 0.5, 0.01
+# The share on compact data. On a graph that takes more hops to cross than this, it falls as
+# hops^-4, and so below a sheet's own 1 - lambda, which falls as hops^-2.
+_SHARE, _COMPACT_HOPS = 0.01, 18
+# Beyond this many hops the share is too small to move a connected graph's columns.
+_SHEET_HOPS = 100
+
+
+class LinkedKernel(NeighborKernel):
+    _last_sum: tuple[Array, Array] = (np.empty(0), np.empty(0))
+
+    def square(self, X: Matrix, workers: Workers) -> KernelOperator:
+        near = self._graph(X, workers)
+        if self.centers.link is None:
+            share = automatic_share(near) if self.kernel.link is None else self.kernel.link
+            workers.say(f"the link has {share:.2g} of the mean degree")
+            self.kernel = replace(self.kernel, link=share)
+            if not share:
+                return SparseOperator(near, workers)
+            self.centers = replace(self.centers, link=self._place_link(X, near))
+            totals = self._features(X, workers).sum(axis=0)
+            weight = float(share / (1 - share) * near.sum() / (totals @ totals))
+            self.centers = replace(self.centers, link=replace(self._link, weight=weight))
+        link = replace(self._link, features=self._features(X, workers))
+        self.centers = replace(self.centers, link=link)
+        weak = LowRankOperator(self._link.features, self._link.features)
+        return SumOperator(SparseOperator(near, workers), weak)
+
+    def block(self, rows: Matrix) -> KernelOperator:
+        weak = LowRankOperator(self._features(rows), self._link.features)
+        return SumOperator(super().block(rows), weak)
+
+    def scaled_product(self, rows: Matrix, V: Array, largest: float) -> tuple[Array, Array]:
+        summed, totals = self._last_sum
+        if summed is not V:  # a model always asks for the same V, and this costs O(centers)
+            self._last_sum = summed, totals = V, self._link.features.T @ V
+        sums = super().block(rows) @ V + self._features(rows) @ totals
+        return sums, np.zeros(rows.shape[0])  # the link cannot underflow
+
+    def against(self, Y: Matrix, workers: Workers) -> Callable[[Matrix, Array], Array]:
+        near, features = super().against(Y, workers), self._features(Y, workers)
+        return lambda X, logs: near(X, logs) + np.exp(logs) * (self._features(X) @ features.T)
+
+    @property
+    def _link(self) -> Link:
+        assert self.centers.link is not None
+        return self.centers.link
+
+    def _place_link(self, X: Matrix, near: sp.csr_array) -> Link:
+        # Ranks by radius and degree are a fair draw that ignores row order, units and rotations.
+        assert self.centers.radii is not None
+        order = np.argsort(self.centers.radii * near.sum(axis=1) ** 0.1, kind="stable")
+        count = min(_LANDMARKS, len(order))
+        drawn = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+        landmarks = take_rows(self.centers.points, drawn)
+        apart = self.kernel.metric(take_rows(X, drawn), landmarks)
+        width = _WIDTH * np.median(apart[apart > 0]) if apart.any() else 1.0
+        return Link(landmarks, float(width), 1.0, _FLOOR, np.empty(0))
+
+    @cached_property
+    def _to_landmarks(self) -> DistancesTo:
+        return self.kernel.metric.to(self._link.landmarks)
+
+    def _features(self, X: Matrix, workers: Workers = SERIAL) -> Array:
+        """Return sqrt(c) F."""
+        link = self._link
+        features = np.full((X.shape[0], link.landmarks.shape[0] + 1), link.floor)
+
+        def fill(part: Array) -> None:
+            logs = -0.5 * (self._to_landmarks(self._drawn_in(take_rows(X, part))) / link.width) ** 2
+            values = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -50))
+            features[part, 1:] = values / norms(values)[:, None]
+
+        workers.map(fill, slabs(X.shape[0], 1024))
+        features *= np.sqrt(link.weight)
+        return features
+
+
+def automatic_share(near: sp.csr_array) -> float:
+    """Return a share that places separate pieces, and does not short-circuit a sheet."""
+    labels = piece_labels(near)
+    hops = hops_across(near, labels)[0]
+    if hops > _SHEET_HOPS and not labels.any():
+        return 0.0
+    return _SHARE * min(1.0, _COMPACT_HOPS / max(hops, 1)) ** 4

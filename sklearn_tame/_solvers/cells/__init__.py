@@ -1,0 +1,1 @@
+"""The eigenproblem on the centroids of small cells."""

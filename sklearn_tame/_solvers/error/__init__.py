@@ -1,0 +1,1 @@
+"""How far an approximate solution is from the exact one."""

@@ -1,0 +1,1 @@
+"""The eigenproblem on all distinct rows."""

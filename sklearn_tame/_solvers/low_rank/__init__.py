@@ -1,0 +1,1 @@
+"""The eigenproblem of a low-rank kernel."""

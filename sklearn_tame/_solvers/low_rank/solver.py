@@ -1,0 +1,262 @@
+"""The low-rank solver: K is replaced by F F^T, which leaves an r x r eigenproblem."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from operator import add
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._arrays import squared_norms, substream
+from sklearn_tame._data.rows import Chunk, Rows
+from sklearn_tame._kernels.kernel import Centers, Kernel
+from sklearn_tame._linalg.pieces import LINK_ROUNDING
+from sklearn_tame._linalg.sparse import piece_labels
+from sklearn_tame._model import DEGREE, DENSITY, Model, reciprocals, require_positive_degrees
+from sklearn_tame._operators.choice import bind_points
+from sklearn_tame._operators.interface import FULL, SINGLE
+from sklearn_tame._operators.matrices import Strip
+from sklearn_tame._operators.tiled import TiledKernel
+from sklearn_tame._solvers.degrees import density_correction
+from sklearn_tame._solvers.error.check import check, may_use_single_precision
+from sklearn_tame._solvers.error.defects import low_rank_defects
+from sklearn_tame._solvers.error.probes import Probes, blend_shares, draw_probes
+from sklearn_tame._solvers.interface import Pilot, Problem, Solution, Solver
+from sklearn_tame._solvers.low_rank.features import Landmarks, is_indefinite
+from sklearn_tame._solvers.low_rank.landmarks import add_indefinite_landmarks, add_landmarks
+from sklearn_tame._solvers.low_rank.priority import PrioritySample
+from sklearn_tame._solvers.low_rank.walk import LowRankWalk, with_coefficients
+from sklearn_tame._solvers.walk import Walk
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array, Matrix
+
+_FIRST_RANK, _GROWTH = 256, 2.2
+# How many of the worst-explained rows are kept as candidates for more landmarks.
+_POOL = 8000
+
+
+def highest_rank(rows: Rows) -> int:
+    """Bound the effort, which is n r^2."""
+    return int(np.clip(np.sqrt(5e11 / rows.n_rows), 1200, 3000))
+
+
+class LowRankSolver(Solver):
+    name = "low_rank"
+
+    def obstacle(self, problem: Problem, rows: Rows) -> str | None:
+        return problem.needs_all_rows
+
+    def promise(self, problem: Problem, rows: Rows, pilot: Pilot) -> float:
+        if pilot.n_widths >= _most_landmarks(rows, pilot) / 4:
+            return 0.0
+        is_wide = pilot.n_widths < 25 or pilot.dimension > 3.5
+        return 3.0 if is_wide else 1.0
+
+    def attempts(
+        self, problem: Problem, rows: Rows, pilot: Pilot | None, workers: Workers
+    ) -> Iterator[Solution]:
+        assert pilot is not None
+        kernel, pool = problem.kernel, pilot.sample.X
+        extend = add_landmarks if _is_definite(kernel, pool) else add_indefinite_landmarks
+        claims = pilot.sample.weights / _rough_density(kernel, pool, workers)
+        rank, landmarks = max(_FIRST_RANK, 4 * problem.n_checked), None
+        limit = max(_most_landmarks(rows, pilot), 2 * problem.n_checked)
+        for attempt in count():
+            seed = substream(problem.seed, f"low_rank {attempt}")
+            landmarks = extend(kernel, landmarks, pool, claims, min(rank, limit), seed, workers)
+            if landmarks is None:
+                return
+            workers.say(f"low_rank: {len(landmarks.whitening):,} landmarks")
+            seeded = replace(problem, seed=substream(seed, "pool"))
+            model, n_pieces, worst = _solve(seeded, rows, landmarks, workers)
+            probes = _probes(model, worst, seed, workers)
+            yield check(
+                problem, rows, model, probes, low_rank_defects, self.name, n_pieces, workers
+            )
+            if len(landmarks.whitening) == limit:
+                return
+            pool, inflation, (_, claims) = worst.take(_POOL)
+            rank, claims = int(_GROWTH * len(landmarks.whitening)) + 16, claims * inflation
+
+    def walks(self, model: Model, rows: Rows, workers: Workers) -> Iterator[Walk]:
+        yield LowRankWalk(model, rows, workers)
+
+
+def _most_landmarks(rows: Rows, pilot: Pilot) -> int:
+    return min(highest_rank(rows), rows.n_positive // (10 if pilot.has_last_resort else 1))
+
+
+def _is_definite(kernel: Kernel, X: Matrix) -> bool:
+    if kernel.is_definite is not None:
+        return kernel.is_definite
+    return not is_indefinite(np.linalg.eigvalsh(kernel.matrix(X[:600], X[:600])))
+
+
+def _probes(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> Probes:
+    """Draw by what the landmarks leave unexplained, and by where each eigenfunction lives.
+
+    A light cluster can be well explained and still own an eigenvalue, which its faint links decide.
+    """
+    X, inflation, (weights, _) = pool.take(_POOL)
+    psi, _, log_degree = model.evaluate(X, workers)
+    presence = (weights * inflation * np.exp(log_degree))[:, None] * psi * psi
+    presence = (presence / (presence.sum(axis=0) + 1e-300)).max(axis=1)
+    unexplained = pool.scores[: len(weights)] * inflation
+    importance = blend_shares([unexplained, unexplained, presence])
+    return draw_probes(X, weights * inflation, weights, importance, seed)
+
+
+def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
+    """Estimate q. The normalized kernel divides by it, so sparse places need more landmarks."""
+    references = X[:256]
+    sums = bind_points(kernel, references).product(X, np.ones((references.shape[0], 1)), workers)
+    density = np.abs(sums[:, 0]) + 0.1 * np.abs(kernel.diagonal(X))
+    return np.where(density > 0, density, np.inf)
+
+
+def _solve(
+    problem: Problem, rows: Rows, landmarks: Landmarks, workers: Workers, quick: bool = True
+) -> tuple[Model, int, PrioritySample]:
+    between = problem.kernel.matrix(landmarks.points, landmarks.points)
+    diagonal, signs = np.abs(between.diagonal()), landmarks.signs
+    model, bound, sums = _degree_model(problem, rows, landmarks, between, quick, workers)
+    trivial = landmarks.whitening.T @ sums
+    mean_degree = float(trivial @ (signs * trivial))
+    require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
+    summarize = partial(_gram, model, bound, landmarks, rows.bounded(_POOL, 2000), problem.seed)
+    gram, worst = rows.reduce(summarize, _add_grams, workers, "low-rank matrix")
+    links = np.abs(between) > LINK_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
+    labels = piece_labels(sp.csr_array(links))
+    eigenvalues, vectors = landmarks.eigenpairs(gram, trivial, labels, problem.n_checked, workers)
+    # Single precision loses the faint links of an outlier. No probe would show that, because an
+    # outlier becomes a landmark, and a landmark looks perfectly explained.
+    if model.single_precision and problem.tol * np.abs(1 - eigenvalues).min() < 1e-5:
+        return _solve(problem, rows, landmarks, workers, quick=False)
+
+    # Phi(x) = F(x) . v / (q^alpha sqrt(p)), so that psi(x) is F(x) . v over the degree's sum.
+    inverses = reciprocals(eigenvalues)
+    numerators = landmarks.whitening @ vectors * np.sqrt(mean_degree * inverses)
+    model = with_coefficients(model, np.hstack([model.coefficients, numerators]), inverses)
+    return (
+        replace(model, eigenvalues=eigenvalues, mean_degree=mean_degree),
+        int(labels.max()) + 1,
+        worst,
+    )
+
+
+def _degree_model(
+    problem: Problem,
+    rows: Rows,
+    landmarks: Landmarks,
+    between: Array,
+    quick: bool,
+    workers: Workers,
+) -> tuple[Model, TiledKernel, Array]:
+    """Return the model of q and p alone, its kernel, and the landmarks' sums for p."""
+    whitening, diagonal = landmarks.whitening, between.diagonal()
+    # Whitening magnifies rounding by this much.
+    gain = np.sqrt((squared_norms(whitening) * np.abs(diagonal)).max())
+    decays = between.min() >= 0 and np.ptp(diagonal) < 1e-6 * diagonal[0]
+    model = Model(
+        problem.kernel,
+        Centers(landmarks.points),
+        np.ones((len(whitening), 2)),
+        np.empty(0),
+        problem.alpha,
+        mean_degree=1.0,
+        single_precision=quick and may_use_single_precision(problem, rows, gain),
+    )
+    bound = bind_points(
+        problem.kernel, landmarks.points, SINGLE if model.single_precision else FULL
+    )
+
+    def with_sums(density: Array, degree: Array) -> Model:
+        signed, positive = np.stack([density, degree], axis=2)
+        return replace(
+            model,
+            coefficients=landmarks.coefficients(signed),
+            fallback=np.column_stack([1 / diagonal, positive + 1e-30]) if decays else None,
+        )
+
+    def column_sums(divisor: Model | None) -> Array:
+        return rows.reduce(partial(_column_sums, bound, divisor), add, workers, "degrees")
+
+    density = column_sums(None)
+    degree = column_sums(with_sums(density, density)) if problem.alpha else density
+    return with_sums(density, degree), bound, degree[0]
+
+
+def _degree_sums(model: Model, K: Strip, diagonal: Array, weights: Array) -> Array:
+    """Return a block's sums for q and p q^alpha."""
+    sums = K @ model.summands[0]
+    idle = (weights == 0) | (diagonal == 0)
+    if model.fallback is not None:
+        sums = model.blend(sums, 0.0)[0]
+        # Whatever the landmarks miss, a row has its own part.
+        sums[:, DENSITY] = np.maximum(sums[:, DENSITY], weights * diagonal)
+        own = weights * diagonal * density_correction(sums[:, DENSITY], model.alpha)
+        sums[:, DEGREE] = np.maximum(sums[:, DEGREE], own)
+    sums[idle | ~sums.any(axis=1)] = np.inf
+    require_positive_degrees(sums)
+    return sums
+
+
+def _column_sums(bound: TiledKernel, model: Model | None, chunk: Chunk, workers: Workers) -> Array:
+    """Return K(landmarks, X) @ c, and the sum of c over the rows that are nearest each landmark.
+
+    Here c is the weights, divided by the model's q^alpha if there is a model.
+    """
+
+    def visit(block: Array) -> Array:
+        X, sources = chunk.X[block], chunk.weights[block]
+        K = bound.block(X)
+        if model is not None:
+            density = _degree_sums(model, K, model.kernel.diagonal(X), sources)[:, DENSITY]
+            sources = sources * density_correction(density, model.alpha)
+        nearest = np.bincount(K.row_maxima(), sources, bound.n_centers)
+        return np.stack([K.transposed_product(sources[:, None])[:, 0], nearest])
+
+    return workers.reduce(visit, bound.blocks(chunk.X), add)
+
+
+def _gram(
+    model: Model,
+    bound: TiledKernel,
+    landmarks: Landmarks,
+    size: int,
+    seed: int,
+    chunk: Chunk,
+    workers: Workers,
+) -> tuple[Array, PrioritySample]:
+    """Return the normalized kernel in the features' space, and the rows that it explains worst."""
+    claims, residuals = np.empty((2, len(chunk.weights)))
+    whitening: Array = landmarks.whitening.astype(bound.precision.dtype)
+
+    def visit(block: Array) -> Array:
+        X, weights = chunk.X[block], chunk.weights[block]
+        K, diagonal = bound.block(X), model.kernel.diagonal(X)
+        density, sums = _degree_sums(model, K, diagonal, weights).T
+        claims[block] = weights * density_correction(density, model.alpha) / sums
+        features = K @ whitening
+        residuals[block] = np.abs(diagonal - (features * features) @ landmarks.signs)
+        features *= np.sqrt(claims[block])[:, None]
+        features = features.astype(whitening.dtype, copy=False)
+        return (features.T @ features).astype(np.float64)
+
+    gram = workers.reduce(visit, bound.blocks(chunk.X), add, "blocks")
+    # A part of the draw ignores the residual, which an indefinite kernel can hide. It goes by
+    # weight over degree, so that every kernel width of the data has a say, however light.
+    scores = claims * residuals
+    scores += claims * (0.25 * scores.sum() / (claims.sum() + 1e-300) + 1e-30)
+    sample = PrioritySample.draw(
+        chunk.X, scores, chunk.uniform(seed), [chunk.weights, claims], size
+    )
+    return gram, sample
+
+
+def _add_grams(
+    first: tuple[Array, PrioritySample], second: tuple[Array, PrioritySample]
+) -> tuple[Array, PrioritySample]:
+    return first[0] + second[0], first[1].merge(second[1])

@@ -1,0 +1,100 @@
+"""Every KernelOperator is the dense matrix that it stands for."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+from sklearn import config_context
+
+from sklearn_tame._kernels.kernel import Centers, Kernel
+from sklearn_tame._operators.choice import bind, bind_points
+from sklearn_tame._operators.interface import FULL, SINGLE
+from sklearn_tame._operators.matrices import LowRankOperator, SparseOperator, Strip, SumOperator
+from sklearn_tame._solvers.low_rank.features import Landmarks, NystromOperator
+from sklearn_tame._threads import Workers
+from tests.reference import assert_close, blob, rbf
+
+X = np.vstack([blob(400), blob(200, seed=1) + 30])
+D = cdist(X, X)
+RADII = np.sort(D)[:, 7]
+GAUSSIAN, ADAPTIVE = rbf(0.5)(X, X), np.exp(-(D**2) / np.outer(RADII, RADII) / 2)
+CUT = GAUSSIAN * (D <= np.maximum.outer(RADII, RADII))
+F = np.random.default_rng(0).random((len(X), 4))
+CENTERED = X - X.mean(axis=0)
+
+
+def square(kernel, data=X, points=X, precision=FULL, **config):
+    with config_context(**config):
+        return bind(kernel, Centers(points), precision).square(data, Workers(2))
+
+
+def nystrom():
+    kernel = Kernel("linear")
+    return NystromOperator(
+        bind_points(kernel, X[:3]).at(X, Workers(2)), Landmarks.whitened(kernel, X[:3])
+    )
+
+
+CASES = {
+    "gaussian": (lambda: square(Kernel(bandwidth=0.5)), GAUSSIAN),
+    "wide": (lambda: square(Kernel(bandwidth=40.0)), rbf(40)(X, X)),
+    "half stored": (lambda: square(Kernel(bandwidth=0.5), working_memory=0.3), GAUSSIAN),
+    "adaptive": (lambda: square(Kernel(scale_rank=8)), ADAPTIVE),
+    "exponential": (lambda: square(Kernel("exponential", bandwidth=0.2)), np.exp(-5 * D)),
+    "signed": (lambda: square(Kernel("linear"), CENTERED, CENTERED), CENTERED @ CENTERED.T),
+    "precomputed": (lambda: square(Kernel("precomputed"), CUT, np.arange(len(X))), CUT),
+    "neighbors": (lambda: square(Kernel(bandwidth=0.5, n_neighbors=8)), CUT),
+    "graph": (
+        lambda: square(Kernel("precomputed", is_graph=True), sp.csr_array(CUT), np.arange(len(X))),
+        CUT,
+    ),
+    "strip": (lambda: Strip(np.arange(len(X))[::-1], GAUSSIAN[:, ::-1], len(X)), GAUSSIAN),
+    "low rank": (lambda: LowRankOperator(F, F), F @ F.T),
+    "nystrom": (nystrom, X @ X.T),
+    "sum": (
+        lambda: SumOperator(SparseOperator(sp.csr_array(CUT)), LowRankOperator(F, F)),
+        CUT + F @ F.T,
+    ),
+}
+each = pytest.mark.parametrize(("make", "want"), CASES.values(), ids=CASES)
+
+
+@each
+def test_products_rows_and_diagonal(make, want):
+    K, V = pickle.loads(pickle.dumps(make())), F - 0.5
+    rounding = 1e-9 * np.abs(want).max()
+    assert K.shape == want.shape
+    assert_close(K @ V, want @ V, rounding)
+    assert_close(K @ V[:, 0], want @ V[:, 0], rounding)
+    assert_close(K.transposed_product(V), want.T @ V, rounding)
+    assert_close(K.rows(np.array([599, 3, 250])), want[[599, 3, 250]], rounding)
+    assert_close(K.toarray(), want, rounding)
+    assert_close(K.diagonal(), want.diagonal(), rounding)
+    magnitudes, signed = K.magnitudes(F[:, 0])
+    assert_close(magnitudes, np.abs(want) @ F[:, 0], rounding)
+    assert signed == (want.min() < 0)
+
+
+@each
+def test_the_skeleton_has_the_same_pieces(make, want):
+    trivial = np.sqrt(np.abs(want).sum(axis=1))
+    count, labels = connected_components(np.abs(want) / np.outer(trivial, trivial) > 1e-14)
+    pieces = make().skeleton(1 / trivial, trivial).pieces
+    assert len(set(pieces)) == len(set(zip(pieces, labels, strict=True))) == count
+
+
+@pytest.mark.parametrize(
+    ("kernel", "want"),
+    [
+        (Kernel(bandwidth=40.0), rbf(40)(X, X)),
+        (Kernel("exponential", bandwidth=2.0), np.exp(-D / 2)),
+        (Kernel("linear"), X @ X.T),
+    ],
+)
+def test_every_dense_kernel_honors_single_precision(kernel, want):
+    K = square(kernel, precision=SINGLE)
+    assert set(K.map_strips(lambda rows, columns, values: values.dtype)) == {np.dtype("float32")}
+    np.testing.assert_allclose(K @ F, want @ F, rtol=1e-5)
