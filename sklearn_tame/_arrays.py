@@ -36,7 +36,17 @@ def take_rows(X: Matrix, numbers: Array) -> Matrix:
 
 def stack(parts: Sequence[Matrix]) -> Matrix:
     """Join dense or sparse rows."""
-    return sp.csr_array(sp.vstack(parts)) if sp.issparse(parts[0]) else np.concatenate(parts)
+    return (
+        sp.csr_array(sp.vstack(parts, format="csr"))
+        if sp.issparse(parts[0])
+        else np.concatenate(parts)
+    )
+
+
+def inverse_permutation(permutation: Array) -> Array:
+    inverse = np.empty_like(permutation)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
 
 
 def entry_rows(graph: sp.csr_array) -> Array:
@@ -54,6 +64,11 @@ def csr(values: Array, columns: Array, starts: Array, width: int) -> sp.csr_arra
 def with_values(graph: sp.csr_array, values: Array) -> sp.csr_array:
     """Return the same pattern with other values."""
     return csr(values, graph.indices, graph.indptr, graph.shape[1])
+
+
+def keep_entries(graph: sp.csr_array, kept: Array) -> sp.csr_array:
+    starts = graph.indptr - np.searchsorted(np.flatnonzero(~kept), graph.indptr)
+    return csr(graph.data[kept], graph.indices[kept], starts, graph.shape[1])
 
 
 def group_sums(labels: Array, count: int, weights: Array, X: Array) -> Array:

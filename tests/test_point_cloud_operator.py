@@ -105,6 +105,7 @@ def test_apply_after_an_approximate_fit_agrees_with_true_rows(solver, t, monkeyp
 def test_apply_warns_when_it_cannot_be_refined(monkeypatch):
     monkeypatch.setattr(choice, "AFFORDABLE", 0)
     monkeypatch.setattr(cells, "_REFINEMENTS", ())
+    monkeypatch.setattr(cells, "FEW_FEATURES", 0)
     fitted = PointCloudLaplacian(t=0.005, solver="cells").fit(make_sphere(12_000, random_state=0))
     with pytest.warns(ConvergenceWarning, match="operator's estimated error"):
         fitted.apply(f)

@@ -44,10 +44,11 @@ def test_a_row_does_not_depend_on_its_batch(solver, transformer):
     assert_close(fitted.transform(X[7:8]), fitted.embedding_[7:8], 1e-7)
 
 
-def test_the_walk_moves_the_fitted_functions_as_their_eigenvalues_say(solver):
+@pytest.mark.parametrize("fine", [False, True])
+def test_the_walk_moves_the_fitted_functions_as_their_eigenvalues_say(solver, fine):
     fitted = TameDiffusionMap(t=0, bandwidth=0.8, alpha=0.5, normalization="random_walk")
     psi = fitted.set_params(solver=solver).fit_transform(X)
-    walk = next(choice.SOLVERS[solver].walks(fitted._model, Rows(X), Workers(2)))
+    walk = next(choice.SOLVERS[solver].walks(fitted._model, Rows(X), Workers(2), fine))
     assert relative_error(walk.average(walk.restrict(psi)).psi, psi * fitted.eigenvalues_) < 0.01
     assert_close(walk.step(np.ones((len(walk.weights), 1))), 1)
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sklearn_tame._arrays import dense
 from sklearn_tame._data.rows import Chunk, Rows, Summary, make_chunk
 from sklearn_tame._data.validation import (
+    as_float64,
     check_weights,
     is_dask,
     require_valid_weights,
@@ -111,7 +112,7 @@ def _summarize(
     shared: _Opaque, X: Array, weights: Array | None, start: int, total_weight: float
 ) -> Any:
     with blas.limit(1):
-        return shared.function(make_chunk(X, weights, start, total_weight), SERIAL)
+        return shared.function(make_chunk(as_float64(X), weights, start, total_weight), SERIAL)
 
 
 def _fold(combine: Callable, *summaries: Any) -> Any:
@@ -119,4 +120,4 @@ def _fold(combine: Callable, *summaries: Any) -> Any:
 
 
 def _apply(X: Array, shared: _Opaque, width: int) -> Array:
-    return Rows(X).map(shared.function, width, SERIAL)
+    return Rows(X, is_unchecked=True).map(shared.function, width, SERIAL)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._arrays import slabs
+from sklearn_tame._arrays import inverse_permutation, slabs
 from sklearn_tame._typing import Array, Matrix
 
 
@@ -21,11 +21,11 @@ def distinct_rows(X: Matrix) -> tuple[Array, Array]:
     # Sorting by value, unlike by bytes, gives the same order in any units.
     order = np.argsort(X[:, 0])
     if (np.diff(X[order, 0]) != 0).all():
-        return order, _inverse(order)
+        return order, inverse_permutation(order)
     first, place = _first_copies(X)
     mixture = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
     order = np.lexsort([mixture[first], *X[first, :4].T[::-1]])
-    return first[order], _inverse(order)[place]
+    return first[order], inverse_permutation(order)[place]
 
 
 def _first_copies(X: Array) -> tuple[Array, Array]:
@@ -46,9 +46,3 @@ def _first_copies(X: Array) -> tuple[Array, Array]:
     if any((X[part] != X[first[place[part]]]).any() for part in copies):  # two rows share a hash
         first, place = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[1:]
     return first, place.ravel()
-
-
-def _inverse(permutation: Array) -> Array:
-    inverse = np.empty_like(permutation)
-    inverse[permutation] = np.arange(len(permutation))
-    return inverse

@@ -18,7 +18,7 @@ Chance: TypeAlias = float | Callable[[Matrix, Workers], Array]
 
 
 class Chunk(NamedTuple):
-    """Consecutive rows in double precision. The weights of all chunks sum to 1."""
+    """Consecutive rows, in single or double precision. The weights of all chunks sum to 1."""
 
     X: Matrix
     weights: Array
@@ -44,8 +44,9 @@ class Rows:
 
     is_lazy = False
 
-    def __init__(self, X: Data, weights: Data | None = None) -> None:
+    def __init__(self, X: Data, weights: Data | None = None, is_unchecked: bool = False) -> None:
         self.X, self.weights = X, weights
+        self._is_unchecked = is_unchecked or is_out_of_core(X)
         self.n_rows: int = X.shape[0]
         self.total_weight = float(self.n_rows if weights is None else weights.sum())
         self.n_positive = int(self.n_rows if weights is None else (weights > 0).sum())
@@ -98,7 +99,7 @@ class Rows:
         result = self.allocate(width)
         spans = self._spans(width + 4)
         for span in workers.progress(spans, "transform", len(spans)):
-            result[span] = function(as_float64(self.X[span]), workers)
+            result[span] = function(self._read(span), workers)
         return result
 
     def allocate(
@@ -122,8 +123,7 @@ class Rows:
             "Use fewer rows, or a solver that reads them in chunks: 'cells' or 'low_rank'.",
         )
         X, weights = self._gather()
-        if keep_single and X.dtype == np.float32 and not is_out_of_core(X):
-            return Chunk(X, self.probabilities(), 0)
+        X = X if keep_single and not self._is_unchecked else as_float64(X)
         return make_chunk(X, weights, 0, self.total_weight)
 
     def _gather(self) -> tuple[Matrix, Array | None]:
@@ -146,8 +146,8 @@ class Rows:
         return Sample(self.take(drawn), weights[drawn], drawn)
 
     def bounded(self, n_rows: int, at_least: int) -> int:
-        """Lower a sample's size if the rows are so wide that it would exceed 128 MB."""
-        return int(np.clip(2**24 // self.row_size, min(at_least, n_rows), n_rows))
+        """Lower a sample's size if the rows are so wide that it would exceed 32 MB."""
+        return int(np.clip(2**22 // self.row_size, min(at_least, n_rows), n_rows))
 
     def draw(self, chance: Chance, seed: int, workers: Workers) -> Sample:
         """Draw each row of positive weight with the given chance."""
@@ -162,12 +162,15 @@ class Rows:
 
     def _chunk(self, span: slice) -> Chunk:
         weights = None if self.weights is None else self.weights[span]
-        return make_chunk(self.X[span], weights, span.start, self.total_weight)
+        return make_chunk(self._read(span), weights, span.start, self.total_weight)
+
+    def _read(self, span: slice) -> Matrix:
+        return as_float64(self.X[span]) if self._is_unchecked else self.X[span]
 
 
 def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) -> Chunk:
     weights = np.ones(X.shape[0]) if weights is None else weights
-    return Chunk(as_float64(X), weights / total_weight, start)
+    return Chunk(X, weights / total_weight, start)
 
 
 def _draw(chunk: Chunk, workers: Workers, chance: Chance, seed: int) -> list[tuple]:

@@ -149,7 +149,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         """
         training = self._training_rows("apply")
         signal = read_signal("f", f, training, None if X is None else self._read_whole(X, "apply"))
-        walk = self._checked_walk("apply", signal.training)
+        walk = self._checked_walk("apply", signal)
         return signal.shaped(apply_laplacian(walk, self._rate, signal))
 
     def smoothness(self, f: Data | Callable) -> Any:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sklearn_tame._analysis.checked_walk import checked_walk
 from sklearn_tame._analysis.score import Geodesics
+from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._data.validation import is_dask, is_out_of_core
 from sklearn_tame._estimators.inputs import make_rows, read_new_rows, read_training_rows
@@ -232,11 +233,11 @@ class EigenfunctionTransformer(
         rows = self._training_rows(method)
         return next(walks(self._model, self.solver_, rows, self._workers, fine=False))
 
-    def _checked_walk(self, method: str, functions: Array | None = None) -> Walk:
+    def _checked_walk(self, method: str, signal: Signal | None = None) -> Walk:
         """Return a walk whose steps are accurate for these functions, or for the fitted ones."""
         rows = self._training_rows(method)
         finer = walks(self._model, self.solver_, rows, self._workers, fine=True)
-        return checked_walk(self._model, finer, functions, self.tol)
+        return checked_walk(self._model, finer, signal, self.tol)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -15,6 +15,8 @@ Operator = Callable[[Array], Array]
 
 # The preconditioner inverts I - A, so it helps only the pairs that are nearer to 1 than to 0.
 _CROWDED = 0.6
+# The preconditioner is not quite the inverse, so what it says of the error is raised by this.
+_INEXACT = 1.4
 # Vectors this long make the basis the largest thing in memory, so it is kept short.
 _HUGE = 300_000
 # Long vectors are worked on in runs of this length, on threads.
@@ -40,8 +42,9 @@ def davidson(
 
     With r = A v - lambda v and margin = min(|lambda|, |1 - lambda|), pair k has converged when
     |r| / margin <= tolerances[k]. Near 1 that is far too strict, because r is rough and only its
-    smooth part is amplified, so 3 sqrt(r . M r / margin) may stand in if the preconditioner M is
-    a true inverse. A residual below ``rounding`` always suffices.
+    smooth part is amplified. If the preconditioner M is a true inverse, then the vector is within
+    3 |M r| of the pairs that it may mix with, and its value is within r . M r. A residual below
+    ``rounding`` always suffices.
     """
     count = len(tolerances)
     block, space = count + 2, _Space(size, basis_size(size, count), workers)
@@ -68,7 +71,8 @@ def davidson(
             smooth = preconditioner(residuals, 1 - values[:block][-1])
             if preconditioner.is_inverse:
                 energy = np.abs(np.einsum("ij,ij->j", smooth, residuals))
-                errors[crowded] = 3 * np.sqrt(energy / np.maximum(margins[crowded], 1e-16))
+                energy /= np.maximum(margins[crowded], 1e-16)
+                errors[crowded] = _INEXACT * np.maximum(3 * norms(project(smooth).T), 2 * energy)
                 settled = crowded[errors[crowded] <= tolerances[crowded]]
                 active[settled], good_enough[settled] = False, 1.2 * lengths[settled]
             if len(crowded) == count:

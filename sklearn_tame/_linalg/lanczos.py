@@ -1,4 +1,4 @@
-"""Functions of a symmetric operator, applied to vectors, for the heat equation."""
+"""Functions of a symmetric operator, applied to vectors."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -60,6 +60,27 @@ def apply_functions(
     for mixture, vector in zip(mixtures * lengths[:, None], vectors, strict=False):
         result += vector[:, :, None] * mixture
     return result
+
+
+def conjugate_residuals(multiply: Operator, B: Array, tolerance: float, max_steps: int) -> Array:
+    """Solve A V = B for a semidefinite A, with the least residual in each column at each step."""
+
+    def dot(first: Array, second: Array) -> Array:
+        return np.einsum("ij,ij->j", first, second)
+
+    V, residual, goal = np.zeros_like(B), B.copy(), tolerance**2 * dot(B, B)
+    direction, image, energy = np.zeros_like(B), np.zeros_like(B), np.full(B.shape[1], np.inf)
+    for _ in range(max_steps):
+        if (dot(residual, residual) <= goal).all():
+            break
+        moved, last = multiply(residual), energy
+        energy = dot(residual, moved)
+        turn = energy / np.where(last > 0, last, np.inf)
+        direction, image = residual + turn * direction, moved + turn * image
+        length = energy / np.where((squares := dot(image, image)) > 0, squares, np.inf)
+        V += length * direction
+        residual -= length * image
+    return V
 
 
 def _lanczos(multiply: Operator, vector: Array) -> Iterator[tuple[Array, Array, Array]]:

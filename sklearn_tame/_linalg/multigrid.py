@@ -1,25 +1,30 @@
 """Solvers for the Laplacian of a sheet: a factorization, and multigrid by aggregation."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from sklearn_tame._arrays import csr, entry_rows, norms
+from sklearn_tame._arrays import csr, entry_rows, norms, with_values
 from sklearn_tame._linalg.sparse import RowSlabs
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
 _JACOBI_DAMPING = 0.8
+# Jacobi steps of these lengths make Chebyshev's polynomial for the rough part of the spectrum.
+_STEP_LENGTHS = 1 / (1.1 + 0.9 * np.cos(np.pi * np.array([1, 3, 5]) / 6))
 # Steps between groups overstate a smooth vector's energy, so its correction comes out short.
 _OVERCORRECTION = 1.4
 # A factorization costs about the cube of the separator, which is about the nodes a hop.
 _NARROW, _FEW_ENTRIES = 150, 200_000
+# Even a flat graph of more nodes than this is quicker to coarsen again than to factorize.
+_COARSEST = 20_000
 # Steps of inverse iteration on the coarse graph, and the spare vectors that speed them up.
-_START_STEPS, _START_SPARES = 4, 8
+_START_STEPS, _START_SPARES = 7, 6
 
 
 def has_small_separators(graph: sp.csr_array, hops: int, size: int) -> bool:
@@ -46,45 +51,69 @@ class Multigrid:
     def __init__(
         self, laplacian: sp.csr_array, null: Array, hops: float, smooth: bool, workers: Workers
     ) -> None:
-        size, diagonal = len(null), laplacian.diagonal()
-        groups = _join_strongest(laplacian, null)
+        size, self._laplacian = len(null), RowSlabs(laplacian, workers)
+        # This is 1 / diagonal for a graph, and keeps the steps stable on coarse levels too.
+        sums = self._laplacian.map(lambda span, slab: with_values(slab, np.abs(slab.data)) @ null)
+        step = 2 * null / np.concatenate(sums)
+        groups = _join_strongest(laplacian, null, workers)
         if smooth:  # its groups can be as wide as a whole neighborhood
             joined = _indicator(groups, null)
-            between = sp.csr_array(joined.T) @ (laplacian @ joined)
-            groups = _join_strongest(between, np.ones(between.shape[0]))[groups]
+            between = RowSlabs(sp.csr_array(joined.T), workers).times_sparse(
+                self._laplacian.times_sparse(joined)
+            )
+            groups = _join_strongest(between, np.ones(between.shape[0]), workers)[groups]
         coarse_null = np.sqrt(np.bincount(groups, null * null))
         prolong = _indicator(groups, null / coarse_null[groups])
-        step = _JACOBI_DAMPING / diagonal
         if smooth:
-            prolong = prolong - sp.diags(step, format="csr") @ (laplacian @ prolong)
-        prolong = sp.csr_array(prolong)
-        restrict = sp.csr_array(prolong.T)
-        self._coarse = coarse = sp.csr_array(restrict @ (laplacian @ prolong))
-        self._masses = restrict @ (prolong @ coarse_null) / coarse_null
-        self._laplacian, self._prolong, self._restrict = (
-            RowSlabs(matrix, workers) for matrix in (laplacian, prolong, restrict)
+            change = self._laplacian.times_sparse(prolong)
+            change.data *= np.repeat(_JACOBI_DAMPING * step, np.diff(change.indptr))
+            prolong = prolong - change
+        self._prolong, self._restrict = (
+            RowSlabs(prolong, workers),
+            RowSlabs(sp.csr_array(prolong.T), workers),
         )
+        coarse = self._restrict.times_sparse(self._laplacian.times_sparse(prolong))
+        self._coarse = RowSlabs(coarse, workers)
+        self._masses = self._restrict @ (prolong @ coarse_null) / coarse_null
         self._step, self._boost = step[:, None], 1.0 if smooth else _OVERCORRECTION
         n_coarse, hops = len(coarse_null), hops / (2.5 if smooth else 1.2)
         self._solve_coarse: Callable[[Array], Array]
-        # A flat graph's factors are sparse at any size.
-        if n_coarse <= max(1000, hops * _NARROW, hops**2 if smooth else 0) or n_coarse > 0.8 * size:
+        if n_coarse <= max(1000, min(hops * _NARROW, _COARSEST)) or n_coarse > 0.8 * size:
             self._solve_coarse = factorize(coarse, workers)
         else:
             self._solve_coarse = Multigrid(coarse, coarse_null, hops, smooth, workers)
 
     def __call__(self, R: Array) -> Array:
-        V = self._step * R
-        defects = self._laplacian @ V
-        np.subtract(R, defects, out=defects)
-        coarse = self._boost * self._solve_coarse(self._restrict @ defects)
-        del defects
-        V += self._prolong @ coarse
-        update = self._laplacian @ V
-        update -= R
-        update *= self._step
-        V -= update
-        return V
+        V, spare = np.multiply(_STEP_LENGTHS[0] * self._step, R, order="C"), np.empty(R.shape)
+        V, spare = self._relax(V, spare, R, _STEP_LENGTHS[1:])
+
+        def find_defects(span: slice, slab: sp.csr_array) -> None:
+            np.subtract(R[span], slab @ V, out=spare[span])
+
+        self._laplacian.map(find_defects)
+        self._add_coarse(V, self._boost * self._solve_coarse(self._restrict @ spare))
+        return self._relax(V, spare, R, _STEP_LENGTHS)[0]
+
+    def _relax(
+        self, V: Array, spare: Array, R: Array | None, lengths: Array
+    ) -> tuple[Array, Array]:
+        """Take Jacobi steps for L V = R, between two arrays that take turns."""
+
+        def relax(length: float, span: slice, slab: sp.csr_array) -> None:
+            change = slab @ V
+            if R is not None:
+                change -= R[span]
+            change *= length * self._step[span]
+            np.subtract(V[span], change, out=spare[span])
+
+        for length in lengths:
+            self._laplacian.map(partial(relax, length))
+            V, spare = spare, V
+        return V, spare
+
+    def _add_coarse(self, V: Array, coarse: Array) -> None:
+        coarse = np.ascontiguousarray(coarse)
+        self._prolong.map(lambda span, slab: np.add(V[span], slab @ coarse, out=V[span]))
 
     def smoothest(self, noise: Array) -> Array:
         """Return rough eigenvectors for the least eigenvalues but one, from the coarse graph."""
@@ -92,28 +121,37 @@ class Multigrid:
         if len(roots) < 4 * (count + _START_SPARES):
             return noise
         V = np.random.default_rng(1).uniform(-1, 1, (len(roots), count + _START_SPARES))
-        for _ in range(_START_STEPS):
-            V = np.linalg.qr(roots * self._solve_coarse(roots * V))[0]
-        V /= roots
-        V = V @ eigh(V.T @ (self._coarse @ V))[1][:, 1 : count + 1]
+        V = self._solve_coarse(roots * V)
+        for step in range(_START_STEPS + 1):
+            V = qr(roots * V, mode="economic", check_finite=False)[0] / roots
+            values, rotation = eigh(V.T @ (images := self._coarse @ V))
+            V = V @ rotation
+            if step < _START_STEPS:  # by the residual, so that an inexact solver leaves no bias
+                V -= self._solve_coarse(images @ rotation - roots**2 * V * values)
+        V = V[:, 1 : count + 1]
         noise *= 1e-9 / np.sqrt(len(noise))  # what the coarse graph lacks can still be found
-        noise += self._prolong @ (V / norms(V.T))
-        return noise
+        self._add_coarse(noise, V / norms(V.T))
+        return self._relax(noise, np.empty_like(noise), None, np.tile(_STEP_LENGTHS, 2))[0]
 
 
 def _indicator(groups: Array, values: Array) -> sp.csr_array:
     return csr(values, groups, np.arange(len(groups) + 1), groups.max() + 1)
 
 
-def _join_strongest(laplacian: sp.csr_array, null: Array) -> Array:
+def _join_strongest(laplacian: sp.csr_array, null: Array, workers: Workers) -> Array:
     """Group each node with the neighbor that it is most strongly tied to."""
-    rows, columns = entry_rows(laplacian), laplacian.indices
-    # The jitter breaks the ties of an unweighted graph, which would chain into long groups.
-    strength = (((rows ^ columns) * 40503 >> 4) & 1023) * -2e-4 - 1
-    strength *= laplacian.data
-    strength *= null.take(columns)
-    counts = np.diff(laplacian.indptr)
-    largest = np.maximum.reduceat(strength, laplacian.indptr[:-1][counts > 0])
-    best = np.flatnonzero((strength == np.repeat(largest, counts[counts > 0])) & (strength > 0))
-    starts = np.searchsorted(rows[best], np.arange(len(null) + 1))
-    return connected_components(csr(strength[best], columns[best], starts, len(null)), False)[1]
+    size = len(null)
+    partners = np.arange(size)
+
+    def choose(span: slice, slab: sp.csr_array) -> None:
+        rows, columns, counts = entry_rows(slab) + span.start, slab.indices, np.diff(slab.indptr)
+        # The jitter breaks the ties of an unweighted graph, which would chain into long groups.
+        strength = (((rows ^ columns) * 40503 >> 4) & 1023) * -2e-4 - 1
+        strength *= slab.data
+        strength *= null.take(columns)
+        largest = np.maximum.reduceat(strength, slab.indptr[:-1][counts > 0])
+        best = np.flatnonzero((strength == np.repeat(largest, counts[counts > 0])) & (strength > 0))
+        partners[rows[best]] = columns[best]
+
+    RowSlabs(laplacian, workers).map(choose)
+    return connected_components(csr(np.ones(size), partners, np.arange(size + 1), size), False)[1]

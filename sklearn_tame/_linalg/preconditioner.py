@@ -21,9 +21,11 @@ _SHIFT = 1e-13
 # From this many hops across, a graph counts as a sheet.
 _SHEET_HOPS = 50
 # A polynomial of degree m resolves eigenvalues of I - A down to about 1 / m^2.
-_MOST_DEGREE = 40
+_DEGREE, _MOST_DEGREE = 2.5, 40
 # On this many nodes, a better start is cheaper than the iterations that it saves.
 _LARGE = 30_000
+# The start is filtered to the eigenvalues below this, where real data's leading ones lie.
+_START_LOW, _START_DEGREE = 0.06, 32
 
 
 class Preconditioner:
@@ -50,18 +52,24 @@ class Preconditioner:
             return noise
         if self.is_inverse and isinstance(self._inverse, Multigrid):
             return self._inverse.smoothest(noise)
-        return self(project(noise), 0.02)
+        if self.is_inverse:
+            return self._inverse(project(noise))
+        start = (project(noise) / self._steps[1]).astype(np.float32)
+        return self._chebyshev(start, np.zeros_like(start), _START_LOW, _START_DEGREE)
 
     def __call__(self, R: Array, last: float) -> Array:
         """Solve for R. ``last`` is about the largest eigenvalue of I - A that is wanted."""
         if not self.is_inverse and last * _MOST_DEGREE**2 > 0.25:
-            return self._polynomial(R, last)
+            low, rhs = float(min(last, 0.3)), R * (self._steps[1] / max(R.max(), -R.min(), 1e-300))
+            degree = min(_MOST_DEGREE, int(_DEGREE / np.sqrt(low)))
+            return self._chebyshev(None, rhs.astype(np.float32), low, degree)
         self.is_inverse = True  # after all, there are many clusters that are barely joined
         return self._inverse(R)
 
     @cached_property
     def _inverse(self) -> Callable[[Array], Array]:
-        laplacian = sp.csr_array(sp.diags(self._diagonal, format="csr") - self._links)
+        diagonal = sp.csr_array(sp.diags(self._diagonal, format="csr"))
+        laplacian = diagonal - self._links
         del self._links
         if self._is_narrow:
             return factorize(laplacian, self._workers)
@@ -78,17 +86,24 @@ class Preconditioner:
         steps = sp.csr_array(with_values(links, values) + stay).astype(np.float32)
         return RowSlabs(steps, self._workers), scale[:, None]
 
-    def _polynomial(self, R: Array, last: float) -> Array:
-        """Run Chebyshev's iteration for (I - S) V = R, on the interval from ``last`` to 2."""
-        steps, scale = self._steps
-        low = min(last, 0.3)
-        middle, radius = (2 + low) / 2, (2 - low) / 2
-        rhs = (R * (scale / np.maximum(np.abs(R).max(), 1e-300))).astype(np.float32)
+    def _chebyshev(self, start: Array | None, rhs: Array, low: float, degree: int) -> Array:
+        """Iterate on (I - S) V = rhs, damping the error's parts from ``low`` to 2."""
+        (steps, scale), middle, radius = self._steps, (2 + low) / 2, (2 - low) / 2
         ratio, previous, V = radius / middle, np.zeros_like(rhs), rhs / np.float32(middle)
-        for _ in range(min(_MOST_DEGREE, int(1.5 / np.sqrt(low)))):
+        if start is not None:
+            previous, V = start, V + start - (start - (steps @ start).astype(np.float32)) / middle
+
+        def sweep(span: slice, slab: sp.csr_array) -> None:
+            part = slab @ V
+            part += rhs[span]
+            part *= gain
+            part += (1 + momentum - gain) * V[span]
+            previous[span] *= -momentum
+            previous[span] += part
+
+        for _ in range(degree):
             next_ratio = 1 / (2 * middle / radius - ratio)
             momentum, gain, ratio = ratio * next_ratio, 2 * next_ratio / radius, next_ratio
-            weights = np.array([gain, 1 + momentum - gain, -momentum], dtype=np.float32)
-            steps.combine(V, rhs, previous, weights)
+            steps.map(sweep)
             previous, V = V, previous
         return V * scale

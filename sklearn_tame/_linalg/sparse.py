@@ -1,17 +1,22 @@
 """Sparse products on threads, and the shape of a graph."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from sklearn_tame._arrays import csr
+from sklearn_tame._arrays import csr, stack
 from sklearn_tame._threads import SERIAL, Workers
 from sklearn_tame._typing import Array
+
+Result = TypeVar("Result")
 
 # With fewer entries, starting threads costs more than they save.
 _SMALL = 200_000
 # A slab's part of the result is small enough to need no new pages of memory.
-_SLAB_ROWS = 2**15
+_SLAB_ROWS = 2**13
 
 
 class RowSlabs:
@@ -31,30 +36,20 @@ class RowSlabs:
             slab.indptr = starts - starts[0]
             self._slabs.append((span, slab))
 
+    def map(self, function: Callable[[slice, sp.csr_array], Result]) -> list[Result]:
+        """Return function(row numbers, rows) of each slab."""
+        return self._workers.map(lambda item: function(*item), self._slabs)
+
     def __matmul__(self, V: Array) -> Array:
         if len(self._slabs) == 1:
             return self._slabs[0][1] @ V
         V = np.ascontiguousarray(V)
-        result = np.empty((self._n_rows, *V.shape[1:]), np.result_type(V, self._slabs[0][1].dtype))
-
-        def multiply(item: tuple[slice, sp.csr_array]) -> None:
-            result[item[0]] = item[1] @ V
-
-        self._workers.map(multiply, self._slabs)
+        result = np.empty((self._n_rows, *V.shape[1:]))
+        self.map(lambda span, slab: result.__setitem__(span, slab @ V))
         return result
 
-    def combine(self, V: Array, added: Array, out: Array, weights: Array) -> None:
-        """Overwrite ``out`` with weights . (matrix @ V + added, V, out), in one sweep."""
-
-        def sweep(item: tuple[slice, sp.csr_array]) -> None:
-            span, part = item[0], item[1] @ V
-            part += added[span]
-            part *= weights[0]
-            part += weights[1] * V[span]
-            out[span] *= weights[2]
-            out[span] += part
-
-        self._workers.map(sweep, self._slabs)
+    def times_sparse(self, other: sp.csr_array) -> sp.csr_array:
+        return stack(self.map(lambda span, slab: slab @ other))
 
 
 def piece_labels(graph: sp.csr_array) -> Array:

@@ -8,18 +8,31 @@ from sklearn_tame._kernels.euclidean import FEW_FEATURES
 from sklearn_tame._typing import Array
 
 
-def compact_blocks(X: Array, size: int) -> list[Array]:
-    """Partition row numbers into blocks of at most ``size`` rows that lie close together."""
-    if len(X) <= size:
-        return [np.arange(len(X))]
+def _few_features(X: Array) -> Array:
     if X.shape[1] > FEW_FEATURES:
-        # Only speed depends on the blocks, so a rough principal subspace will do.
+        # Only speed depends on these trees, so a rough principal subspace will do.
         sample = X[:: 1 + len(X) // 256].astype(np.float64)
         sample -= sample.mean(axis=0)
         sample /= np.abs(sample).max() or 1
         axes = np.linalg.qr(sample.T @ (sample @ sample[:: 1 + len(sample) // 6].T))[0]
         X = X @ axes.astype(X.dtype)
-    blocks, nodes = [], [cKDTree(X, leafsize=size, balanced_tree=False, compact_nodes=False).tree]
+    return X
+
+
+def _tree(X: Array, leaf_size: int) -> cKDTree:
+    return cKDTree(X, leafsize=leaf_size, balanced_tree=False, compact_nodes=False)
+
+
+def local_order(X: Array, numbers: Array) -> Array:
+    """Order some rows so that neighbors mostly lie together in memory."""
+    return _tree(_few_features(X).take(numbers, axis=0), 32).indices
+
+
+def compact_blocks(X: Array, size: int) -> list[Array]:
+    """Partition row numbers into blocks of at most ``size`` rows that lie close together."""
+    if len(X) <= size:
+        return [np.arange(len(X))]
+    blocks, nodes = [], [_tree(_few_features(X), size).tree]
     while nodes:
         node = nodes.pop()
         if node.lesser is None:

@@ -26,10 +26,17 @@ class Pairs(NamedTuple):
 
     @staticmethod
     def join(parts: "list[Pairs]") -> "Pairs":
+        if len(parts) == 1:
+            return parts[0]
         return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
     def in_order(self) -> "Pairs":
         """Sort by row and then by distance. This takes linear time if they nearly are."""
+        rows, distances = self.rows, self.distances
+        if (
+            (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (distances[1:] >= distances[:-1]))
+        ).all():
+            return self
         keys = np.empty(len(self.rows), dtype=complex)
         keys.real, keys.imag = self.rows, self.distances
         return self.select(keys.argsort(kind="stable"))

@@ -1,8 +1,8 @@
 """An exact search in many dimensions, pruned by cells.
 
-Two cheap lower bounds rule most pairs out. No point of a cell is nearer to a query than the plane
-between that cell's center and the query's own. And for the cells that remain, one matrix product
-of sketches bounds each distance. What passes both is measured in double precision.
+Two cheap lower bounds rule most pairs out. Along the line from a query's own center to another
+cell's, no point of that cell comes before its first one. And for the cells that remain, one matrix
+product of sketches bounds each distance. What passes both is measured in double precision.
 """
 
 import numpy as np
@@ -17,13 +17,13 @@ from sklearn_tame._threads import SERIAL, Workers
 from sklearn_tame._typing import Array
 
 # Smaller cells prune more, and larger ones keep the matrix products efficient.
-_CELL_SIZE, _MOST_CELLS = 256, 2048
+_LEAST_CELL, _MOST_CELL, _CELL_VALUES, _MOST_CELLS = 160, 400, 50_000, 2048
 # Centers are placed on a sample of this many rows a cell, in this many of Lloyd's steps.
 _SAMPLE_PER_CELL, _LLOYD_STEPS = 24, 2
 # A first guess at a query's radius comes from at least this many points around its own cell.
-_FIRST_LOOK = 900
+_FIRST_LOOK = 1000
 # Queries are taken in batches of this many, and a batch with more candidates is halved.
-_BATCH, _MOST_CANDIDATES = 4096, 2**22
+_BATCH, _MOST_CANDIDATES = 3072, 2**22
 
 
 class PrunedNeighbors(Neighbors):
@@ -35,7 +35,7 @@ class PrunedNeighbors(Neighbors):
         self, metric: Metric, points: Array, radii: Array | None, slack: float, workers: Workers
     ) -> None:
         super().__init__(len(points), radii, slack)
-        self._metric, self._points = metric, metric.chart(points)
+        self._given, self._metric, self._points = points, metric, metric.chart(points)
         self._sketcher = Sketcher(self._points)
         sketches = self._sketcher.of_points(self._points, workers)
         self._place_centers(sketches)
@@ -44,7 +44,9 @@ class PrunedNeighbors(Neighbors):
         )
         used, cells = np.unique(cells, return_inverse=True)
         self._centers, self._order = self._centers[used], np.argsort(cells, kind="stable")
-        self._sketches, self._sizes = sketches[self._order], np.bincount(cells)
+        for start in range(0, sketches.shape[1], 64):  # a whole copy would be the peak of memory
+            sketches[:, start : start + 64] = sketches[self._order, start : start + 64]
+        self._sketches, self._sizes = sketches, np.bincount(cells)
         self._starts = np.r_[0, np.cumsum(self._sizes)]
         centers = self._centers[:, :-2].astype(np.float64)
         squares = squared_norms(centers)
@@ -52,10 +54,13 @@ class PrunedNeighbors(Neighbors):
         np.fill_diagonal(apart, 0)
         self._apart = np.sqrt(apart).astype(sketches.dtype)
         self._largest = float(squares.max())
+        self._margins = np.column_stack(workers.map(self._margin, range(len(used))))
         self._reaches = None if radii is None else self._squares(radii)[self._order]
 
     def batches(self, X: Array) -> list[Array]:
-        return compact_blocks(X, int(np.clip(len(X) // 4, 512, _BATCH)))
+        size = int(np.clip(len(X) // 4, 512, _BATCH))
+        # The points' own cells are known already, and make the most compact batches.
+        return slabs(self._order, size) if X is self._given else compact_blocks(X, size)
 
     def closest(self, X: Array, workers: Workers = SERIAL) -> Array:
         found = np.empty(len(X), dtype=np.intp)
@@ -85,7 +90,8 @@ class PrunedNeighbors(Neighbors):
         return found
 
     def _place_centers(self, sketches: Array) -> None:
-        count = int(np.clip(len(sketches) // _CELL_SIZE, 1, _MOST_CELLS))
+        size = max(_LEAST_CELL, min(_MOST_CELL, _CELL_VALUES // sketches.shape[1]))
+        count = int(np.clip(len(sketches) // size, 1, _MOST_CELLS))
         sample = sketches[:: 1 + len(sketches) // (_SAMPLE_PER_CELL * count + 1000)]
         labels = bisect(sample[:, :-2][:, :32].astype(np.float64), count)[0]
         for _ in range(_LLOYD_STEPS + 1):
@@ -94,6 +100,15 @@ class PrunedNeighbors(Neighbors):
 
     def _own_cells(self, sketches: Array) -> Array:
         return (self._sketcher.as_queries(sketches[:, :-2]) @ self._centers.T).argmin(axis=1)
+
+    def _margin(self, cell: int) -> Array:
+        """Return, for each center b, the least |y - b|^2 - |y - its own center|^2 in a cell."""
+        points = self._sketcher.as_queries(
+            self._sketches[slice(*self._starts[cell : cell + 2]), :-2]
+        )
+        squares = points @ self._centers.T
+        own = squares[:, cell] + self._sketcher.rounding(points, self._largest)
+        return (squares - own[:, None]).min(axis=0)
 
     def _squares(self, distances: Array) -> Array:
         """Return bounds on the sketches' squared distances, for distances in the metric."""
@@ -124,6 +139,9 @@ class PrunedNeighbors(Neighbors):
             np.maximum(cuts, self._reaches[bounds.points], out=cuts)
         due = bounds.distances <= cuts
         due[first] = False
+        if self._sketcher.is_lossy:  # many are left, and a rough measurement is much quicker
+            left = bounds.select(due)
+            due[due] = self._rough(chart, queries, left)[0] <= cuts[due]
         distances[due] = self._measure(chart, bounds.points[due, None], bounds.rows[due])[:, 0]
         due[first] = True
         return Pairs(bounds.rows[due], self._order[bounds.points[due]], distances[due])
@@ -143,7 +161,8 @@ class PrunedNeighbors(Neighbors):
                 squares.partition(k - 1, axis=1)
                 radii[group] = squares[:, k - 1]
         if self._sketcher.is_lossy:
-            return self._squares(self._measure(chart, best).max(axis=1))
+            pairs = Pairs(np.repeat(np.arange(len(own)), k), best.ravel(), radii)
+            radii = self._rough(chart, queries, pairs)[1].reshape(best.shape).max(axis=1)
         return self._squares(self._metric.from_chord(self._sketcher.longest(queries, radii)))
 
     def _in_reach(self, queries: Array, to_centers: Array, own: Array, radii: Array) -> Array:
@@ -154,10 +173,9 @@ class PrunedNeighbors(Neighbors):
                 reach, np.sqrt(np.maximum.reduceat(self._reaches, self._starts[:-1]))
             )
         nearest = to_centers[np.arange(len(own)), own]
-        nearest += self._sketcher.rounding(queries, self._largest) + self._sketcher.farthest(radii)
-        return np.ascontiguousarray(
-            (to_centers - nearest[:, None] <= 2 * reach * self._apart[own]).T
-        )
+        gaps = to_centers - (nearest + self._sketcher.rounding(queries, self._largest))[:, None]
+        gaps += self._margins[own]
+        return np.ascontiguousarray((gaps <= 2 * reach * self._apart[own]).T)
 
     def _scan(self, queries: Array, in_reach: Array, radii: Array) -> Pairs | None:
         """Return the pairs that the sketches allow, with their bounds. None means too many."""
@@ -176,13 +194,28 @@ class PrunedNeighbors(Neighbors):
                     return None
         return Pairs.join(parts)
 
+    def _rough(self, chart: Array, queries: Array, pairs: Pairs) -> tuple[Array, Array]:
+        """Bound some squared distances from both sides, by products with the whole rows."""
+        sketcher, points = self._sketcher, self._order[pairs.points]
+        offsets, starts = sketcher.offsets(chart), pairs.starts(len(chart))
+        products = np.empty(len(points))
+        for row in np.flatnonzero(np.diff(starts)):
+            span = slice(starts[row], starts[row + 1])
+            products[span] = self._points.take(points[span], axis=0) @ offsets[row]
+        at_origin, origin_length = sketcher.origin_terms(offsets)
+        products = products / sketcher.unit - at_origin[pairs.rows]
+        own, other = queries[pairs.rows, -2], self._sketches[pairs.points, -1]
+        squares = own + other - 2 * products
+        rounding = 4 * sketcher.error * (own + other + np.sqrt(own) * origin_length)
+        return squares - rounding, squares + rounding
+
     def _measure(self, chart: Array, places: Array, rows: Array | None = None) -> Array:
         """Return true distances from rows of the chart, each to some of the sorted points."""
-        chords, step = np.empty(places.shape), 1 + 2**16 // (places.shape[1] * chart.shape[1])
+        squares, step = np.empty(places.shape), 1 + 2**16 // (places.shape[1] * chart.shape[1])
         points = self._order[places]
         for start in range(0, len(places), step):
             part = slice(start, start + step)
             offsets = self._points.take(points[part], axis=0).astype(np.float64, copy=False)
             offsets -= chart[part if rows is None else rows[part]].astype(np.float64)[:, None]
-            np.einsum("ijk,ijk->ij", offsets, offsets, out=chords[part])
-        return self._metric.from_chord(np.sqrt(chords, out=chords))
+            squares[part] = (offsets[:, :, None] @ offsets[..., None])[:, :, 0, 0]
+        return self._metric.from_chord(np.sqrt(squares, out=squares))

@@ -42,10 +42,16 @@ class GaussianKernel(TiledKernel):
         return compact_blocks(X, max(160, len(X) // 512))
 
     def tiles(self, rows: Array, scales: Array | None) -> Iterator[Strip]:
-        width, lowest = max(128, TILE_ENTRIES // len(rows)), 1.0 if scales is None else scales.min()
+        least = max(128, min(512, rows.shape[1]))  # long rows are worth multiplying only once
+        width, lowest = (
+            max(least, TILE_ENTRIES // len(rows)),
+            1.0 if scales is None else scales.min(),
+        )
         if self._shared is not None:
             middle, right, spread = self._shared
-            left, radius = self._extended(rows, middle, scales, -2)
+            left, radius = self._extended(
+                rows, middle, scales, -2, np.result_type(rows, right, middle)
+            )
             unit = np.sqrt(lowest) * np.sqrt(self._scale_range[0])
             if radius < _RADII[self.precision.dtype] * unit:
                 columns = np.arange(self.n_centers)
@@ -85,16 +91,16 @@ class GaussianKernel(TiledKernel):
             yield Strip(columns[start : start + width], np.exp(values, out=values), self.n_centers)
 
     def _extended(
-        self, X: Array, middle: Array, scales: Array | None, norm_row: int
+        self, X: Array, middle: Array, scales: Array | None, norm_row: int, dtype: Any = np.float64
     ) -> tuple[Array, float]:
         """Return the extended rows as columns, and their radius about the middle, in bandwidths."""
         few = X.shape[1] <= FEW_FEATURES  # NumPy is slow along short rows
-        extended = np.empty((X.shape[1] + 2, len(X)), order="C" if few else "F")
-        offsets = np.subtract(X.T, middle[:, None], out=extended[:-2])
+        extended = np.empty((X.shape[1] + 2, len(X)), dtype, order="C" if few else "F")
+        offsets = np.subtract(X.T, middle.astype(dtype)[:, None], out=extended[:-2])
         offsets *= 1 / (self.kernel.bandwidth * self._unit)
         extended[-2:] = 1
         extended[norm_row] = -0.5 * np.einsum("ij,ij->j", offsets, offsets)
-        radius = np.sqrt(-2 * extended[norm_row].min()) * self._unit
+        radius = np.sqrt(-2.0 * float(extended[norm_row].min())) * self._unit
         if scales is not None:
             extended *= self._unit / scales
         return extended, radius
@@ -118,6 +124,11 @@ class GaussianKernel(TiledKernel):
         """The centers extended once for all blocks, unless it pays to do that for each block."""
         points, dtype = self.centers.points, self.precision.dtype
         middle = centered(points[:: 1 + len(points) // 1000])[0]
+        if (
+            np.abs(middle).max() < 1e3 * (unit := self.kernel.bandwidth * self._unit)
+            and 1e-10 < unit < 1e10
+        ):
+            middle = middle.astype(np.float32)  # float32 rows can then be centered as they are
         right, radius = self._extended(points, middle, self.centers.scales, -1)
         limit = _RADII[dtype] if points.shape[1] > _MANY_FEATURES else _COMPACT
         if radius < min(limit * self._scale_range[1], _RADII[dtype] * self._scale_range[0]):

@@ -44,10 +44,11 @@ class LinkedKernel(NeighborKernel):
             if not share:
                 return SparseOperator(near, workers)
             self.centers = replace(self.centers, link=self._place_link(X, near))
-            totals = self._features(X, workers).sum(axis=0)
-            weight = float(share / (1 - share) * near.sum() / (totals @ totals))
-            self.centers = replace(self.centers, link=replace(self._link, weight=weight))
-        link = replace(self._link, features=self._features(X, workers))
+            features = self._features(X, workers)
+            weight = float(share / (1 - share) * near.sum() / (features.sum(axis=0) ** 2).sum())
+            link = replace(self._link, weight=weight, features=features * np.sqrt(weight))
+        else:  # a fitted model's link, whose centers may come in another order
+            link = replace(self._link, features=self._features(X, workers))
         self.centers = replace(self.centers, link=link)
         weak = LowRankOperator(self._link.features, self._link.features)
         return SumOperator(SparseOperator(near, workers), weak)
@@ -97,7 +98,10 @@ class LinkedKernel(NeighborKernel):
             values = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -50))
             features[part, 1:] = values / norms(values)[:, None]
 
-        workers.map(fill, slabs(X.shape[0], 1024))
+        workers.map(
+            fill,
+            slabs(X.shape[0], 1024 if sp.issparse(X) else max(64, 2**17 // max(X.shape[1], 64))),
+        )
         features *= np.sqrt(link.weight)
         return features
 

@@ -29,6 +29,10 @@ class Strip(KernelOperator):
         # BLAS is a fifth faster with the narrow factor on the left.
         return (V.T @ self.values.T).T.astype(np.float64, copy=False)
 
+    def factor_product(self, V: Array) -> Array:
+        """Return K V for a wide V, in V's own precision."""
+        return self.values.astype(V.dtype, copy=False) @ V.take(self.columns, axis=0)
+
     def transposed_product(self, V: Array) -> Array:
         sums = np.zeros((self.shape[1], V.shape[1]))
         sums[self.columns] = (V.T @ self.values).T
@@ -74,7 +78,7 @@ class SparseOperator(KernelOperator):
         return with_values(self._matrix, np.abs(self._matrix.data)) @ masses, True
 
     def skeleton(self, scale: Array, trivial: Array) -> Skeleton:
-        return sparse_skeleton(self._matrix, scale)
+        return sparse_skeleton(self._slabs, scale)
 
 
 @dataclass

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._arrays import csr, entry_rows
+from sklearn_tame._arrays import entry_rows, keep_entries, stack, with_values
 from sklearn_tame._linalg.pieces import LINK_ROUNDING
-from sklearn_tame._linalg.sparse import piece_labels
+from sklearn_tame._linalg.sparse import RowSlabs, piece_labels
 from sklearn_tame._typing import Array
 
 # Each row draws about this many of its edges.
@@ -28,13 +28,16 @@ class Skeleton(NamedTuple):
         return np.zeros_like(self.labels) if np.any(self.leak) else self.labels
 
 
-def sparse_skeleton(K: sp.csr_array, scale: Array) -> Skeleton:
-    rows, values = entry_rows(K), np.abs(K.data)
-    values *= scale.take(rows)
-    values *= scale.take(K.indices)
-    kept = (values > LINK_ROUNDING) & (rows != K.indices)
-    starts = np.searchsorted(rows[kept], np.arange(K.shape[0] + 1, dtype=rows.dtype))
-    links = csr(values[kept], K.indices[kept], starts, K.shape[1])
+def sparse_skeleton(K: RowSlabs, scale: Array) -> Skeleton:
+    def strong_links(span: slice, slab: sp.csr_array) -> sp.csr_array:
+        rows, values = entry_rows(slab) + span.start, np.abs(slab.data)
+        values *= scale.take(rows)
+        values *= scale.take(slab.indices)
+        return keep_entries(
+            with_values(slab, values), (values > LINK_ROUNDING) & (rows != slab.indices)
+        )
+
+    links = stack(K.map(strong_links))
     return Skeleton(links, piece_labels(links))
 
 

@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._arrays import csr, entry_rows, slabs, with_values
+from sklearn_tame._arrays import entry_rows, keep_entries, slabs, with_values
+from sklearn_tame._linalg.sparse import RowSlabs
 from sklearn_tame._neighbors.choice import neighbors_among
 from sklearn_tame._neighbors.interface import Neighbors, ranked_distances
 from sklearn_tame._neighbors.scan import StoredNeighbors
 from sklearn_tame._operators.bound import BoundKernel
 from sklearn_tame._operators.interface import KernelOperator
 from sklearn_tame._operators.matrices import SparseOperator
-from sklearn_tame._threads import Workers
+from sklearn_tame._threads import SERIAL, Workers
 from sklearn_tame._typing import Array, Matrix
 
 
@@ -45,12 +46,17 @@ class SparseKernel(BoundKernel):
 
     def _logs(self, distances: sp.csr_array, scales: Array | None) -> sp.csr_array:
         """Return ln K on some edges, whose distances are overwritten."""
-        ratios = distances.data
-        ratios /= self.kernel.bandwidth
-        if scales is not None and self.centers.scales is not None:
-            ratios /= np.repeat(np.sqrt(scales), np.diff(distances.indptr))
-            ratios /= np.sqrt(self.centers.scales).take(distances.indices)
-        return with_values(distances, self.kernel.log_profile(ratios))
+        others = self.centers.scales
+
+        def convert(span: slice, slab: sp.csr_array) -> None:
+            ratios = slab.data / self.kernel.bandwidth
+            if scales is not None and others is not None:
+                ratios /= np.repeat(np.sqrt(scales[span]), np.diff(slab.indptr))
+                ratios /= np.sqrt(others.take(slab.indices))
+            slab.data[:] = self.kernel.log_profile(ratios)
+
+        RowSlabs(distances, SERIAL).map(convert)
+        return distances
 
 
 class NeighborKernel(SparseKernel):
@@ -71,10 +77,9 @@ class NeighborKernel(SparseKernel):
         # The kernel comes before the symmetry, which would erase the distances of 0.
         forward = self._values(self._on_edges(X, distances, scales, radii))
         del distances
-        forward.sort_indices()
-        if forward.data.min() >= 0:
-            return forward.maximum(sp.csr_array(forward.T))
-        return _mirrored(forward)
+        backward = sp.csr_array(forward.T)
+        forward = sp.csr_array(backward.T)  # the quickest way to sort each row's columns
+        return forward.maximum(backward) if forward.data.min() >= 0 else _mirrored(forward)
 
     @property
     def _rank(self) -> int:
@@ -97,7 +102,7 @@ class NeighborKernel(SparseKernel):
         kernel, centers = self.kernel, self.centers
         if self._rank != kernel.n_neighbors and centers.radii is not None:  # s lies beyond r
             cuts = np.maximum(radii[entry_rows(distances)], centers.radii[distances.indices])
-            distances = _keep(distances, distances.data <= cuts)
+            distances = keep_entries(distances, distances.data <= cuts)
         if kernel.has_bandwidth:
             return self._logs(distances, scales)
         for part in slabs(distances.shape[0], 128):
@@ -129,13 +134,8 @@ class GraphKernel(SparseKernel):
             return None
         # A graph may or may not list a point as its own neighbor, so only the others count.
         rank = self.kernel.scale_rank - 1
-        others = self.neighbors.graph(_keep(rows, rows.data > 0), rank)
+        others = self.neighbors.graph(keep_entries(rows, rows.data > 0), rank)
         return self._positive(ranked_distances(others, rank))
-
-
-def _keep(graph: sp.csr_array, kept: Array) -> sp.csr_array:
-    starts = np.r_[0, np.cumsum(kept)][graph.indptr]
-    return csr(graph.data[kept], graph.indices[kept], starts, graph.shape[1])
 
 
 def _mirrored(K: sp.csr_array) -> sp.csr_array:

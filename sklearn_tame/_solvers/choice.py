@@ -72,7 +72,7 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
 def walks(model: Model, solver: str, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
     """Yield finer and finer walks. ``fine`` starts with the exact one, where that is affordable."""
     solver = "exact" if fine and rows.n_positive <= AFFORDABLE else solver
-    return SOLVERS[solver].walks(model, rows, workers)
+    return SOLVERS[solver].walks(model, rows, workers, fine)
 
 
 def _in_turn(problem: Problem, rows: Rows, pilot: Pilot, workers: Workers) -> Iterator[Solver]:

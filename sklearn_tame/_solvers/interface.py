@@ -90,8 +90,11 @@ class Solver(ABC):
         """Yield better and better solutions, each with its error, as far as the effort allows."""
 
     @abstractmethod
-    def walks(self, model: Model, rows: Rows, workers: Workers) -> Iterator[Walk]:
-        """Yield finer and finer walks for a model of this solver's. The first is as its fit."""
+    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
+        """Yield finer and finer walks for a model of this solver's.
+
+        The first is as accurate as the fit, or if ``fine``, is likely to serve for f - P f.
+        """
 
 
 def signs(third_moments: Array, psi: Array) -> Array:

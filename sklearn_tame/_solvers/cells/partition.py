@@ -75,7 +75,7 @@ def partition(
             cell_urgency * cells.variances + 1e-300,
         )
         chances = (size * claims / claims.sum() + 4) / cells.counts + count / rows.n_positive
-        X = rows.draw(partial(_of_nearest, index, chances), seed, workers).X
+        X = rows.draw(partial(_of_nearest, index, chances), seed, workers).X.astype(np.float64)
         urgency = _of_nearest(index, cell_urgency, X, workers)
     labels, sizes = bisect(X, count, urgency)
     landmarks = group_means(X, labels)
@@ -101,6 +101,7 @@ def _summarize(
     chunk: Chunk,
     workers: Workers,
 ) -> tuple[Cells, Cells]:
+    chunk = chunk._replace(X=chunk.X.astype(np.float64, copy=False))
     points, n_landmarks = Cells.of_rows(chunk, seed), len(landmarks)
     nearest = index.closest(chunk.X, workers)
     squares = squared_norms(chunk.X - landmarks.take(nearest, axis=0))

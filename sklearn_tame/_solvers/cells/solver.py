@@ -7,15 +7,16 @@ from itertools import count as count_up
 
 import numpy as np
 
-from sklearn_tame._arrays import squared_norms, substream
+from sklearn_tame._arrays import substream
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._kernels.kernel import Centers, Kernel
-from sklearn_tame._kernels.metric import Metric
+from sklearn_tame._kernels.euclidean import FEW_FEATURES
+from sklearn_tame._kernels.kernel import Centers
 from sklearn_tame._model import Model, nystrom_coefficients
-from sklearn_tame._neighbors.choice import neighbors_among
 from sklearn_tame._operators.choice import bind_points
-from sklearn_tame._operators.interface import LINKS, SINGLE, KernelOperator
+from sklearn_tame._operators.interface import KernelOperator
+from sklearn_tame._solvers.cells.damping import cell_damping
 from sklearn_tame._solvers.cells.partition import Cells, partition
+from sklearn_tame._solvers.cells.walk import InterpolatedWalk, cell_walk
 from sklearn_tame._solvers.error.check import check, may_use_single_precision
 from sklearn_tame._solvers.error.defects import CellSources, cell_defects
 from sklearn_tame._solvers.error.probes import blend_shares, draw_probes
@@ -68,26 +69,16 @@ class CellsSolver(Solver):
                 return
             count, coarse = int(_GROWTH * count), (cells, importance)
 
-    def walks(self, model: Model, rows: Rows, workers: Workers) -> Iterator[Walk]:
-        yield _cell_walk(model, rows, model.centers.points, workers)
+    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
+        if fine and model.kernel.is_gaussian and rows.row_size <= FEW_FEATURES:
+            yield InterpolatedWalk(model, rows, workers)
+        else:
+            yield cell_walk(model, rows, model.centers.points, workers)
         for count in np.multiply(_REFINEMENTS, len(model.centers.points)):
             if count > rows.n_positive / 3:
                 yield ExactWalk(model, rows, workers)
                 return
-            yield _cell_walk(model, rows, partition(rows, count, 0, workers).centroids, workers)
-
-
-def _cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> Walk:
-    """Return the walk on the cells of rows that share a nearest landmark."""
-    data = rows.whole()
-    nearest = neighbors_among(landmarks, Metric()).closest(data.X, workers)
-    cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
-    place = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
-    cells = cells.select(cells.masses > 0)
-    K = bind_points(model.kernel, cells.centroids, LINKS).square(cells.centroids, workers)
-    damping = _damping(model.kernel, cells, workers)
-    on_cells = replace(model.on(Centers(cells.centroids)), single_precision=model.single_precision)
-    return Walk(on_cells, K, data, place, workers, damping)
+            yield cell_walk(model, rows, partition(rows, count, 0, workers).centroids, workers)
 
 
 def _first_count(problem: Problem, rows: Rows, pilot: Pilot) -> int:
@@ -103,32 +94,12 @@ def _most_cells(rows: Rows, pilot: Pilot) -> int:
     return int(min(_MAX_CELLS, np.sqrt(_MAX_ENTRIES / pilot.fill), share * rows.n_positive))
 
 
-def _damping(kernel: Kernel, cells: Cells, workers: Workers) -> Array:
-    """Return the factor by which each cell's spread lowers its kernel values.
-
-    Spread along the manifold only moves mass about, while spread across it, which is noise,
-    takes every row away from all others. Comparing some members with their centroids measures
-    which share is noise.
-    """
-    scale = 2 * kernel.bandwidth**2
-    some = cells.select(np.arange(0, len(cells.masses), 1 + len(cells.masses) // 768))
-    spread = some.masses @ squared_norms(some.members - some.centroids) / scale
-    if spread == 0:
-        return np.ones(len(cells.masses))
-    density = bind_points(kernel, cells.centroids, SINGLE).product(
-        np.vstack([some.centroids, some.members]), cells.masses[:, None], workers
-    )
-    at_centroids, at_members = np.log(np.maximum(density, 1e-300)).reshape(2, -1)
-    share = np.clip(some.masses @ (at_centroids - at_members) / spread, 0, 1)
-    return np.exp(-np.minimum(share * cells.variances / scale, 30))
-
-
 def _solve(
     problem: Problem, rows: Rows, cells: Cells, attempt: int, workers: Workers
 ) -> tuple[Solution, Array]:
     kernel, centers = problem.kernel, Centers(cells.centroids)
     require_room(len(cells.masses), problem.n_checked)
-    damping = _damping(kernel, cells, workers)
+    damping = cell_damping(kernel, cells, workers)
     wanted = np.arange(problem.n_checked) < (problem.n_pairs or 0)
     tolerances = min(problem.tol, 0.02) * np.where(wanted, 0.2, 5.0)
     K, spectrum = solve_in_least_precision(

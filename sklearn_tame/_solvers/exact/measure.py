@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._arrays import take_rows
+from sklearn_tame._arrays import inverse_permutation, take_rows
 from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._neighbors.blocks import local_order
 from sklearn_tame._typing import Array, Matrix
+
+# A larger graph outgrows the processor's cache, unless neighbors lie together in memory.
+_LARGE = 20_000
 
 
 class Measure(NamedTuple):
@@ -29,7 +33,16 @@ def as_measure(rows: Rows, kernel: Kernel) -> Measure:
     if kernel.is_graph or kernel.function == "precomputed":
         first = place[positive] = np.arange(len(positive))
     else:
-        first, place[positive] = distinct_rows(X)
+        first, groups = distinct_rows(X)
+        if (
+            kernel.n_neighbors
+            and len(first) > _LARGE
+            and X.dtype.kind == "f"
+            and not rows.is_sparse
+        ):
+            order = local_order(X, first)
+            first, groups = first[order], inverse_permutation(order)[groups]
+        place[positive] = groups
         X = take_rows(X, first)
     weights = np.bincount(place[positive], data.weights[positive])
     return Measure(X, kernel.as_points(X, positive[first]), weights, place)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from sklearn_tame._arrays import slabs
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._kernels.kernel import Centers
 from sklearn_tame._model import PSI, Model, Values, nystrom_coefficients, reciprocals
@@ -34,7 +35,7 @@ class ExactSolver(Solver):
     ) -> Iterator[Solution]:
         yield solve_exact(problem, rows, workers)
 
-    def walks(self, model: Model, rows: Rows, workers: Workers) -> Iterator[Walk]:
+    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
         yield ExactWalk(model, rows, workers)
 
 
@@ -87,7 +88,9 @@ def solve_exact(
     # The stored matrix gives that value, except for rows that it lacks, rounds or made symmetric.
     sums = K @ coefficients
     row_psi = rows.allocate(len(eigenvalues))
-    row_psi[:] = (sums[:, PSI] / np.where(connected, sums[:, 1], 1.0)[:, None])[measure.place]
+    sums /= np.where(connected, sums[:, 1], 1.0)[:, None]
+    for part in slabs(rows.n_rows, 2**13):
+        row_psi[part[0] : part[-1] + 1] = sums.take(measure.place[part], axis=0)[:, PSI]
     log_degree = np.log(degree, out=np.full(len(psi), -np.inf), where=connected)[measure.place]
     is_faithful = K.precision.dtype is np.float64 and not kernel.is_graph
     if len(others := np.flatnonzero((measure.place < 0) | (not is_faithful))):

@@ -5,12 +5,15 @@ earlier ones leave unexplained.
 """
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from sklearn_tame._arrays import slabs, squared_norms, stack
 from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._neighbors.bisection import group_means
+from sklearn_tame._neighbors.choice import neighbors_among
 from sklearn_tame._operators.choice import bind_points
 from sklearn_tame._solvers.low_rank.features import Landmarks
 from sklearn_tame._threads import Workers
@@ -18,6 +21,7 @@ from sklearn_tame._typing import Array, Matrix
 
 # A point is explained once this share of its K(x, x) is left. Less would be rounding.
 _EXPLAINED = 1e-11
+_ROWS_PER_CENTROID = 10
 
 
 def add_landmarks(
@@ -80,6 +84,23 @@ def add_landmarks(
             -known.whitening @ factor[:, :start].T @ whitening[start:, start:]
         )
     return Landmarks(points, whitening, np.ones(used), is_cholesky=True)
+
+
+def centroid_landmarks(
+    kernel: Kernel, pool: Matrix, count: int, seed: int, workers: Workers
+) -> Landmarks | None:
+    """Start from centroids, if rows have more features than a few landmarks could span.
+
+    Each row carries noise in every direction. Centroids average it out, so that far fewer of them
+    span the leading directions of the data.
+    """
+    if sp.issparse(pool) or pool.shape[1] <= count or len(pool) < _ROWS_PER_CENTROID * count:
+        return None
+    centroids = pool[:count]
+    for _ in range(2):
+        nearest = neighbors_among(centroids, kernel.metric).closest(pool, workers)
+        centroids = group_means(pool, np.unique(nearest, return_inverse=True)[1])
+    return add_landmarks(kernel, None, centroids, np.ones(len(centroids)), count, seed, workers)
 
 
 def add_indefinite_landmarks(

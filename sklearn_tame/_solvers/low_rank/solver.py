@@ -25,7 +25,11 @@ from sklearn_tame._solvers.error.defects import low_rank_defects
 from sklearn_tame._solvers.error.probes import Probes, blend_shares, draw_probes
 from sklearn_tame._solvers.interface import Pilot, Problem, Solution, Solver
 from sklearn_tame._solvers.low_rank.features import Landmarks, is_indefinite
-from sklearn_tame._solvers.low_rank.landmarks import add_indefinite_landmarks, add_landmarks
+from sklearn_tame._solvers.low_rank.landmarks import (
+    add_indefinite_landmarks,
+    add_landmarks,
+    centroid_landmarks,
+)
 from sklearn_tame._solvers.low_rank.priority import PrioritySample
 from sklearn_tame._solvers.low_rank.walk import LowRankWalk, with_coefficients
 from sklearn_tame._solvers.walk import Walk
@@ -35,6 +39,8 @@ from sklearn_tame._typing import Array, Matrix
 _FIRST_RANK, _GROWTH = 256, 2.2
 # How many of the worst-explained rows are kept as candidates for more landmarks.
 _POOL = 8000
+# A rough density is a sum over this many rows.
+_REFERENCES = 256
 
 
 def highest_rank(rows: Rows) -> int:
@@ -63,10 +69,14 @@ class LowRankSolver(Solver):
         claims = pilot.sample.weights / _rough_density(kernel, pool, workers)
         rank, landmarks = max(_FIRST_RANK, 4 * problem.n_checked), None
         limit = max(_most_landmarks(rows, pilot), 2 * problem.n_checked)
+        if extend is add_landmarks and not kernel.bars_centroids:
+            landmarks = centroid_landmarks(
+                kernel, pool, min(rank, limit) // 2, problem.seed, workers
+            )
         for attempt in count():
             seed = substream(problem.seed, f"low_rank {attempt}")
-            landmarks = extend(kernel, landmarks, pool, claims, min(rank, limit), seed, workers)
-            if landmarks is None:
+            more = extend(kernel, landmarks, pool, claims, min(rank, limit), seed, workers)
+            if (landmarks := more or (None if attempt else landmarks)) is None:
                 return
             workers.say(f"low_rank: {len(landmarks.whitening):,} landmarks")
             seeded = replace(problem, seed=substream(seed, "pool"))
@@ -75,12 +85,12 @@ class LowRankSolver(Solver):
             yield check(
                 problem, rows, model, probes, low_rank_defects, self.name, n_pieces, workers
             )
-            if len(landmarks.whitening) == limit:
+            if len(landmarks.whitening) >= limit:
                 return
             pool, inflation, (_, claims) = worst.take(_POOL)
             rank, claims = int(_GROWTH * len(landmarks.whitening)) + 16, claims * inflation
 
-    def walks(self, model: Model, rows: Rows, workers: Workers) -> Iterator[Walk]:
+    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
         yield LowRankWalk(model, rows, workers)
 
 
@@ -110,7 +120,7 @@ def _probes(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> 
 
 def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
     """Estimate q. The normalized kernel divides by it, so sparse places need more landmarks."""
-    references = X[:256]
+    references = X[:_REFERENCES]
     sums = bind_points(kernel, references).product(X, np.ones((references.shape[0], 1)), workers)
     density = np.abs(sums[:, 0]) + 0.1 * np.abs(kernel.diagonal(X))
     return np.where(density > 0, density, np.inf)
@@ -125,8 +135,11 @@ def _solve(
     trivial = landmarks.whitening.T @ sums
     mean_degree = float(trivial @ (signs * trivial))
     require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
-    summarize = partial(_gram, model, bound, landmarks, rows.bounded(_POOL, 2000), problem.seed)
+    summarize = partial(
+        _gram, model, bound, landmarks, rows.bounded(_POOL, 2000), rows.is_lazy, problem.seed
+    )
     gram, worst = rows.reduce(summarize, _add_grams, workers, "low-rank matrix")
+    worst = worst if rows.is_lazy else worst._replace(X=rows.take(worst.X))
     links = np.abs(between) > LINK_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
     labels = piece_labels(sp.csr_array(links))
     eigenvalues, vectors = landmarks.eigenpairs(gram, trivial, labels, problem.n_checked, workers)
@@ -226,6 +239,7 @@ def _gram(
     bound: TiledKernel,
     landmarks: Landmarks,
     size: int,
+    is_lazy: bool,
     seed: int,
     chunk: Chunk,
     workers: Workers,
@@ -233,16 +247,16 @@ def _gram(
     """Return the normalized kernel in the features' space, and the rows that it explains worst."""
     claims, residuals = np.empty((2, len(chunk.weights)))
     whitening: Array = landmarks.whitening.astype(bound.precision.dtype)
+    signs: Array = landmarks.signs.astype(whitening.dtype)
 
     def visit(block: Array) -> Array:
         X, weights = chunk.X[block], chunk.weights[block]
         K, diagonal = bound.block(X), model.kernel.diagonal(X)
         density, sums = _degree_sums(model, K, diagonal, weights).T
         claims[block] = weights * density_correction(density, model.alpha) / sums
-        features = K @ whitening
-        residuals[block] = np.abs(diagonal - (features * features) @ landmarks.signs)
-        features *= np.sqrt(claims[block])[:, None]
-        features = features.astype(whitening.dtype, copy=False)
+        features = K.factor_product(whitening)
+        residuals[block] = np.abs(diagonal - (features * features) @ signs)
+        features *= np.sqrt(claims[block]).astype(features.dtype)[:, None]
         return (features.T @ features).astype(np.float64)
 
     gram = workers.reduce(visit, bound.blocks(chunk.X), add, "blocks")
@@ -250,9 +264,9 @@ def _gram(
     # weight over degree, so that every kernel width of the data has a say, however light.
     scores = claims * residuals
     scores += claims * (0.25 * scores.sum() / (claims.sum() + 1e-300) + 1e-30)
-    sample = PrioritySample.draw(
-        chunk.X, scores, chunk.uniform(seed), [chunk.weights, claims], size
-    )
+    # Rows that can be fetched afterwards travel as their numbers.
+    items = chunk.X if is_lazy else chunk.start + np.arange(len(scores))
+    sample = PrioritySample.draw(items, scores, chunk.uniform(seed), [chunk.weights, claims], size)
     return gram, sample
 
 

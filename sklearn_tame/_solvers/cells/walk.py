@@ -1,0 +1,95 @@
+"""Walks that sum over the cells' centroids."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_tame._arrays import take_rows
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._kernels.kernel import Centers
+from sklearn_tame._kernels.metric import Metric
+from sklearn_tame._linalg.lanczos import conjugate_residuals
+from sklearn_tame._model import DEGREE, PSI, Model
+from sklearn_tame._neighbors.choice import neighbors_among
+from sklearn_tame._operators.choice import bind_points
+from sklearn_tame._operators.interface import FULL, LINKS, SINGLE
+from sklearn_tame._solvers.cells.damping import cell_damping
+from sklearn_tame._solvers.cells.partition import Cells
+from sklearn_tame._solvers.degrees import density_correction
+from sklearn_tame._solvers.walk import Walk
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array
+
+# Interpolation stops at this residual, or after this many steps.
+_RESIDUAL, _MOST_STEPS = 1e-6, 120
+
+
+def cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> Walk:
+    """Return the walk on the cells of rows that share a nearest landmark."""
+    data = rows.whole()
+    nearest = neighbors_among(landmarks, Metric()).closest(data.X, workers)
+    cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
+    place = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
+    cells = cells.select(cells.masses > 0)
+    K = bind_points(model.kernel, cells.centroids, LINKS).square(cells.centroids, workers)
+    damping = cell_damping(model.kernel, cells, workers)
+    on_cells = replace(model.on(Centers(cells.centroids)), single_precision=model.single_precision)
+    return Walk(on_cells, K, data, place, workers, damping)
+
+
+class InterpolatedWalk(Walk):
+    """The states are the rows, and their sums are interpolated from true sums at the centroids.
+
+    A sum of Gaussians is so smooth that on few features this is as good as far smaller cells.
+    """
+
+    def __init__(self, model: Model, rows: Rows, workers: Workers) -> None:
+        self._model, self.data, self.workers = model, rows.whole(), workers
+        self.weights, points = self.data.weights, model.centers.points
+        self.place = np.where(self.weights > 0, np.arange(len(self.weights)), -1)
+        self._between = bind_points(model.kernel, points, LINKS).square(points, workers)
+        self._bound = bind_points(model.kernel, points, SINGLE if model.single_precision else FULL)
+        self._blocks, self.correction = self._bound.blocks(self.data.X), np.ones(len(self.weights))
+        self._last: tuple[Array, Model] | None = None
+
+    def restrict(self, values: Array) -> Array:
+        return values
+
+    def step(self, F: Array) -> Array:
+        return self.average(F).psi
+
+    def extension(self, F: Array) -> Model:
+        if self._last is None or not np.array_equal(self._last[0], F):  # a check asks first
+            sums = self._sums(F, self._density if self._model.alpha else None)
+            signed, positive = self._interpolate(sums), self._model.coefficients[:, : PSI.start]
+            density = self._density if self._model.alpha else signed[:, :1]
+            means = sums[:, 1:] / np.maximum(sums[:, :1], 1e-300)
+            fallback = np.hstack([np.ones_like(density), positive, positive[:, [DEGREE]] * means])
+            model = replace(
+                self._model, coefficients=np.hstack([density, signed]), fallback=fallback
+            )
+            self._last = F.copy(), model
+        return self._last[1]
+
+    @cached_property
+    def _density(self) -> Array:
+        return self._interpolate(self._sums(np.empty((len(self.weights), 0)), None))
+
+    def _sums(self, F: Array, density: Array | None) -> Array:
+        """Return K(centroids, X) c [1, F]. Given the coefficients of q, c is w / q^alpha."""
+
+        def visit(block: Array) -> Array:
+            K, sources = self._bound.block(take_rows(self.data.X, block)), self.weights[block]
+            if density is not None:  # q is at least a row's own part
+                own = np.maximum(K.factor_product(density.astype(K.values.dtype))[:, 0], sources)
+                self.correction[block] = density_correction(own, self._model.alpha)
+                sources = sources * self.correction[block]
+            columns = np.column_stack([sources, sources[:, None] * F[block]])
+            return K.transposed_product(columns.astype(K.values.dtype))
+
+        return self.workers.reduce(visit, self._blocks, np.add, "sums")
+
+    def _interpolate(self, sums: Array) -> Array:
+        """Return the coefficients that give these sums at the centroids."""
+        return conjugate_residuals(self._between.product, sums, _RESIDUAL, _MOST_STEPS)
