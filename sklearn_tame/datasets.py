@@ -1,4 +1,4 @@
-"""Manifolds whose Laplace-Beltrami spectra are known, for checking a method against the truth."""
+"""Data whose truth is known: manifolds with their spectra, and a lineage with its times."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn_tame._parameters import require_number, require_option
 from sklearn_tame._typing import Array
 
-__all__ = ["make_circle", "make_flat_torus", "make_sphere", "true_spectrum"]
+__all__ = ["make_circle", "make_flat_torus", "make_lineage", "make_sphere", "true_spectrum"]
 
 
 def make_circle(
@@ -81,6 +81,68 @@ def make_flat_torus(
         The points.
     """
     return _sample_spheres(2, 2, n_samples, tilt, noise, random_state)
+
+
+def make_lineage(
+    n_samples: int = 1000,
+    *,
+    n_features: int = 50,
+    n_splits: int = 1,
+    noise: float = 0.3,
+    random_state: Any = None,
+) -> tuple[Array, Array, Array]:
+    """Sample cells that develop from one root, along a tree that splits in two at even times.
+
+    Along each branch, a random half of the genes switch up or down by about 1, each at its own
+    time. So the branches are curved, and distance from the root is a poor guide to time.
+
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of cells.
+    n_features : int, default=50
+        The number of genes.
+    n_splits : int, default=1
+        How many times each path splits, at most 10. 0 gives one curve, and 1 gives a Y.
+    noise : float, default=0.3
+        The standard deviation of Gaussian noise on each gene.
+    random_state : int, RandomState or None, default=None
+        Seeds the tree and the draw.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+        The genes' levels.
+    time : ndarray of shape (n_samples,)
+        Each cell's time, uniform in [0, 1].
+    branch : ndarray of shape (n_samples,)
+        Each cell's branch. The trunk is 0, and branch b splits into 2 b + 1 and 2 b + 2.
+
+    Examples
+    --------
+    >>> from sklearn_tame.datasets import make_lineage
+    >>> X, time, branch = make_lineage(300, random_state=0)
+    >>> X.shape, sorted(set(branch[time > 0.5].tolist()))
+    ((300, 50), [1, 2])
+    """
+    require_number("n_samples", n_samples, 1, integer=True)
+    require_number("n_features", n_features, 1, integer=True)
+    require_number("n_splits", n_splits, 0, 10, integer=True)
+    require_number("noise", noise, 0)
+    generator = check_random_state(random_state)
+    shape = (2 ** (n_splits + 1) - 1, n_features)
+    changes = generator.normal(size=shape) * (generator.uniform(size=shape) < 0.5)
+    onsets, time = generator.uniform(0, 0.7, shape), generator.uniform(size=n_samples)
+    X = noise * generator.normal(size=(n_samples, n_features))
+    branch = np.zeros(n_samples, dtype=int)
+    for level in range(n_splits + 1):
+        progress = time * (n_splits + 1) - level
+        if level:
+            children = 2 * branch + generator.randint(1, 3, n_samples)
+            branch = np.where(progress >= 0, children, branch)
+        ramp = np.clip((progress[:, None] - onsets[branch]) / 0.3, 0, 1)
+        X += changes[branch] * ramp * ramp * (3 - 2 * ramp)
+    return X, time, branch
 
 
 def true_spectrum(manifold: str, n_eigenvalues: int) -> Array:

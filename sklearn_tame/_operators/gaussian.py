@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_tame._arrays import slabs
 from sklearn_tame._kernels.euclidean import FEW_FEATURES
 from sklearn_tame._neighbors.blocks import BallCover, centered, compact_blocks
+from sklearn_tame._operators.interface import SINGLE
 from sklearn_tame._operators.matrices import Strip
 from sklearn_tame._operators.pairwise import LOWEST_EXPONENT
 from sklearn_tame._operators.tiled import TILE_ENTRIES, TiledKernel
@@ -53,7 +54,7 @@ class GaussianKernel(TiledKernel):
                 rows, middle, scales, -2, np.result_type(rows, right, middle)
             )
             unit = np.sqrt(lowest) * np.sqrt(self._scale_range[0])
-            if radius < _RADII[self.precision.dtype] * unit:
+            if radius < self._limit * unit:
                 columns = np.arange(self.n_centers)
                 yield from self._multiply(left, right, columns, width, (radius + spread) / unit)
                 return
@@ -105,6 +106,11 @@ class GaussianKernel(TiledKernel):
             extended *= self._unit / scales
         return extended, radius
 
+    @property
+    def _limit(self) -> float:
+        """The radius allowed. Whoever accepts a rough cutoff accepts ten times the rounding."""
+        return _RADII[self.precision.dtype] * (3 if self.precision.cutoff > SINGLE.cutoff else 1)
+
     @cached_property
     def _unit(self) -> float:
         """A typical local scale, which keeps the data's units out of single precision."""
@@ -130,7 +136,7 @@ class GaussianKernel(TiledKernel):
         ):
             middle = middle.astype(np.float32)  # float32 rows can then be centered as they are
         right, radius = self._extended(points, middle, self.centers.scales, -1)
-        limit = _RADII[dtype] if points.shape[1] > _MANY_FEATURES else _COMPACT
-        if radius < min(limit * self._scale_range[1], _RADII[dtype] * self._scale_range[0]):
+        limit = self._limit if points.shape[1] > _MANY_FEATURES else _COMPACT
+        if radius < min(limit * self._scale_range[1], self._limit * self._scale_range[0]):
             return middle, right.astype(dtype, copy=False), radius
         return None

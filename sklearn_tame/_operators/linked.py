@@ -24,7 +24,7 @@ from sklearn_tame._typing import Array, Matrix
 
 _LANDMARKS = 48
 # The features' width, in median distances between landmarks, and the constant among them.
-_WIDTH, _FLOOR = 0.5, 0.01
+_WIDTH, _FLOOR = 0.35, 0.01
 # The share on compact data. On a graph that takes more hops to cross than this, it falls as
 # hops^-4, and so below a sheet's own 1 - lambda, which falls as hops^-2.
 _SHARE, _COMPACT_HOPS = 0.01, 18

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sklearn_tame._arrays import entry_rows, keep_entries, stack, with_values
 from sklearn_tame._linalg.pieces import LINK_ROUNDING
@@ -13,8 +14,8 @@ from sklearn_tame._typing import Array
 
 # Each row draws about this many of its edges.
 _EDGES_DRAWN = 24
-# A row is peaked if one edge has this share of its flow. A chance below the last counts as none.
-_PEAKED, _NO_CHANCE = 0.25, 1e-4
+# A row is peaked if one edge has this share of its flow.
+_PEAKED = 0.25
 
 
 class Skeleton(NamedTuple):
@@ -51,7 +52,8 @@ def sampled_skeleton(map_strips: Callable, scale: Array, trivial: Array) -> Skel
 
     def draw(rows: Array, columns: Array, values: Array) -> tuple[Array, Array, Array]:
         generator = np.random.default_rng(rows[0])
-        flow = values * (scale[columns] * trivial[columns])
+        pull = scale[columns] * trivial[columns]
+        flow = values * (pull / (pull.max() or 1)).astype(values.dtype)
         np.abs(flow, out=flow)
         flow[diagonal_positions(rows, columns)] = 0
         unit = flow.sum(axis=1) / _EDGES_DRAWN
@@ -59,10 +61,11 @@ def sampled_skeleton(map_strips: Callable, scale: Array, trivial: Array) -> Skel
         peaked = np.flatnonzero(flow.max(axis=1) > _PEAKED * _EDGES_DRAWN * unit)
         weaker = np.sort(flow[peaked], axis=1)[:, :-_EDGES_DRAWN]
         unit[peaked] = np.minimum(unit[peaked], weaker.sum(axis=1))
-        # Edges that have next to no chance are dropped before any number is drawn for them.
-        i, j = np.divmod(np.flatnonzero(flow > _NO_CHANCE * unit[:, None]), len(columns))
-        drawn = flow[i, j] > unit[i] * generator.random(len(i))
-        i, j = i[drawn], j[drawn]
+        # Each row reads the same random numbers, from a place of its own.
+        numbers = sliding_window_view(generator.random(2 * len(columns), flow.dtype), len(columns))
+        bars = numbers[generator.integers(len(columns), size=len(rows))]
+        bars *= unit[:, None]
+        i, j = np.divmod(np.flatnonzero(flow > bars), len(columns))
         links = np.abs(values[i, j]) * scale[rows[i]] * scale[columns[j]]
         strong = links > LINK_ROUNDING
         links *= np.maximum(1, unit[i] / flow[i, j])

@@ -60,7 +60,7 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
                 break
     if pilot.has_last_resort:
         workers.say("exact solver, because no cheaper one meets tol")
-        return _solve_within_tol(problem, rows, workers)
+        return _solve_within_tol(problem, rows, workers, is_wide=pilot.n_widths < 2)
     if best is None:
         raise ValueError(
             "solver='low_rank' needs a kernel with K(x, x) > 0, and this kernel has none. Use "
@@ -92,12 +92,14 @@ def _rows_to_hold(rows: Rows) -> int:
     return rows.n_rows if rows.is_lazy else rows.n_positive
 
 
-def _solve_within_tol(problem: Problem, rows: Rows, workers: Workers) -> Solution:
+def _solve_within_tol(
+    problem: Problem, rows: Rows, workers: Workers, is_wide: bool = False
+) -> Solution:
     """Run the exact solver. On many rows it stops iterating once ``tol`` is safely met."""
     tolerance = min(problem.tol, 0.02) * (1 if rows.n_positive > AFFORDABLE else 0.25)
     if rows.n_positive <= _SMALL or problem.n_pairs is None:
         tolerance = problem.small_tolerance
-    return solve_exact(problem, rows, workers, max(tolerance, FULL_TOLERANCE))
+    return solve_exact(problem, rows, workers, max(tolerance, FULL_TOLERANCE), is_wide)
 
 
 def _reason_for_exact(problem: Problem, rows: Rows) -> str | None:

@@ -58,7 +58,7 @@ def solve_in_least_precision(
     """Solve in single precision, and again in double unless that met ``tol``. At 0 it cannot."""
     if tol > 200 * _QUICK.cutoff:
         spectrum = solve(K := matrix_in(_QUICK))
-        margin = min(np.abs(1 - spectrum.eigenvalues).min(), spectrum.eigenvalues[-1] / 100)
+        margin = min(np.abs(1 - spectrum.eigenvalues).min(), spectrum.eigenvalues[-1] / 10)
         if K.precision != _QUICK or tol * margin > 2 * _QUICK.cutoff:
             return K, spectrum
         del K, spectrum

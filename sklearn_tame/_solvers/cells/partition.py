@@ -88,6 +88,12 @@ def partition(
     return cells.select(cells.masses > 0)
 
 
+def place_landmarks(rows: Rows, count: int, workers: Workers) -> Array:
+    """Return about ``count`` evenly spread points, from a sample."""
+    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count), 0, workers).X
+    return group_means(X, bisect(X, count)[0])
+
+
 def _of_nearest(index: Neighbors, values: Array, X: Array, workers: Workers) -> Array:
     return values[index.closest(X, workers)]
 

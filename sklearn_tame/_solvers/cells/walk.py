@@ -10,19 +10,21 @@ from sklearn_tame._data.rows import Rows
 from sklearn_tame._kernels.kernel import Centers
 from sklearn_tame._kernels.metric import Metric
 from sklearn_tame._linalg.lanczos import conjugate_residuals
-from sklearn_tame._model import DEGREE, PSI, Model
+from sklearn_tame._model import Model
 from sklearn_tame._neighbors.choice import neighbors_among
 from sklearn_tame._operators.choice import bind_points
-from sklearn_tame._operators.interface import FULL, LINKS, SINGLE
+from sklearn_tame._operators.interface import LINKS, SINGLE
 from sklearn_tame._solvers.cells.damping import cell_damping
-from sklearn_tame._solvers.cells.partition import Cells
+from sklearn_tame._solvers.cells.partition import Cells, place_landmarks
 from sklearn_tame._solvers.degrees import density_correction
 from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
 # Interpolation stops at this residual, or after this many steps.
-_RESIDUAL, _MOST_STEPS = 1e-6, 120
+_RESIDUAL, _MOST_STEPS = 1e-5, 40
+# The error of interpolation falls steeply with its points, of which it has this many a cell.
+_DENSER = 1.5
 
 
 def cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> Walk:
@@ -45,11 +47,13 @@ class InterpolatedWalk(Walk):
     """
 
     def __init__(self, model: Model, rows: Rows, workers: Workers) -> None:
-        self._model, self.data, self.workers = model, rows.whole(), workers
-        self.weights, points = self.data.weights, model.centers.points
+        points = place_landmarks(rows, int(_DENSER * len(model.coefficients)), workers)
+        self._model, self.workers = replace(model, centers=Centers(points)), workers
+        self.data = rows.whole()
+        self.weights = self.data.weights
         self.place = np.where(self.weights > 0, np.arange(len(self.weights)), -1)
-        self._between = bind_points(model.kernel, points, LINKS).square(points, workers)
-        self._bound = bind_points(model.kernel, points, SINGLE if model.single_precision else FULL)
+        self._bound = bind_points(model.kernel, points, SINGLE if model.single_precision else LINKS)
+        self._between = self._bound.square(points, workers)
         self._blocks, self.correction = self._bound.blocks(self.data.X), np.ones(len(self.weights))
         self._last: tuple[Array, Model] | None = None
 
@@ -61,11 +65,13 @@ class InterpolatedWalk(Walk):
 
     def extension(self, F: Array) -> Model:
         if self._last is None or not np.array_equal(self._last[0], F):  # a check asks first
-            sums = self._sums(F, self._density if self._model.alpha else None)
-            signed, positive = self._interpolate(sums), self._model.coefficients[:, : PSI.start]
-            density = self._density if self._model.alpha else signed[:, :1]
-            means = sums[:, 1:] / np.maximum(sums[:, :1], 1e-300)
-            fallback = np.hstack([np.ones_like(density), positive, positive[:, [DEGREE]] * means])
+            sums = self._sums(F, self._density[1] if self._model.alpha else None)
+            signed = self._interpolate(sums)
+            at_density, density = (
+                self._density if self._model.alpha else (sums[:, :1], signed[:, :1])
+            )
+            ones = np.ones_like(density)
+            fallback = np.hstack([ones, np.hstack([at_density, sums]) / (self._between @ ones)])
             model = replace(
                 self._model, coefficients=np.hstack([density, signed]), fallback=fallback
             )
@@ -73,8 +79,10 @@ class InterpolatedWalk(Walk):
         return self._last[1]
 
     @cached_property
-    def _density(self) -> Array:
-        return self._interpolate(self._sums(np.empty((len(self.weights), 0)), None))
+    def _density(self) -> tuple[Array, Array]:
+        """The density at the centroids, and its coefficients."""
+        sums = self._sums(np.empty((len(self.weights), 0)), None)
+        return sums, self._interpolate(sums)
 
     def _sums(self, F: Array, density: Array | None) -> Array:
         """Return K(centroids, X) c [1, F]. Given the coefficients of q, c is w / q^alpha."""

@@ -40,8 +40,13 @@ class ExactSolver(Solver):
 
 
 def solve_exact(
-    problem: Problem, rows: Rows, workers: Workers, tolerance: float = FULL_TOLERANCE
+    problem: Problem,
+    rows: Rows,
+    workers: Workers,
+    tolerance: float = FULL_TOLERANCE,
+    is_wide: bool = False,
 ) -> Solution:
+    """Solve. A kernel that ``is_wide`` has eigenvalues too small for single precision."""
     measure, tolerances = as_measure(rows, problem.kernel), None
     if problem.n_pairs is not None:
         spare = max(30 * tolerance, _SPARE_TOLERANCE)
@@ -57,7 +62,7 @@ def solve_exact(
         return K
 
     solve = partial(solve_measure, measure.weights, problem.alpha, tolerances, workers)
-    K, spectrum = solve_in_least_precision(matrix_in, solve, tolerance)
+    K, spectrum = solve_in_least_precision(matrix_in, solve, 0.0 if is_wide else tolerance)
     _, sources, density, degree = spectrum.degrees
     values = spectrum.eigenvalues * (np.abs(spectrum.eigenvalues) > problem.rounding)
     count = len(values) - 1 if tolerances is not None else max(1, int((values > 0).sum()))
