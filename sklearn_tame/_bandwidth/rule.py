@@ -1,14 +1,34 @@
 """The rules that turn ``bandwidth="auto"``, ``"median"`` and ``"adaptive"`` into numbers."""
 
+from math import comb
+
 import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._bandwidth.dimension import Shape
+from sklearn_tame._bandwidth.look import FEWEST_ROWS, take_look
 from sklearn_tame._bandwidth.survey import Survey
+from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._parameters import require_number
+from sklearn_tame._solvers.interface import Problem
 
 # From this dimension on, no practical sample resolves the manifold.
 UNRESOLVED_DIMENSION = 5
+# The wide kernel, in typical pair distances. From the first on it is within a hair of PCA, and a
+# heavy tail may widen it up to the second, where its eigenvalues still stand above rounding.
+_WIDE = (4, 32)
+# Its eigenfunctions are close to polynomials, and rounding swallows those above this degree.
+_WIDE_DEGREE = 5
+# A kernel is this many times narrower than the gap between two folds.
+_FOLD_WIDTHS = 4.5
+# The rows that the look reads: the first number, or as many more as the folds need.
+_LOOK_ROWS = (1000, 4000)
+# What the look shows on a sheet. Clusters, tails and solids fall outside, and docs/guide.md
+# says how. The least mixing is over the number of rows, as a small sample proves less.
+_LEAST_PARTICIPATION, _MOST_DECAY, _LEAST_MIXING, _LEAST_CURL = 0.05, 0.75, 20, 1.33
+# How many times as far as the typical point the sparsest may have their neighbors: in an even
+# sample, and in one that resolves three or four dimensions.
+_EVEN, _FAIRLY_EVEN = 1.9, 2.5
 
 
 def heat_time_schedule(n_samples: float, intrinsic_dim: int, slack: float = 1.0) -> float:
@@ -43,27 +63,52 @@ def heat_time_schedule(n_samples: float, intrinsic_dim: int, slack: float = 1.0)
     return float(n_samples ** (-1 / (intrinsic_dim + 2 + slack)))
 
 
-def automatic_bandwidth(survey: Survey, shape: Shape) -> float:
-    """Return a width that is as large as the statistics want and as small as the folds demand.
+def automatic_bandwidth(survey: Survey, shape: Shape, problem: Problem, of_surface: bool) -> float:
+    """Return the local width where a look at its result shows a sheet, and else the wide one.
 
-    docs/guide.md gives the reason for each step.
+    A flat sheet needs no unrolling, so it goes wide too, unless the spectrum ``of_surface`` is
+    what the user is after.
     """
-    k, n, unevenness = shape.dimension, survey.n_distinct, survey.tail / survey.tenth
-    unresolved = (
-        k >= UNRESOLVED_DIMENSION
-        or (k >= 3 and survey.tenth > survey.spread / 3)
-        or (max(k, shape.finest) > 1.5 and n < 300 and unevenness > 1.9)
-    )
-    if unresolved:
-        return 1.4 * survey.spread
+    local, n_features = local_width(survey, shape), survey.sample.X.shape[-1]
+    if (problem.n_pairs or 0) >= comb(_WIDE_DEGREE + n_features, _WIDE_DEGREE):
+        return local
+    if is_sheet(survey, shape, problem.kernel, local, of_surface):
+        return local
+    return float(np.clip(2 * survey.radius, *(survey.spread * np.array(_WIDE))))
 
-    # Nine points in ten get some fifteen neighbours. Once a sample is dense, follow the schedule.
+
+def is_sheet(survey: Survey, shape: Shape, kernel: Kernel, local: float, of_surface: bool) -> bool:
+    """Try the local width on a subsample, widened to suit the sparser rows."""
+    k, gap, unevenness = shape.dimension, shape.reach / _FOLD_WIDTHS, survey.tail / survey.tenth
+    is_resolved = k < 3 or (unevenness < _FAIRLY_EVEN and survey.tenth < survey.spread / 3)
+    if k >= UNRESOLVED_DIMENSION or survey.size < FEWEST_ROWS or not is_resolved:
+        return False
+    needed = survey.n_distinct * (shape.spacing / gap) ** k
+    size = int(min(np.clip(needed, *_LOOK_ROWS), survey.size))
+    if size < survey.n_distinct:
+        spacing = shape.spacing * (survey.n_distinct / size) ** (1 / k)
+        local = max(local, min(spacing, gap), 0.55 * spacing)
+    look = take_look(survey, kernel, local, size)
+    if look.participation < _LEAST_PARTICIPATION:
+        return False
+    # A curve's last pair is its sixth harmonic, where a surface's is its second or third.
+    most_decay = _MOST_DECAY * (3 if k == 1 else 1)
+    is_sound = look.decay <= most_decay and look.mixing * size >= _LEAST_MIXING
+    if of_surface:  # an even sample of one may be coarse, or come in pieces
+        return is_sound or unevenness < _EVEN
+    return is_sound and look.curl >= _LEAST_CURL
+
+
+def local_width(survey: Survey, shape: Shape) -> float:
+    """Return a width that is as large as the statistics want and as small as the folds demand."""
+    k, n = shape.dimension, survey.n_distinct
+    # Nine points in ten get some fifteen neighbors. Once a sample is dense, follow the schedule.
     dense = min(n, 25 * 20**k)
     wanted = 0.85 * shape.spacing * min(survey.sparse / survey.tenth, 1.7) * (n / dense) ** (1 / k)
     wanted *= np.sqrt(heat_time_schedule(n, k) / heat_time_schedule(dense, k))
     # A thin tail must be well attached, or its points would own the leading eigenfunctions.
     tail = survey.tail - 2.2 * survey.tenth
-    sigma = min(max(wanted, 1.2 * tail), shape.reach / 4.5)
+    sigma = min(max(wanted, 1.2 * tail), shape.reach / _FOLD_WIDTHS)
     floors = [
         (0.55 if k == 1 else 0.38) * shape.spacing,
         0.8 * shape.noise,

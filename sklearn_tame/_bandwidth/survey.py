@@ -10,11 +10,13 @@ from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._data.rows import Rows, Sample
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._threads import Workers
-from sklearn_tame._typing import Array, Matrix
+from sklearn_tame._typing import Array
 
 # Up to this many rows every one is a query, so that their order cannot matter.
 _ALL_QUERIED = 5000
 _QUERIES, _REFERENCES, _TAIL_QUERIES = 768, 16_000, 96
+# A point is a gross outlier if its neighbors are this many times as far as the next sparsest's.
+GROSS = 3
 _RANKS = np.outer(2 ** np.arange(9), [4, 6]).ravel()
 
 
@@ -30,14 +32,16 @@ class Survey:
     sparse: float  # the distance that nine in ten of those are below
     tail: float  # that distance at the sparsest points that are not gross outliers
     median: float  # of all pair distances
-    spread: float  # the typical point's root mean square distance to the others
+    spread: float  # the typical point's root mean square distance to all but the farthest others
+    radius: float  # the distance from a central point to the farthest
+    sample: Sample  # the distinct rows, in a random order that does not depend on the given one
 
 
 def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Survey | None:
     """Survey the rows in the kernel's metric. None means that no two of them are apart."""
     sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
-    X, points, n_distinct = _distinct(sample, kernel, rows.n_positive)
-    size = X.shape[0]
+    sample, n_distinct = _distinct(sample, rows.n_positive)
+    X, size = sample.X, len(sample.numbers)
     if size < 2:
         return None
     ranks = _RANKS[(_RANKS <= max(16, size // 4)) & (_RANKS + _RANKS // 4 < size)]
@@ -46,7 +50,7 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
     # Evenly spaced quantiles of each row stand in for all pairs.
     quantiles = np.unique(np.linspace(1, size - 1, 65).round().astype(int))
 
-    distances = kernel.metric.to(points)
+    distances = kernel.metric.to(kernel.as_points(X, sample.numbers))
 
     def measure(block: Array) -> tuple[Array, Array, Array]:
         distance = distances(X[block])
@@ -58,7 +62,7 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
             unit, distance = 1.0, np.sort(distance, axis=1)
         pairs = distance[:, 1:] if size <= 1000 else distance[:, quantiles[1:-1]]
         in_bands = [norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands]
-        near = np.column_stack([distance[:, min(10, size - 1)], *in_bands])
+        near = np.column_stack([distance[:, min(10, size - 1)], distance[:, -1], *in_bands])
         return unit * near.astype(float), unit * pairs.astype(float), to_queries
 
     def query(numbers: Array) -> tuple[Array, Array, Array]:
@@ -74,7 +78,8 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
         tenths = np.r_[tenths, query(np.argsort(to_queries)[-_TAIL_QUERIES:])[0][:, 0]]
     # Distinct rows can be at distance 0, in the cosine metric for one.
     least = pairs[pairs > 0].min()
-    logs = np.log(np.where(near[:, 1:] > 0, near[:, 1:], least))
+    logs = np.log(np.where(near[:, 2:] > 0, near[:, 2:], least))
+    bulk = pairs[:, : pairs.shape[1] - size // 64] if size <= 1000 else pairs
     return Survey(
         size=size,
         n_distinct=n_distinct,
@@ -82,29 +87,30 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
         squares=np.exp(2 * trim_mean(logs, 0.1)) if len(ranks) else np.empty(0),
         tenth=float(np.median(near[:, 0])) or float(least),
         sparse=float(np.quantile(near[:, 0], 0.9)) or float(least),
-        tail=_tail(tenths, size),
+        tail=tail_of(tenths, size),
         median=float(np.median(pairs[pairs > 0])),
-        spread=float(np.sqrt(np.median((pairs * pairs).mean(axis=1)))) or float(least),
+        spread=float(np.sqrt(np.median((bulk * bulk).mean(axis=1)))) or float(least),
+        radius=float(near[:, 1].min()),
+        sample=sample,
     )
 
 
-def _distinct(sample: Sample, kernel: Kernel, n_rows: int) -> tuple[Matrix, Matrix, float]:
-    """Return the sample's distinct rows, those as centers, and the data's number of such rows."""
+def _distinct(sample: Sample, n_rows: int) -> tuple[Sample, float]:
+    """Return the sample's distinct rows, and the data's number of such rows."""
     first, place = distinct_rows(sample.X)
-    first, n_distinct = np.sort(first), float(len(first))
+    first, n_distinct = np.random.default_rng(0).permutation(first), float(len(first))
     if len(place) < n_rows:
         # Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin).
         once, twice = np.bincount(np.bincount(place), minlength=3)[1:3]
         odds = len(place) / (n_rows - len(place))
         n_distinct += once**2 / (2 * twice + odds * once) if once else 0
-    X = sample.X[first]
-    return X, kernel.as_points(X, sample.numbers[first]), n_distinct
+    return Sample(*(part[first] for part in sample)), n_distinct
 
 
-def _tail(tenths: Array, size: int) -> float:
+def tail_of(tenths: Array, size: int) -> float:
     """Return nearly the largest value, leaving out those few that stand far above the rest."""
     top = np.sort(tenths)[-min(max(4, size // 50), _TAIL_QUERIES // 2) :]
-    jumps = np.flatnonzero(top[1:] > 3 * top[:-1])
+    jumps = np.flatnonzero(top[1:] > GROSS * top[:-1])
     if len(jumps):
         top = top[: jumps[0] + 1]
     return float(top[-min(len(top), 3 + size // 4000)])

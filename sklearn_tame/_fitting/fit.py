@@ -74,8 +74,11 @@ def _bandwidth_and_dimension(
     if survey is None:  # all rows are the same, and every bandwidth gives the same result
         return sigma, dimension or 1
     shape = find_shape(survey, dimension)
-    if from_data:
-        sigma = survey.median if rule == "median" else automatic_bandwidth(survey, shape)
+    if from_data and rule == "median":
+        sigma = survey.median
+    elif from_data:
+        problem, of_surface = replace(settings.problem, kernel=kernel), bool(settings.dimension)
+        sigma = automatic_bandwidth(survey, shape, problem, of_surface)
     return sigma, dimension or min(shape.dimension, rows.X.shape[-1])
 
 
