@@ -54,4 +54,6 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     records = {"_model": model, "_diagnostics": diagnostics}
     if "_readout" in state:  # a failed refit had none
         records["_readout"] = vars(state["_readout"])
+        first = -int(state["_readout"].with_trivial)
+        records["selected_"] = np.arange(first, len(model["eigenvalues"]))
     return state | records

@@ -30,8 +30,7 @@ class TameDiffusionMap(KernelTransformer):
 
     Parameters
     ----------
-    n_components : int or None, default=2
-        The number of columns. None keeps every pair whose eigenvalue is above rounding.
+    <n_components>
     t : float, default=1.0
         The diffusion time, any number >= 0. A larger one shrinks the later columns. Coifman and
         Lafon's map at time s is ``t=2*s`` with ``normalization="random_walk"``.
@@ -65,7 +64,7 @@ class TameDiffusionMap(KernelTransformer):
 
     def __init__(
         self,
-        n_components: int | None = 2,
+        n_components: int | str | None = 2,
         *,
         t: float = 1.0,
         kernel: str | Callable = "rbf",
@@ -76,6 +75,7 @@ class TameDiffusionMap(KernelTransformer):
         n_neighbors: int | None = None,
         alpha: float = 0.0,
         normalization: str = "symmetric",
+        select: str = "leading",
         drop_first: bool = True,
         solver: str = "auto",
         tol: float = 0.02,
@@ -94,6 +94,7 @@ class TameDiffusionMap(KernelTransformer):
         self.n_neighbors = n_neighbors
         self.alpha = alpha
         self.normalization = normalization
+        self.select = select
         self.drop_first = drop_first
         self.solver = solver
         self.tol = tol

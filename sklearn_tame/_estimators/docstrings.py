@@ -5,17 +5,26 @@ from typing import TypeVar
 
 Class = TypeVar("Class", bound=type)
 
+_N_COMPONENTS = """n_components : int, "auto" or None, default=2
+        The number of columns. "auto" keeps the independent pairs, and needs
+        ``select="independent"``. None keeps every pair whose lambda is above rounding."""
+
 _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
-        "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma). "linear", "poly"
-        and "cosine" are scikit-learn's. A "precomputed" matrix is dense or sparse. A callable
+        "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma).
+        "nearest_neighbors" is an adaptive Gaussian on a neighbor graph, plus a weak link between
+        all rows: it gives the best pictures of images, cells and tables. "linear", "poly" and
+        "cosine" are scikit-learn's. A "precomputed" matrix is dense or sparse. A callable
         ``k(X, Y)`` returns a matrix, as Gaussian-process kernels do.
     kernel_params : dict, default=None
-        Passed to the kernel. "rbf" and "exponential" hand them on to their ``metric``.
+        Passed to the kernel. Kernels of a distance hand them on to their ``metric``.
+        "nearest_neighbors" also takes ``link``: the link's share of the mean degree, from 0 to
+        0.5. Its default, "auto", is 0.01 on compact data and fades to 0 on a long sheet.
     bandwidth : float or {"auto", "median", "adaptive"}, default="auto"
-        The width sigma. "auto" reads it from the dimension and the size of the data. "median"
-        is the median pair distance. With "adaptive", sigma^2 is s(x) s(y), where s is the
-        distance to the 8th nearest distinct training point, a training point being its own
-        first.
+        The width sigma. "auto" is narrow where the rows form a curled sheet, and elsewhere so
+        wide that the result is close to PCA. "median" is the median pair distance. With
+        "adaptive", sigma^2 is s(x) s(y), where s is the distance to the 8th nearest distinct
+        training point, a training point being its own first. "nearest_neighbors" is adaptive
+        by default, at neighbor ``n_neighbors / 2``.
     bandwidth_scale : float, default=1.0
         Multiplies sigma, so that a grid can be written without knowing the data's units.
     metric : str or callable, default="euclidean"
@@ -23,14 +32,19 @@ _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
         dense, or a sparse graph from :class:`~sklearn.neighbors.KNeighborsTransformer`.
     n_neighbors : int, default=None
         Keep K(x, y) only where d <= max(r(x), r(y)), r being the distance to this nearest
-        distinct training point. A training point is its own first.
+        distinct training point. A training point is its own first. None keeps all of K,
+        except that "nearest_neighbors" then takes 10.
     alpha : float, default=0.0
         The density correction, in [0, 1]. At 1 the sampling density drops out.
     normalization : {"symmetric", "random_walk"}, default="symmetric"
         "symmetric" gives the eigenfunctions phi of the normalized kernel. "random_walk" gives
         psi = phi / phi_0, which do not carry the density's ripples."""
 
-_SOLVER_PARAMETERS = """drop_first : bool, default=True
+_SOLVER_PARAMETERS = """select : {"leading", "independent"}, default="leading"
+        "independent" skips each eigenfunction that those already kept predict, such as the
+        harmonics along a sheet. It looks among 48 pairs, or twice ``n_components`` if that is
+        more. If too few are independent, the leading ones of the rest fill the last columns.
+    drop_first : bool, default=True
         Leave out the trivial pair. With False it is column 0.
     solver : {"auto", "exact", "cells", "low_rank"}, default="auto"
         "auto" is exact up to 5,000 rows. Above that it picks from the data, checks its result
@@ -38,7 +52,7 @@ _SOLVER_PARAMETERS = """drop_first : bool, default=True
     tol : float, default=0.02
         The error allowed to a solver that approximates. The result is within ``tol`` of the
         exact one, or a :class:`~sklearn.exceptions.ConvergenceWarning` gives the error.
-    memory : str or joblib.Memory, default=None
+    memory : str, Path or joblib.Memory, default=None
         Where to cache the eigenproblem. Fits that differ only in how the columns are scaled
         then share one solution.
     n_jobs : int, default=None
@@ -51,6 +65,11 @@ _SOLVER_PARAMETERS = """drop_first : bool, default=True
 
 _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
         ``transform`` of the training rows.
+    selected_ : ndarray of shape (n_components,)
+        Each column's position among the non-trivial pairs. The trivial pair's is -1.
+    participation_ : ndarray of shape (n_components,)
+        The share of the sample that each column lives on, 1 / sum_j w_j phi(x_j)^4. A smooth
+        coordinate has 0.3 or more, and a zero column has 0.
     bandwidth_ : float or None
         Sigma, after scaling: the median one if it is adaptive, and None if the kernel has none.
     solver_ : str
@@ -97,6 +116,7 @@ _LEARNER_ATTRIBUTES = """basis_ : PointCloudLaplacian
 def with_shared_docs(cls: Class) -> Class:
     """Fill in the shared parts of a class's docstring."""
     parts = {
+        "<n_components>": _N_COMPONENTS,
         "<kernel parameters>": _KERNEL_PARAMETERS,
         "<solver parameters>": _SOLVER_PARAMETERS,
         "<attributes>": _ATTRIBUTES,

@@ -28,8 +28,7 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
 
     Parameters
     ----------
-    n_components : int or None, default=2
-        The number of columns. None keeps every pair whose lambda is above rounding.
+    <n_components>
     <kernel parameters>
     <solver parameters>
 
@@ -55,7 +54,7 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
 
     def __init__(
         self,
-        n_components: int | None = 2,
+        n_components: int | str | None = 2,
         *,
         kernel: str | Callable = "rbf",
         kernel_params: dict[str, Any] | None = None,
@@ -65,6 +64,7 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
         n_neighbors: int | None = None,
         alpha: float = 0.0,
         normalization: str = "symmetric",
+        select: str = "leading",
         drop_first: bool = True,
         solver: str = "auto",
         tol: float = 0.02,
@@ -82,6 +82,7 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
         self.n_neighbors = n_neighbors
         self.alpha = alpha
         self.normalization = normalization
+        self.select = select
         self.drop_first = drop_first
         self.solver = solver
         self.tol = tol

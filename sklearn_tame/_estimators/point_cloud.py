@@ -41,8 +41,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
     Parameters
     ----------
-    n_components : int or None, default=2
-        The number of columns. None keeps every pair whose lambda is above rounding.
+    <n_components>
     operator : {"laplace_beltrami", "weighted", "unnormalized"}, default="laplace_beltrami"
         The weights W, and so the limit under a sampling density P:
 
@@ -50,7 +49,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         - "weighted": G / sqrt(d(x) d(y)). The limit is -div(P grad f) / P.
         - "unnormalized": G. The limit is -div(P^2 grad f) / P.
     bandwidth : float or {"auto", "median"}, default="auto"
-        The width sigma. "auto" reads it from the dimension and the size of the data.
+        The width sigma. "auto" is narrow where the rows sample a manifold, and elsewhere so
+        wide that the result is close to PCA.
     t : float, default=None
         The heat time. Give either this or a numeric ``bandwidth``.
     bandwidth_scale : float, default=1.0
@@ -99,13 +99,14 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
     def __init__(
         self,
-        n_components: int | None = 2,
+        n_components: int | str | None = 2,
         *,
         operator: str = "laplace_beltrami",
         bandwidth: float | str = "auto",
         t: float | None = None,
         bandwidth_scale: float = 1.0,
         intrinsic_dim: int | str = "auto",
+        select: str = "leading",
         drop_first: bool = True,
         solver: str = "auto",
         tol: float = 0.02,
@@ -120,6 +121,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.t = t
         self.bandwidth_scale = bandwidth_scale
         self.intrinsic_dim = intrinsic_dim
+        self.select = select
         self.drop_first = drop_first
         self.solver = solver
         self.tol = tol

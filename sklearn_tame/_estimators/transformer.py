@@ -3,6 +3,7 @@
 import os
 import warnings
 from abc import ABCMeta, abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -24,6 +25,7 @@ from sklearn_tame._fitting.findings import (
     spectrum_warnings,
 )
 from sklearn_tame._fitting.fit import Fit, Settings, require_solvable
+from sklearn_tame._fitting.owners import outlier_warnings
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._model import Model, Readout
 from sklearn_tame._parameters import require_flag, require_number, require_option
@@ -47,7 +49,8 @@ class EigenfunctionTransformer(
 ):
     """A transformer whose columns are eigenfunctions of a normalized kernel."""
 
-    n_components: int | None
+    n_components: int | str | None
+    select: str
     drop_first: bool
     solver: str
     tol: float
@@ -167,9 +170,19 @@ class EigenfunctionTransformer(
         memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
         rows = read_training_rows(self, X, sample_weight, kernel)
         with blas.limit(1):
-            settings = self._settings(kernel, rows)
+            settings = self._full_settings(kernel, rows)
             require_solvable(settings, rows, workers)
             found = cached_fit(settings, rows, memory, workers)
+        outliers = list(outlier_warnings(found.solution, rows, int(not self.drop_first), workers))
+        self._adopt(found, rows)
+        return [
+            *accuracy_warnings(self._diagnostics, self.tol),
+            *spectrum_warnings(self._model, self._diagnostics),
+            *outliers,
+        ]
+
+    def _adopt(self, found: Fit, rows: Rows) -> None:
+        """Set the fitted attributes. The solution's psi becomes ``embedding_``."""
         model, diagnostics = found.solution.model, found.solution.diagnostics
         self._model, self._diagnostics = model, diagnostics
         self._training: tuple[Data, Data] | None = (rows.X, rows.weights)
@@ -179,7 +192,10 @@ class EigenfunctionTransformer(
         self.approximation_error_ = diagnostics.error
         self.n_connected_components_ = diagnostics.n_pieces
         self.bandwidth_ = model.bandwidth
-        eigenvalues = np.r_[[] if self.drop_first else [1.0], model.eigenvalues]
+        columns = slice(int(self.drop_first), None)
+        eigenvalues = np.r_[1.0, model.eigenvalues][columns]
+        self.selected_ = np.r_[-1, found.selected][columns]
+        self.participation_ = diagnostics.participation[columns]
         self._n_features_out = len(eigenvalues)
         self._readout = self._name_results(found, eigenvalues, rows)
         psi, log_degree = found.solution.psi, found.solution.log_degree
@@ -187,10 +203,16 @@ class EigenfunctionTransformer(
             self.embedding_ = self._embed(rows)
         else:
             self.embedding_ = self._readout.columns(model, psi, log_degree)
-        return [*accuracy_warnings(diagnostics, self.tol), *spectrum_warnings(model, diagnostics)]
 
     def _check_settings(self) -> None:
-        require_number("n_components", self.n_components, 1, integer=True, otherwise=[None])
+        require_number("n_components", self.n_components, 1, integer=True, otherwise=[None, "auto"])
+        require_option("select", self.select, ["leading", "independent"])
+        if (self.n_components, self.select) in [("auto", "leading"), (None, "independent")]:
+            raise ValueError(
+                f"n_components={self.n_components!r} cannot be combined with select="
+                f"{self.select!r}. n_components='auto' with select='independent' keeps the "
+                "independent pairs, and n_components=None with select='leading' keeps all."
+            )
         require_flag("drop_first", self.drop_first)
         require_option("solver", self.solver, ["auto", *SOLVERS])
         require_number("tol", self.tol, 0, exclusive=True)
@@ -198,8 +220,14 @@ class EigenfunctionTransformer(
         if not isinstance(self.verbose, bool):
             require_number("verbose", self.verbose, 0, integer=True)
 
+    def _full_settings(self, kernel: Kernel, rows: Rows) -> Settings:
+        select = "auto" if self.n_components == "auto" else self.select
+        return replace(self._settings(kernel, rows), select=select)
+
     def _problem(self, kernel: Kernel, alpha: float) -> Problem:
-        n_pairs = self.n_components and int(self.n_components) - (not self.drop_first)
+        # "auto" asks for at least one pair.
+        count = 2 - self.drop_first if self.n_components == "auto" else self.n_components
+        n_pairs = None if count is None else int(count) - (not self.drop_first)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         return Problem(kernel, float(alpha), n_pairs, float(self.tol), seed)
 

@@ -1,6 +1,7 @@
 """From settings to a solved eigenproblem: the work that ``memory`` caches."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from sklearn_tame._bandwidth.rule import automatic_bandwidth, graph_bandwidth
 from sklearn_tame._bandwidth.survey import survey_rows
 from sklearn_tame._data.precomputed import require_symmetric
 from sklearn_tame._data.rows import Rows
+from sklearn_tame._fitting.independence import solve_independent
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._solvers.choice import require_compatible, solve
 from sklearn_tame._solvers.interface import Problem, Solution
 from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,13 @@ class Settings:
     bandwidth: float | str
     bandwidth_scale: float
     dimension: int | str | None = None  # given, "auto", or None where nobody asks
+    select: str = "leading"  # or "independent", or "auto" for as many as are independent
 
 
 class Fit(NamedTuple):
     solution: Solution
     dimension: int | None
+    selected: Array  # the positions of its pairs
 
 
 def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
@@ -55,7 +60,14 @@ def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
     kernel = replace(kernel, bandwidth=sigma * settings.bandwidth_scale)
     if kernel.has_bandwidth and not kernel.scale_rank:
         workers.say(f"bandwidth {kernel.bandwidth:.4g}")
-    return Fit(solve(replace(problem, kernel=kernel), settings.solver, rows, workers), dimension)
+    problem = replace(problem, kernel=kernel)
+    solve_for = partial(solve, solver=settings.solver, rows=rows, workers=workers)
+    if settings.select == "leading":
+        solution = solve_for(problem)
+        return Fit(solution, dimension, np.arange(len(solution.model.eigenvalues)))
+    is_auto = settings.select == "auto"
+    solution, selected = solve_independent(solve_for, problem, rows, is_auto, workers)
+    return Fit(solution, dimension, selected)
 
 
 def _bandwidth_and_dimension(

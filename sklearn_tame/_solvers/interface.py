@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class Diagnostics:
     other_eigenvalues: Array  # those that were found and not kept
     min_degree: float
     inverse_density: float  # sum_j w_j / q(x_j)
+    # 1 / sum_j w_j phi(x_j)^4, from the trivial pair on. It is 0 for a zero column.
+    participation: Array = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,17 @@ class Solution:
     diagnostics: Diagnostics
     psi: Array | None
     log_degree: Array | None
+
+    def select(self, pairs: Array) -> "Solution":
+        """Keep some of the pairs, in the given order."""
+        others = np.r_[np.delete(self.model.eigenvalues, pairs), self.diagnostics.other_eigenvalues]
+        shares = self.diagnostics.participation[np.r_[0, 1 + pairs]]
+        return Solution(
+            self.model.select(pairs),
+            replace(self.diagnostics, other_eigenvalues=others, participation=shares),
+            None if self.psi is None else self.psi.take(pairs, axis=1),
+            self.log_degree,
+        )
 
 
 class Pilot(NamedTuple):
@@ -95,6 +108,10 @@ class Solver(ABC):
 
         The first is as accurate as the fit, or if ``fine``, is likely to serve for f - P f.
         """
+
+
+def participation(fourth_moments: Array) -> Array:
+    return (fourth_moments > 0) / np.maximum(fourth_moments, 1)
 
 
 def signs(third_moments: Array, psi: Array) -> Array:

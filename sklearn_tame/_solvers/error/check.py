@@ -18,7 +18,7 @@ from sklearn_tame._solvers.degrees import density_correction
 from sklearn_tame._solvers.error.defects import Defects, Evidence, RowSums, row_sums, with_constant
 from sklearn_tame._solvers.error.estimate import estimate_error
 from sklearn_tame._solvers.error.probes import Probes
-from sklearn_tame._solvers.interface import Diagnostics, Problem, Solution, signs
+from sklearn_tame._solvers.interface import Diagnostics, Problem, Solution, participation, signs
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Matrix
 
@@ -28,6 +28,7 @@ class _Totals(NamedTuple):
     density: Array  # the true q at the probes
     gram: Array  # of sqrt(p) [1, psi]
     third_moments: Array
+    fourth_moments: Array
     inverse_density: float
     min_degree: float
 
@@ -84,6 +85,7 @@ def check(
     if output is not None:
         np.multiply(output[0], factors, out=output[0], casting="same_kind")
     own_shares = probes.own_weights * model.kernel.diagonal(probes.X) / (totals.density + 1e-300)
+    fourth_moments = totals.fourth_moments[: n_pairs + 1] * np.r_[1, factors] ** 4
     diagnostics = Diagnostics(
         solver=solver,
         error=max(error, known_error),
@@ -92,6 +94,7 @@ def check(
         other_eigenvalues=model.eigenvalues[n_pairs : n_pairs + 1],
         min_degree=totals.min_degree,
         inverse_density=totals.inverse_density,
+        participation=participation(fourth_moments / mean_degree**2),
     )
     model = replace(model.select(np.arange(n_pairs), factors), mean_degree=float(mean_degree))
     return Solution(model, diagnostics, *(output or (None, None)))
@@ -132,10 +135,12 @@ def _visit(
         density, degree = _density(model, weights, values), np.exp(log_degree)
         # A degree that only underflows is not the zero of an isolated row.
         lowest = log_degree.min(where=weights > 0, initial=np.inf)
+        cubes = f * f * f
         return _Totals(
             *row_sums(probes, probe_weights, X, sources, f, weights),
             (f.T * (weights * degree)) @ f,
-            (weights * degree * np.sqrt(degree)) @ (f * f * f)[:, 1:],
+            (weights * degree * np.sqrt(degree)) @ cubes[:, 1:],
+            (weights * degree * degree) @ (cubes * f),
             float(weights @ density_correction(density, 1)),
             max(np.exp(lowest), 1e-300) if lowest > -np.inf else 0.0,
         )
@@ -149,6 +154,7 @@ def _add(first: _Totals, second: _Totals) -> _Totals:
         first.density + second.density,
         first.gram + second.gram,
         first.third_moments + second.third_moments,
+        first.fourth_moments + second.fourth_moments,
         first.inverse_density + second.inverse_density,
         min(first.min_degree, second.min_degree),
     )

@@ -12,7 +12,15 @@ from sklearn_tame._model import PSI, Model, Values, nystrom_coefficients, recipr
 from sklearn_tame._operators.choice import bind
 from sklearn_tame._operators.interface import FULL, KernelOperator, Precision
 from sklearn_tame._solvers.exact.measure import as_measure
-from sklearn_tame._solvers.interface import Diagnostics, Pilot, Problem, Solution, Solver, signs
+from sklearn_tame._solvers.interface import (
+    Diagnostics,
+    Pilot,
+    Problem,
+    Solution,
+    Solver,
+    participation,
+    signs,
+)
 from sklearn_tame._solvers.spectrum import require_room, solve_in_least_precision, solve_measure
 from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._threads import Workers
@@ -77,6 +85,8 @@ def solve_exact(
     model = Model(kernel, centers, coefficients, eigenvalues, problem.alpha, mean_degree)
 
     connected = degree > 0
+    masses = measure.weights * (degree / mean_degree) ** 2
+    fourth_moments = np.r_[masses.sum(), np.einsum("i,ij,ij,ij,ij->j", masses, *[psi] * 4)]
     diagnostics = Diagnostics(
         solver="exact",
         error=max(spectrum.error, tolerance if tolerance > FULL_TOLERANCE else 0.0),
@@ -85,6 +95,7 @@ def solve_exact(
         other_eigenvalues=values[count : count + 1],
         min_degree=float(degree.min()),
         inverse_density=float((measure.weights[connected] / density[connected]).sum()),
+        participation=participation(fourth_moments),
     )
     if rows.is_lazy:
         return Solution(model, diagnostics, None, None)
