@@ -29,6 +29,8 @@ from sklearn_tame._typing import Array, Matrix
 
 # An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
 EIGENVALUE_ROUNDING = 1e-12
+# An eigenvalue this close to 1 belongs to a part that is all but cut off.
+NEARLY_ONE = 1e-10
 
 # Columns of the coefficients: the sums for q, for p q^alpha, and for each psi's numerator.
 DENSITY, DEGREE, PSI = 0, 1, slice(2, None)

@@ -36,6 +36,11 @@ class StoredEstimator(BaseEstimator):
             if name in self._fitted or (name.endswith("_") and not name.startswith("_")):
                 delattr(self, name)
 
+    def _take_input_names(self, fitted: BaseEstimator) -> None:
+        """Record the features that another estimator has read."""
+        for name in {"n_features_in_", "feature_names_in_"} & vars(fitted).keys():
+            setattr(self, name, getattr(fitted, name))
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         for name in self._fitted.keys() & state.keys():

@@ -1,13 +1,17 @@
 """Smale and Zhou's diffusion map."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.geometry import IN_BATCHES, pairwise
+from sklearn_tame._analysis.pseudotime import Clock, doubts, multiscale, read_root
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._estimators.docstrings import with_shared_docs
+from sklearn_tame._estimators.inputs import make_rows
 from sklearn_tame._estimators.kernel_transformer import KernelTransformer
 from sklearn_tame._estimators.transformer import embed
 from sklearn_tame._fitting.fit import Fit
@@ -31,9 +35,11 @@ class TameDiffusionMap(KernelTransformer):
     Parameters
     ----------
     <n_components>
-    t : float, default=1.0
+    t : float or "multiscale", default=1.0
         The diffusion time, any number >= 0. A larger one shrinks the later columns. Coifman and
-        Lafon's map at time s is ``t=2*s`` with ``normalization="random_walk"``.
+        Lafon's map at time s is ``t=2*s`` with ``normalization="random_walk"``. "multiscale"
+        scales column k by lambda / (1 - lambda), the sum over all times, as scanpy's pseudotime
+        and BrainSpace's gradients do.
     <kernel parameters>
     <solver parameters>
 
@@ -66,7 +72,7 @@ class TameDiffusionMap(KernelTransformer):
         self,
         n_components: int | str | None = 2,
         *,
-        t: float = 1.0,
+        t: float | str = 1.0,
         kernel: str | Callable = "rbf",
         kernel_params: dict[str, Any] | None = None,
         bandwidth: float | str = "auto",
@@ -128,7 +134,8 @@ class TameDiffusionMap(KernelTransformer):
     def diffusion_distance(self, X: Data, Y: Data | None = None, t: float | None = None) -> Array:
         """Return the distance that :meth:`diffusion_kernel` defines.
 
-        As t grows it tends to ``abs(phi_0(x) - phi_0(y))``, where phi_0 = sqrt(p / mean p).
+        As t grows it tends to ``abs(phi_0(x) - phi_0(y))``, where phi_0 = sqrt(p / mean p),
+        which compares only densities. To order rows along a process, use :meth:`pseudotime`.
 
         Parameters
         ----------
@@ -146,20 +153,73 @@ class TameDiffusionMap(KernelTransformer):
         """
         return self._compare(Metric(), X, Y, t, "diffusion_distance")
 
+    def pseudotime(self, root: Data, X: Data | None = None) -> Any:
+        """Return each row's distance from a root, along the data.
+
+        It is measured in the coordinates psi lambda / (1 - lambda) of the fitted non-trivial
+        pairs, whatever ``t`` and ``normalization`` are. For cells, fit about 10 components with
+        ``kernel="nearest_neighbors"``. A warning says if there are too few.
+
+        Parameters
+        ----------
+        root : int or array-like
+            The position of a training row. Several, or a mask, stand for their mean.
+        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
+            Any rows. None means the training rows.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The distances, scaled so that the largest among the training rows is 1. Rows in a
+            piece that the root cannot reach get ``inf``, with a warning. The neighbor kernel's
+            link reaches every piece, and a separate one then comes last.
+        """
+        check_is_fitted(self)
+        rows, eigenvalues = None if X is None else self._read(X), self._model.eigenvalues
+        training = self._training_rows("pseudotime", gathered=False)
+        psi = self._once("psi", self._psi)
+        clock = Clock.at(np.asarray(psi[read_root(root, training.n_rows)]), eigenvalues)
+
+        def read(values: Any) -> Any:
+            return make_rows(values).map(clock.column, 1, self._workers)[:, 0]
+
+        times = np.asarray(read(psi))
+        reached = np.isfinite(times)
+        messages = list(doubts(clock, eigenvalues, self._diagnostics.other_eigenvalues))
+        if not reached.all():
+            messages.append(
+                f"The root cannot reach {(~reached).sum():,} training rows, whose piece of the "
+                "graph gets a pseudotime of inf. Widen the kernel, or use 'nearest_neighbors'."
+            )
+        for message in messages:
+            warnings.warn(message, stacklevel=2)
+        longest = times.max(where=reached & np.asarray(training.probabilities() > 0), initial=0)
+        return (times if rows is None else read(self._psi(rows))) / (longest or 1)
+
     def _compare(
         self, compare: Callable, X: Data, Y: Data | None, t: float | None, method: str
     ) -> Array:
-        t = self.t if t is None else t
-        require_number("t", t, 0)
+        time = self.t if t is None else t
+        if time == "multiscale":
+            raise ValueError(
+                f"{method} includes the trivial pair, whose sum over all times is infinite. Give "
+                "it a number for t, or use pseudotime, or distances between rows of transform."
+            )
+        require_number("t", time, 0)
         left, right = self._read_pair(X, Y, method)
-        readout = Readout(_scales(np.r_[1.0, self._model.eigenvalues], t), True, True)
+        readout = Readout(_scales(np.r_[1.0, self._model.eigenvalues], time), True, True)
         result = left.allocate(right.n_rows, IN_BATCHES)
         first = embed(self._model, readout, left.whole().X, self._workers)
         second = first if Y is None else embed(self._model, readout, right.whole().X, self._workers)
         return pairwise(lambda part: compare(part, second), first, result, self._workers)
 
     def _kernel(self) -> Kernel:
-        require_number("t", self.t, 0)
+        require_number("t", self.t, 0, otherwise=["multiscale"])
+        if self.t == "multiscale" and not self.drop_first:
+            raise ValueError(
+                "t='multiscale' cannot be combined with drop_first=False: the trivial pair's sum "
+                "over all times is infinite."
+            )
         return super()._kernel()
 
     def _name_results(self, found: Fit, eigenvalues: Array, rows: Rows) -> Readout:
@@ -167,5 +227,5 @@ class TameDiffusionMap(KernelTransformer):
         return self._make_readout(_scales(eigenvalues, self.t))
 
 
-def _scales(eigenvalues: Array, t: float) -> Array:
-    return np.maximum(eigenvalues, 0) ** (t / 2)
+def _scales(eigenvalues: Array, t: float | str) -> Array:
+    return multiscale(eigenvalues) if isinstance(t, str) else np.maximum(eigenvalues, 0) ** (t / 2)

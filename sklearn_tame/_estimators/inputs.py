@@ -6,6 +6,7 @@ from numbers import Number
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from sklearn_tame._arrays import csr
@@ -14,7 +15,7 @@ from sklearn_tame._data.rows import Rows
 from sklearn_tame._data.validation import check_weights, is_dask, is_out_of_core, unwrapped
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._memory import working_bytes
-from sklearn_tame._typing import Data
+from sklearn_tame._typing import Array, Data
 
 # Dense rows can use every solver and search, so sparse ones are made dense if they are this
 # narrow, or if they are this full and the result fits in ``working_memory``.
@@ -59,6 +60,33 @@ def read_new_rows(estimator: BaseEstimator, X: Data, kernel: Kernel) -> Rows:
             "dense distances of the new rows too: a missing entry is not a distance of 0."
         )
     return make_rows(checked)
+
+
+def read_embedding(Z: Data, names: Array) -> Rows:
+    """Check rows of an embedding whose columns have the given names."""
+    given = [str(name) for name in getattr(Z, "columns", ())]
+    if sorted(given) == sorted(names) and given != list(names):
+        raise ValueError(f"The columns of the embedding must be in the order {list(names)}.")
+    Z = unwrapped(Z, "X")
+    if hasattr(Z, "to_dask_array"):
+        Z = Z.to_dask_array(lengths=True)
+    if not is_out_of_core(Z):
+        Z = check_array(Z, "csr", dtype=[np.float64, np.float32], input_name="X")
+    if Z.ndim != 2 or Z.shape[1] != len(names):
+        raise ValueError(
+            f"inverse_transform takes rows of the embedding, which has {len(names)} columns, and "
+            f"got shape {Z.shape}."
+        )
+    return make_rows(Z)
+
+
+def like_frame(values: Data, model: Data, names: Array | None) -> Data:
+    """Return a data frame of the same library and index as ``model``, if there are names."""
+    if names is None or is_dask(model) or not hasattr(model, "columns"):
+        return values
+    if hasattr(model, "iloc"):
+        return type(model)(values, index=model.index, columns=names)
+    return type(model)(dict(zip(names, values.T, strict=True)))
 
 
 def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> Data:

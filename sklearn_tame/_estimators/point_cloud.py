@@ -248,7 +248,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     def _name_results(self, found: Fit, eigenvalues: Array, rows: Rows) -> Readout:
         solution = found.solution
         self.t_ = solution.model.kernel.bandwidth**2 / 2
-        self.intrinsic_dim_ = found.dimension or 1
+        self.intrinsic_dim_ = found.dimension
         alive = eigenvalues > EIGENVALUE_ROUNDING
         rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))
         self.eigenvalues_ = np.where(alive, rates / self.t_, np.inf)

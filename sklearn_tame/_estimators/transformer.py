@@ -3,6 +3,7 @@
 import os
 import warnings
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -10,14 +11,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sklearn_tame._analysis.checked_walk import checked_walk
+from sklearn_tame._analysis.preimage import Preimage
 from sklearn_tame._analysis.score import Geodesics
 from sklearn_tame._analysis.signals import Signal
+from sklearn_tame._analysis.support import Support
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._data.validation import is_dask, is_out_of_core
-from sklearn_tame._estimators.inputs import make_rows, read_new_rows, read_training_rows
+from sklearn_tame._estimators.inputs import (
+    like_frame,
+    make_rows,
+    read_embedding,
+    read_new_rows,
+    read_training_rows,
+)
 from sklearn_tame._fitting.cache import cached_fit
 from sklearn_tame._fitting.findings import (
     accuracy_warnings,
@@ -36,12 +46,21 @@ from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._threads import Workers, blas
 from sklearn_tame._typing import Array, Data, Matrix
 
+# Of a Dask array, inverse_transform gathers this many rows, or down to the second if they are wide.
+_GATHERED = (100_000, 10_000)
+
 
 def embed(model: Model, readout: Readout, X: Matrix, workers: Workers) -> Array:
     psi, _, log_degree = model.evaluate(X, workers)
     if np.isneginf(log_degree).any():
         warnings.warn(isolated_rows_warning(), stacklevel=2)
     return readout.columns(model, psi, log_degree)
+
+
+def _reads_features(estimator: Any) -> bool:
+    if "precomputed" in (getattr(estimator, "kernel", None), getattr(estimator, "metric", None)):
+        raise AttributeError("Precomputed input has no features to map back to.")
+    return True
 
 
 class EigenfunctionTransformer(
@@ -62,7 +81,7 @@ class EigenfunctionTransformer(
         "_model": Model,
         "_readout": Readout,
         "_diagnostics": Diagnostics,
-        **dict.fromkeys(["_training", "_borrowed", "_dropped", "_n_features_out"]),
+        **dict.fromkeys(["_training", "_borrowed", "_dropped", "_n_features_out", "_lazy"]),
     }
 
     @abstractmethod
@@ -116,8 +135,7 @@ class EigenfunctionTransformer(
         array of shape (n_samples, n_components)
             The same values as ``embedding_``.
         """
-        self.fit(X, sample_weight=sample_weight)
-        return self.embedding_ if self._borrowed else self.embedding_.copy()
+        return self.fit(X, sample_weight=sample_weight)._own_embedding()
 
     def transform(self, X: Data) -> Any:
         """Evaluate the eigenfunctions at any rows.
@@ -133,6 +151,51 @@ class EigenfunctionTransformer(
             The embedding. It is float32 if X is, and a lazy Dask array if X is a Dask array.
         """
         return self._embed(self._read(X))
+
+    @available_if(_reads_features)
+    def inverse_transform(self, X: Data) -> Any:
+        """Return rows of the input space whose embedding is near the given one.
+
+        Each is read off a plane through the training rows that lie nearest in the embedding. The
+        first call chooses their number and a ridge, by leaving rows out. What the columns do not
+        hold is averaged away, so ``inverse_transform(transform(X))`` denoises X. Precomputed
+        input has no such method.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_components)
+            Rows of the embedding.
+
+        Returns
+        -------
+        array of shape (n_rows, n_features)
+            Dense rows. If X is a data frame and ``fit`` saw feature names, so is the result.
+        """
+        return self._invert(X, self.get_feature_names_out())
+
+    def score_samples(self, X: Data) -> Any:
+        """Say how well the training rows support each row, and so its ``transform``.
+
+        This is the logarithm of the density at the row over that at its 10 nearest training
+        rows, as in the local outlier factor. It uses the kernel's metric, and not its width.
+        Copies of a row count once. Of many training rows, 20,000 to 100,000 are used.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Rows to score. Precomputed input has shape (n_rows, n_samples).
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            A finite number with no units. 0 is typical, and at -0.7 a row's neighbors are twice
+            as far as theirs are. For a threshold, take a low quantile over held-out rows.
+        """
+        rows, training = self._read(X), self._training_rows("score_samples", gathered=False)
+        support = self._once(
+            "support", lambda: Support(self._model.kernel, training, self._workers)
+        )
+        return rows.map(support.score, 1, self._workers)[:, 0]
 
     def score(self, X: Data, y: Any = None) -> float:
         """Say how well the embedding keeps the geometry of held-out rows. Larger is better.
@@ -165,10 +228,12 @@ class EigenfunctionTransformer(
         """Fit, and return what the user should be told."""
         self._forget_fit()
         self._check_settings()
-        kernel, workers = self._kernel(), self._workers
-        is_path = isinstance(self.memory, os.PathLike)
+        kernel = self._kernel()
+        return self._fit_rows(kernel, read_training_rows(self, X, sample_weight, kernel))
+
+    def _fit_rows(self, kernel: Kernel, rows: Rows) -> list[Warning]:
+        is_path, workers = isinstance(self.memory, os.PathLike), self._workers
         memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
-        rows = read_training_rows(self, X, sample_weight, kernel)
         with blas.limit(1):
             settings = self._full_settings(kernel, rows)
             require_solvable(settings, rows, workers)
@@ -203,6 +268,10 @@ class EigenfunctionTransformer(
             self.embedding_ = self._embed(rows)
         else:
             self.embedding_ = self._readout.columns(model, psi, log_degree)
+
+    def _own_embedding(self) -> Any:
+        """Return ``embedding_``, as a copy unless the data are too large to hold."""
+        return self.embedding_ if self._borrowed else self.embedding_.copy()
 
     def _check_settings(self) -> None:
         require_number("n_components", self.n_components, 1, integer=True, otherwise=[None, "auto"])
@@ -246,6 +315,38 @@ class EigenfunctionTransformer(
         function = partial(embed, self._model, self._readout)
         return rows.map(function, self._n_features_out, self._workers)
 
+    def _psi(self, rows: Rows | None = None) -> Any:
+        """Return the non-trivial psi at some rows, or at the training rows."""
+        first, scales = int(self._readout.with_trivial), self._readout.scales
+        if rows is None and not self._readout.symmetric and scales.min() > 1e-6:
+            return self.embedding_[:, first:] / scales[first:].astype(self.embedding_.dtype)
+        rows = rows or self._training_rows("This method", gathered=False)
+        count = len(self._model.eigenvalues)
+        function = partial(embed, self._model, Readout(np.ones(count), False, False))
+        return rows.map(function, count, self._workers)
+
+    def _invert(self, Z: Data, names: Array) -> Any:
+        training = self._training_rows("inverse_transform", gathered=False)
+        if training.X.dtype.kind not in "fiub":
+            raise ValueError("inverse_transform averages training rows, so they must be numbers.")
+        rows, workers = read_embedding(Z, names), self._workers
+
+        def build() -> Preimage:
+            if not training.is_lazy:
+                return Preimage(self.embedding_, training.X, training.probabilities(), workers)
+            X, weights, _ = training.sample(training.bounded(*_GATHERED), 0, workers)
+            return Preimage(self._embed(Rows(X)), X, weights, workers)
+
+        values = rows.map(self._once("preimage", build), self.n_features_in_, workers)
+        return like_frame(values, Z, getattr(self, "feature_names_in_", None))
+
+    def _once(self, name: str, build: Callable[[], Any]) -> Any:
+        """Return what a method needs, built on its first call. A pickle leaves it out."""
+        built = vars(self).setdefault("_lazy", {})
+        if name not in built:
+            built[name] = build()
+        return built[name]
+
     def _training_rows(self, method: str, gathered: bool = True) -> Rows:
         check_is_fitted(self)
         if self._training is None:
@@ -269,6 +370,7 @@ class EigenfunctionTransformer(
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
+        state.pop("_lazy", None)
         if state.get("_borrowed"):
             lazy = tuple(name for name, value in state.items() if is_dask(value))
             state = {name: value for name, value in state.items() if name not in lazy}

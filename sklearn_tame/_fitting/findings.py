@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_tame._kernels.kernel import Kernel
-from sklearn_tame._model import EIGENVALUE_ROUNDING, Model
+from sklearn_tame._model import EIGENVALUE_ROUNDING, NEARLY_ONE, Model
 from sklearn_tame._solvers.interface import Diagnostics
 
-# An eigenvalue this close to 1 belongs to a part that is all but cut off.
-_NEARLY_ONE = 1e-10
 # Above this share of K(x, x) in the degrees, new points no longer resemble training points.
-_SELF_SHARE = 0.45
+# Local scales give every row the same share, which then only slows the walk, so they allow more.
+_SELF_SHARE, _EVEN_SELF_SHARE = 0.45, 0.8
 
 
 def accuracy_warnings(diagnostics: Diagnostics, tol: float) -> Iterator[Warning]:
@@ -35,7 +34,7 @@ def spectrum_warnings(model: Model, diagnostics: Diagnostics) -> Iterator[Warnin
             f"The graph is not connected: it has {diagnostics.n_pieces:,} pieces, and the leading "
             f"columns only tell them apart. {widen}, remove outliers, or fit each piece alone."
         )
-    elif (np.abs(1 - eigenvalues) < _NEARLY_ONE).any():
+    elif (np.abs(1 - eigenvalues) < NEARLY_ONE).any():
         yield UserWarning(
             "The graph is barely connected, and the leading columns only tell its parts apart. "
             f"{widen}, or remove outliers."
@@ -51,12 +50,21 @@ def spectrum_warnings(model: Model, diagnostics: Diagnostics) -> Iterator[Warnin
             f"The last {n_zero} columns are zero, because their eigenvalues are not above "
             f"{EIGENVALUE_ROUNDING:g}: {causes}. Lower n_components."
         )
-    if diagnostics.self_share > _SELF_SHARE:
+    if is_too_narrow(model, diagnostics):
         yield UserWarning(
             f"The kernel is too narrow: K(x, x) makes up {diagnostics.self_share:.0%} of a "
             "training point's degree and none of a new point's, so transform will place new "
             f"points badly. {widen}."
         )
+
+
+def is_about_pieces(warning: Warning) -> bool:
+    return str(warning).startswith("The graph is")
+
+
+def is_too_narrow(model: Model, diagnostics: Diagnostics) -> bool:
+    is_even = model.kernel.scale_rank and model.kernel.n_neighbors
+    return diagnostics.self_share > (_EVEN_SELF_SHARE if is_even else _SELF_SHARE)
 
 
 def isolated_rows_warning() -> Warning:

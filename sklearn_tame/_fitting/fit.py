@@ -34,7 +34,7 @@ class Settings:
 
 class Fit(NamedTuple):
     solution: Solution
-    dimension: int | None
+    dimension: int
     selected: Array  # the positions of its pairs
 
 
@@ -48,19 +48,24 @@ def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
         require_symmetric(kernel.matrix(X, X), "The callable kernel")
 
 
-def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
-    problem = settings.problem
-    kernel = problem.kernel
+def with_bandwidth(settings: Settings, rows: Rows, workers: Workers) -> Settings:
+    """Return the settings with a number for all that they leave to the data."""
+    kernel, seed = settings.problem.kernel, substream(settings.problem.seed, "scales")
     if kernel.metric.lacks_scales:
-        X, weights, _ = rows.sample(
-            rows.bounded(100_000, 2000), substream(problem.seed, "scales"), workers
-        )
+        X, weights, _ = rows.sample(rows.bounded(100_000, 2000), seed, workers)
         kernel = replace(kernel, metric=kernel.metric.with_scales(X, weights))
     sigma, dimension = _bandwidth_and_dimension(settings, kernel, rows, workers)
-    kernel = replace(kernel, bandwidth=sigma * settings.bandwidth_scale)
+    problem = replace(settings.problem, kernel=kernel)
+    return replace(settings, problem=problem, bandwidth=sigma, dimension=dimension)
+
+
+def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
+    settings = with_bandwidth(settings, rows, workers)
+    sigma = float(settings.bandwidth) * settings.bandwidth_scale
+    kernel = replace(settings.problem.kernel, bandwidth=sigma)
     if kernel.has_bandwidth and not kernel.scale_rank:
         workers.say(f"bandwidth {kernel.bandwidth:.4g}")
-    problem = replace(problem, kernel=kernel)
+    problem, dimension = replace(settings.problem, kernel=kernel), int(settings.dimension or 1)
     solve_for = partial(solve, solver=settings.solver, rows=rows, workers=workers)
     if settings.select == "leading":
         solution = solve_for(problem)

@@ -1,0 +1,56 @@
+"""Clusters from eigenfunctions, after Ng, Jordan and Weiss."""
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from sklearn_tame._arrays import norms, squared_norms
+from sklearn_tame._data.duplicates import distinct_rows
+from sklearn_tame._model import NEARLY_ONE, Model
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array, Data
+
+MOST_CLUSTERS = 32
+# Between the harmonics of one curve, 1 - lambda grows at most four times.
+_LEAST_JUMP = 1.3
+# k-means reads about this many rows, and starts this many times.
+_ROWS, _STARTS = 20_000, 10
+
+
+def count_clusters(model: Model) -> int:
+    """Return the number of eigenvalues that stand apart near 1."""
+    # Separate pieces have 1 - lambda anywhere below the share of the link that joins them.
+    gaps = np.maximum(np.sort(1 - model.eigenvalues), max(model.kernel.link or 0, NEARLY_ONE))
+    jumps = gaps[1:] / gaps[:-1]
+    return 2 + int(jumps.argmax()) if jumps.max(initial=0) > _LEAST_JUMP else 1
+
+
+def find_centers(psi: Data, weights: Data, count: int, seed: int) -> Array:
+    """Return the centers, heaviest first."""
+    n_rows = psi.shape[0]
+    chosen = np.flatnonzero(np.random.default_rng(seed).random(n_rows) * n_rows < _ROWS)
+    psi, weights = np.asarray(psi[chosen]), np.asarray(weights[chosen])
+    points = _directions(psi[weights > 0], count)
+    # Merged and sorted, the rows give the same starts in any order, and for weights or repeats.
+    first, place = distinct_rows(points.round(9))
+    masses = np.bincount(place, weights[weights > 0])
+    if len(first) < count or points.shape[1] < count:
+        raise ValueError(
+            f"n_clusters={count} is more than the {min(len(first), points.shape[1])} that the "
+            "basis can tell apart. Lower n_clusters, or give more distinct rows."
+        )
+    means = KMeans(count, n_init=_STARTS, random_state=seed).fit(
+        points[first], sample_weight=masses
+    )
+    order = np.argsort(-np.bincount(means.labels_, masses, count).round(12), kind="stable")
+    return means.cluster_centers_[order]
+
+
+def nearest_center(centers: Array, psi: Array, workers: Workers) -> Array:
+    """Return each row's cluster, as a column."""
+    closeness = _directions(psi, len(centers)) @ centers.T - squared_norms(centers) / 2
+    return closeness.argmax(axis=1)[:, None]
+
+
+def _directions(psi: Array, count: int) -> Array:
+    points = np.column_stack([np.ones(len(psi)), psi[:, : count - 1]])
+    return points / norms(points)[:, None]

@@ -1,0 +1,89 @@
+"""How well the training rows support a new one: its density over that of its neighbors.
+
+With distances, that is the inverse of Breunig, Kriegel, Ng and Sander's local outlier factor. It
+reads neighbors and not the fitted degrees, which a wide kernel makes the same almost anywhere.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._arrays import entry_rows, slabs, take_rows
+from sklearn_tame._data.duplicates import distinct_rows
+from sklearn_tame._data.rows import Rows
+from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._neighbors.blocks import Horizon
+from sklearn_tame._neighbors.choice import training_neighbors
+from sklearn_tame._neighbors.interface import ranked_distances
+from sklearn_tame._neighbors.scan import BruteNeighbors
+from sklearn_tame._threads import Workers
+from sklearn_tame._typing import Array, Matrix
+
+# Fewer neighbors are noisy, and more blur a thin sheet or a small class.
+_NEIGHBORS = 10
+# The training rows to compare with: the first number, or down to the second if they are wide
+# or no fast search serves them.
+_MANY_ROWS, _FEW_ROWS = 100_000, 20_000
+# New rows are searched this many at a time, which bounds the memory of their graph.
+_BATCH = 2**16
+_TINY = 1e-300
+
+
+class Support:
+    def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
+        is_fast = kernel.has_metric and kernel.metric.has_chart and not training.is_sparse
+        size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
+        X, _, numbers = training.sample(training.n_rows if kernel.is_graph else size, 0, workers)
+        if not kernel.is_graph:
+            first = distinct_rows(X)[0]
+            X, numbers = take_rows(X, first), numbers[first]
+        self._kernel, self._points, self._numbers = kernel, X, numbers
+        self._count = int(np.clip(len(numbers) // 2, 2, _NEIGHBORS + 1))
+        # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
+        self._has_distances = kernel.function != "precomputed"
+        if self._has_distances or kernel.is_graph:
+            self._neighbors = training_neighbors(kernel, X, numbers, workers)
+        else:
+            self._neighbors = BruteNeighbors(self._negated_values, len(numbers))
+        self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
+        is_space = kernel.has_metric and kernel.metric.is_norm and not sp.issparse(X)
+        self._horizon = Horizon(X) if is_space else None
+        graph = self._graph(X, workers)
+        radii = ranked_distances(graph, self._count)
+        # Distinct rows can be at distance 0, in the cosine metric for one.
+        self._radii = np.maximum(radii, radii[radii > 0].min() if (radii > 0).any() else 1.0)
+        self._densities = self._density(graph)
+
+    def score(self, X: Matrix, workers: Workers) -> Array:
+        """Return the logarithm of the ratio, as a column."""
+        X, scores = self._kernel.like(X, self._points), np.empty((X.shape[0], 1))
+        for part in slabs(X.shape[0], _BATCH):
+            graph = self._graph(X[part], workers)
+            around = _row_means(graph, self._densities[graph.indices])
+            ratios = self._density(graph) / np.where(around > 0, around, np.inf)
+            scores[part, 0] = np.log(np.maximum(ratios, _TINY))
+        return scores
+
+    def _negated_values(self, X: Matrix) -> Array:
+        return -self._kernel.matrix(X, self._numbers)
+
+    def _graph(self, X: Matrix, workers: Workers) -> sp.csr_array:
+        X = X if self._horizon is None else self._horizon.draw_in(X)
+        graph = self._neighbors.graph(X, self._count, workers)
+        if self._largest_own is not None:  # from an order of the points to kernel distances
+            own = self._kernel.diagonal(X)[entry_rows(graph)] + self._largest_own
+            graph.data = np.sqrt(np.maximum(graph.data + own, 0))
+        return graph
+
+    def _density(self, graph: sp.csr_array) -> Array:
+        if self._has_distances:
+            reach = _row_means(graph, np.maximum(graph.data, self._radii[graph.indices]))
+            return 1 / np.where(reach > 0, reach, np.inf)
+        # A training row's own value would set it apart from new rows, so the largest is capped.
+        cap = -ranked_distances(graph, 2)[entry_rows(graph)]
+        values = np.maximum(np.minimum(-graph.data, cap), 0)
+        return np.bincount(entry_rows(graph), values, graph.shape[0])
+
+
+def _row_means(graph: sp.csr_array, values: Array) -> Array:
+    counts = np.diff(graph.indptr)
+    return np.bincount(entry_rows(graph), values, len(counts)) / np.maximum(counts, 1)

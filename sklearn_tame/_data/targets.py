@@ -1,0 +1,51 @@
+"""Read y, which may hold classes or numbers."""
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+
+from sklearn_tame._data.validation import unwrapped
+from sklearn_tame._typing import Array, Data
+
+# Whole numbers are classes if there are at most this many, or if each has this many rows.
+_FEW_CLASSES, _ROWS_PER_CLASS = 20, 10
+
+
+def read_y(y: Data, n_rows: int | None = None) -> Array:
+    """Return y as an array with a value, or a row of them, for each row of X."""
+    y = np.asarray(unwrapped(y, "y"))
+    if y.ndim not in (1, 2) or n_rows not in (None, len(y)):
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: y must have a value, "
+            f"or a row of values, for each row of X, and has shape {y.shape}."
+        )
+    return y
+
+
+def is_missing(y: Array) -> Array:
+    """Find NaN, and pandas' NA, whose comparisons are neither true nor false."""
+    if y.dtype != object:
+        return y != y
+    flags = [not (isinstance(same := v == v, bool | np.bool_) and same) for v in y.flat]
+    return np.array(flags, dtype=bool).reshape(y.shape)
+
+
+def plain(y: Array) -> Array:
+    """Return an array of objects as numbers or strings, if that is what it holds."""
+    return np.array(y.tolist()) if y.dtype == object else y
+
+
+def as_columns(y: Array, weights: Array) -> Array:
+    """Return classes as indicator columns, and numbers in standard units."""
+    if is_missing(y).any() or (y.dtype == object and None in y):
+        raise ValueError("y contains NaN or missing values. Drop those rows, or fit without y.")
+    columns = []
+    for values in plain(y).reshape(len(y), -1).T:
+        classes, codes = np.unique(values, return_inverse=True)
+        is_few = len(classes) <= max(_FEW_CLASSES, len(y) / _ROWS_PER_CLASS)
+        if values.dtype.kind not in "fiu" or (is_few and (classes == classes.round()).all()):
+            columns.append(codes[:, None] == np.arange(len(classes)))
+        else:
+            assert_all_finite(values, input_name="y")
+            offsets = values - np.average(values, weights=weights)
+            columns.append(offsets / (np.sqrt(np.average(offsets**2, weights=weights)) or 1))
+    return np.column_stack(columns).astype(np.float64)
