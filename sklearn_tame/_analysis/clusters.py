@@ -10,18 +10,24 @@ from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Data
 
 MOST_CLUSTERS = 32
-# Between the harmonics of one curve, 1 - lambda grows at most four times.
-_LEAST_JUMP = 1.3
+# Between the harmonics of one curve, 1 - lambda grows up to four times, so that proves nothing.
+CLEAR_JUMP = 4.5
+# Separate pieces have 1 - lambda anywhere below these shares of the last one and of the link.
+_OF_LAST, _OF_LINK = 1e-3, 0.25
 # k-means reads about this many rows, and starts this many times.
 _ROWS, _STARTS = 20_000, 10
 
 
-def count_clusters(model: Model) -> int:
-    """Return the number of eigenvalues that stand apart near 1."""
-    # Separate pieces have 1 - lambda anywhere below the share of the link that joins them.
-    gaps = np.maximum(np.sort(1 - model.eigenvalues), max(model.kernel.link or 0, NEARLY_ONE))
+def count_clusters(model: Model) -> tuple[int, float]:
+    """Return the number of eigenvalues that stand apart near 1, and by what factor."""
+    gaps = np.sort(1 - model.eigenvalues)
+    if len(gaps) < 2:
+        return 1, 1.0
+    gaps = np.maximum(
+        gaps, max(_OF_LAST * gaps[-1], _OF_LINK * (model.kernel.link or 0), NEARLY_ONE)
+    )
     jumps = gaps[1:] / gaps[:-1]
-    return 2 + int(jumps.argmax()) if jumps.max(initial=0) > _LEAST_JUMP else 1
+    return 2 + int(jumps.argmax()), float(jumps.max())
 
 
 def find_centers(psi: Data, weights: Data, count: int, seed: int) -> Array:

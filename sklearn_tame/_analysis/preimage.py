@@ -1,22 +1,35 @@
 """The way back: a plane through the training rows whose embedding lies nearest."""
 
-import numpy as np
+from typing import NamedTuple
 
-from sklearn_tame._arrays import dense, slabs
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._arrays import csr, dense, slabs, squared_norms
 from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._kernels.metric import Metric
-from sklearn_tame._linalg.local import local_weights, mixture
+from sklearn_tame._linalg.local import LocalPlanes
 from sklearn_tame._neighbors.blocks import Horizon
 from sklearn_tame._neighbors.choice import neighbors_among
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array, Matrix
 
+# More training rows than this would cost much and add little.
+MOST_ROWS = 100_000
 # The sizes of neighborhood and the ridges to choose from, by leaving out this many rows in turn.
-_COUNTS, _RIDGES, _TRIALS = (8, 16, 32, 64, 128, 256), (1e-4, 0.03, 0.3, 3.0), 300
+_COUNTS, _RIDGES, _TRIALS = (8, 16, 32, 64, 128, 256), (1e-4, 0.03, 0.3, 1.0, 3.0), 300
 # A smaller neighborhood is faster, and is kept unless a larger one errs less by this share.
 _NEAR_TIE = 0.01
+# The noise floor is read from this many rows and features, and spans at least this many.
+_FLOOR_ROWS, _FLOOR_FEATURES, _FLAT = 4000, 200, 12
 # One thread takes as many rows as hold this many values.
 _BLOCK_VALUES = 2**20
+
+
+class _Choice(NamedTuple):
+    n_neighbors: int
+    ridge: float
+    usual: float  # the eccentricity of the median training row
 
 
 class Preimage:
@@ -24,52 +37,85 @@ class Preimage:
 
     def __init__(self, Z: Array, X: Matrix, weights: Array, workers: Workers) -> None:
         positive = np.flatnonzero(weights > 0)
+        if len(positive) > MOST_ROWS:
+            positive = np.sort(np.random.default_rng(0).choice(positive, MOST_ROWS, replace=False))
         # Copies of a row would predict one another.
         first = positive[distinct_rows(X if len(positive) == len(Z) else X[positive])[0]]
         self._X, self._numbers, self._Z = X, first, Z[first].astype(np.float64)
         self._neighbors = neighbors_among(self._Z, Metric(), workers)
         self._horizon = Horizon(self._Z)
-        self._count, self._ridge = self._tuned(workers)
+        self._choice = self._choose(workers) if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
 
     def __call__(self, Z: Array, workers: Workers) -> Array:
         Z = self._horizon.draw_in(dense(Z).astype(np.float64))
-        result = np.empty((len(Z), self._X.shape[1]))
+        result, (count, ridge, usual) = np.empty((len(Z), self._X.shape[1])), self._choice
 
         def fill(part: Array) -> None:
-            distances, found = self._neighbors.nearest(Z[part], self._count)
-            result[part] = self._fit(Z[part], distances, found, [self._ridge])[0]
+            planes = self._planes(Z[part], *self._neighbors.nearest(Z[part], count))
+            result[part] = self._rows(planes.mixture(ridge, usual))
 
-        workers.map(fill, self._blocks(len(Z), self._count), "blocks")
+        size = count * max(Z.shape[1], self._X.shape[1] // 8)
+        workers.map(fill, slabs(len(Z), max(1, _BLOCK_VALUES // size)), "blocks")
         return result
 
-    def _blocks(self, n_rows: int, count: int) -> list[Array]:
-        width = self._Z.shape[1]
-        size = max(count * max(width, self._X.shape[1] // 8), width**2)
-        return slabs(n_rows, max(1, _BLOCK_VALUES // size))
-
-    def _fit(self, Z: Array, distances: Array, found: Array, ridges: list[float]) -> list[Array]:
+    def _planes(self, Z: Array, distances: Array, found: Array) -> LocalPlanes:
         # The farthest neighbor counts nothing, so the result does not jump when it changes.
         masses = 1 + 1e-9 - (distances / (distances[:, -1:] + 1e-300)) ** 2
-        offsets = self._Z[found] - Z[:, None]
-        used, places = np.unique(found, return_inverse=True)
-        rows, places = self._X[self._numbers[used]], places.reshape(found.shape)
-        mixtures = (mixture(local_weights(offsets, masses, r), places, len(used)) for r in ridges)
-        return [dense(weights @ rows) for weights in mixtures]
+        return LocalPlanes(self._Z, Z, found, masses)
 
-    def _tuned(self, workers: Workers) -> tuple[int, float]:
-        size, width = self._Z.shape
-        if size < 3:
-            return size, _RIDGES[-1]
+    def _rows(self, mixture: sp.csr_array) -> Array:
+        # SciPy would convert all of X for each product.
+        used, places = np.unique(mixture.indices, return_inverse=True)
+        weights = csr(mixture.data, places, mixture.indptr, len(used))
+        return dense(weights @ self._X[self._numbers[used]])
+
+    def _choose(self, workers: Workers) -> _Choice:
+        """Minimize Stein's estimate of the error against the rows without their noise.
+
+        That is the error when a row is left out, plus twice the noise that passes through the fit.
+        """
+        (size, width), generator = self._Z.shape, np.random.default_rng(0)
         counts = sorted({min(count, size - 1) for count in (*_COUNTS, max(8, 4 * width))})
-        trials = np.random.default_rng(0).permutation(size)[:_TRIALS]
+        order = generator.permutation(size)
+        widest = max(counts[-1] * width, self._X.shape[1])
+        trials = order[: np.clip(4 * _BLOCK_VALUES // widest, 20, _TRIALS)]
+        Z, truth = self._Z[trials], dense(self._X[self._numbers[trials]])
+        here = self._others(Z, trials, counts[-1])
+        steps = generator.normal(size=Z.shape) * here[0][:, -1:] / (10 * np.sqrt(width))
+        there = self._others(Z + steps, trials, counts[-1])
+        gauge = steps * width / (squared_norms(steps)[:, None] + 1e-300)
 
-        def errors_on(part: Array) -> Array:
-            Z, truth = self._Z[trials[part]], dense(self._X[self._numbers[trials[part]]])
-            distances, found = self._neighbors.nearest(Z, counts[-1] + 1)
-            others = [slice(1, count + 1) for count in counts]
-            fits = [self._fit(Z, distances[:, s], found[:, s], list(_RIDGES)) for s in others]
-            return ((np.array(fits) - truth) ** 2).sum(axis=(2, 3))
+        def judge(count: int) -> list[tuple[float, float, float]]:
+            planes = self._planes(Z, *(part[:, :count] for part in here))
+            moved = self._planes(Z + steps, *(part[:, :count] for part in there))
+            usual, results = float(np.median(planes.eccentricity)), []
+            for ridge in _RIDGES:
+                mixture = planes.mixture(ridge, usual)
+                error = squared_norms(self._rows(mixture) - truth).mean()
+                response = moved.mixture(ridge, usual) @ self._Z - mixture @ self._Z
+                results.append((error, (gauge * response).sum(axis=1).mean(), usual))
+            return results
 
-        errors = sum(workers.map(errors_on, self._blocks(len(trials), 8 * counts[-1])))
-        row = int(np.argmax(np.min(errors, axis=1) <= (1 + _NEAR_TIE) * np.min(errors)))
-        return counts[row], _RIDGES[int(np.argmin(np.asarray(errors)[row]))]
+        errors, freedoms, usuals = np.moveaxis(workers.map(judge, counts), 2, 0)
+        # Noise is no more than what the best fit leaves in each direction that it cannot follow.
+        left = errors.min() / max(self._X.shape[1] - width, 1)
+        noise = min(left, _noise_floor(self._X[self._numbers[order[:_FLOOR_ROWS]]]))
+        risks = errors + 2 * noise * freedoms
+        row = int(np.argmax(risks.min(axis=1) <= risks.min() + _NEAR_TIE * errors.min()))
+        column = int(risks[row].argmin())
+        return _Choice(counts[row], _RIDGES[column], usuals[row, column])
+
+    def _others(self, Z: Array, own: Array, count: int) -> tuple[Array, Array]:
+        distances, found = self._neighbors.nearest(Z, count + 1)
+        kept = (found == own[:, None]).argsort(axis=1, kind="stable")[:, :-1]
+        return np.take_along_axis(distances, kept, 1), np.take_along_axis(found, kept, 1)
+
+
+def _noise_floor(X: Matrix) -> float:
+    """Return the variance of white noise, if the least principal variances look like it."""
+    count = max(1, min(X.shape[1], _FLOOR_FEATURES, X.shape[0] // 4))
+    X = dense(X[:, np.linspace(0, X.shape[1] - 1, count).astype(int)])
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(X, rowvar=False)))
+    lowest, highest = (1 + np.array([-1, 1]) * np.sqrt(count / len(X))) ** 2  # Marchenko and Pastur
+    noise = max(variances[0], 0) / lowest
+    return noise if (variances <= noise * highest).sum() >= max(_FLAT, count / 3) else 0.0

@@ -13,7 +13,7 @@ from sklearn_tame._typing import Array, Data
 # Columns of eigenvalue 1 are constant on each piece, and have unit mean square.
 _SAME_PIECE = 1e-3
 # The first pair that was left out should weigh at most this share of the heaviest.
-_NEGLIGIBLE = 0.1
+_NEGLIGIBLE = 0.15
 # Below this first eigenvalue, one step of the walk crosses the data.
 _WIDE = 0.5
 

@@ -1,17 +1,27 @@
 """What ``TameDiffusionMapCV`` tries when it is given no grid."""
 
+from copy import deepcopy
 from typing import Any
+
+from sklearn_tame._data.rows import Rows
 
 # The first candidate wins unless another beats it by this much. A neighbor kernel is built from
 # the very neighbors that "neighbors" counts, so it starts a little ahead even on pure noise.
 TIES = {"neighbors": 0.035, "labels": 0.01, "geodesic": 0.01}
-# (n_neighbors, bandwidth_scale). Narrow weights sharpen the borders between classes.
-_GRAPHS = [(5, 0.6), (8, 0.6), (15, 0.45)]
+# Few neighbors and narrow weights sharpen the borders between classes.
+_GRAPHS: list[dict[str, Any]] = [
+    {"n_neighbors": 5, "bandwidth_scale": 0.6},
+    {"n_neighbors": 8, "bandwidth_scale": 0.6},
+    {"n_neighbors": 8, "bandwidth_scale": 0.45, "kernel_params": {"link": 0.001}},
+]
+# Among many rows, such graphs cut off a few near copies, which a sample would not show.
+_MANY_ROWS = 10_000
+_LARGE_GRAPHS = [{"n_neighbors": 15, "bandwidth_scale": 0.6}]
 # With more columns than this, the leading ones include a sheet's second coordinate anyway.
 _FEW_COLUMNS = 5
 
 
-def default_grid(n_components: int, is_lazy: bool) -> list[dict[str, Any]]:
+def default_grid(n_components: int, rows: Rows) -> list[dict[str, Any]]:
     """Return the candidates, with the estimator's own defaults first."""
     walk = {"normalization": "random_walk"}
     grid: list[dict[str, Any]] = [
@@ -20,8 +30,11 @@ def default_grid(n_components: int, is_lazy: bool) -> list[dict[str, Any]]:
         {"kernel": "exponential", "bandwidth": "median", "bandwidth_scale": 4.0},
     ]
     if 1 < n_components <= _FEW_COLUMNS:
-        grid.append(walk | {"select": "independent"})
-    if not is_lazy:  # a neighbor graph needs all the rows in one place
+        # Without alpha, ripples in the density mix a sheet's width with a harmonic of its length.
+        grid.append(walk | {"select": "independent", "alpha": 1.0})
+    if not rows.is_lazy:  # a neighbor graph needs all the rows in one place
         near = walk | {"kernel": "nearest_neighbors"}
-        grid += [near | {"n_neighbors": k, "bandwidth_scale": scale} for k, scale in _GRAPHS]
-    return grid
+        grid += [
+            near | each for each in (_GRAPHS if rows.n_positive <= _MANY_ROWS else _LARGE_GRAPHS)
+        ]
+    return deepcopy(grid)

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.clusters import (
+    CLEAR_JUMP,
     MOST_CLUSTERS,
     count_clusters,
     find_centers,
@@ -17,7 +18,7 @@ from sklearn_tame._analysis.clusters import (
 )
 from sklearn_tame._estimators.diffusion_map import TameDiffusionMap
 from sklearn_tame._estimators.diffusion_map_cv import TameDiffusionMapCV
-from sklearn_tame._estimators.inputs import make_rows
+from sklearn_tame._estimators.inputs import count_rows, make_rows
 from sklearn_tame._estimators.transformer import EigenfunctionTransformer
 from sklearn_tame._fitting.findings import is_about_pieces
 from sklearn_tame._parameters import require_number, require_type
@@ -36,7 +37,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     ----------
     n_clusters : int or "auto", default=8
         The number of clusters, k. "auto" takes the k up to 32 at which 1 - lambda jumps by the
-        largest factor. That finds groups with gaps between them, and gives 1 if nothing jumps.
+        largest factor. That finds groups with gaps between them. If no jump is clear, it warns.
     basis : transformer of this package, default=None
         Supplies the eigenfunctions. It is cloned, and its ``n_components`` is raised if k needs
         more. None is the "nearest_neighbors" kernel.
@@ -99,14 +100,8 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         basis = self._fitted_basis(X, sample_weight)
         fitted = _transformer(basis)
-        rows, model = fitted._training_rows("fit", gathered=False), fitted._model
-        count = count_clusters(model) if self.n_clusters == "auto" else int(self.n_clusters)
-        if fitted.n_connected_components_ > count > 1:
-            warnings.warn(
-                f"The graph has {fitted.n_connected_components_:,} pieces, so which of them share "
-                f"the {count} clusters is arbitrary. Raise n_clusters, or widen the kernel.",
-                stacklevel=2,
-            )
+        rows = fitted._training_rows("fit", gathered=False)
+        count = self._count(fitted)
         psi = fitted._psi()
         centers = find_centers(psi, rows.probabilities(), count, seed)
         self.basis_, self.n_clusters_, self._centers = basis, count, centers
@@ -131,6 +126,23 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         fitted = _transformer(self.basis_)
         return self._labels(fitted._psi(fitted._read(X)))
 
+    def _count(self, fitted: EigenfunctionTransformer) -> int:
+        is_auto, n_pieces = self.n_clusters == "auto", fitted.n_connected_components_
+        count, jump = count_clusters(fitted._model) if is_auto else (int(self.n_clusters), np.inf)
+        if n_pieces > count > 1:
+            warnings.warn(
+                f"The graph has {n_pieces:,} pieces, so which of them share the {count} clusters "
+                "is arbitrary. Raise n_clusters, or widen the kernel.",
+                stacklevel=3,
+            )
+        elif jump < CLEAR_JUMP:
+            warnings.warn(
+                f"The spectrum has no clear gap, so {count} clusters is only a guess: there may "
+                "be one group, or groups that overlap. Give n_clusters as a number.",
+                stacklevel=3,
+            )
+        return count
+
     def _labels(self, psi: Any) -> Any:
         label = partial(nearest_center, self._centers)
         return (
@@ -140,19 +152,15 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     def _fitted_basis(self, X: Data, sample_weight: Data | None) -> Any:
         kinds = (EigenfunctionTransformer, TameDiffusionMapCV, type(None))
         require_type("basis", self.basis, kinds, "one of this package's transformers, or None")
+        # The link places spare pieces, but it would blur the gap that counts them.
+        link = {"link": 0} if self.n_clusters == "auto" else None
         basis: Any = TameDiffusionMap(
-            1, t=0, kernel="nearest_neighbors", normalization="random_walk"
+            1, t=0, kernel="nearest_neighbors", kernel_params=link, normalization="random_walk"
         )
-        if self.basis is not None:
-            basis = clone(self.basis)
+        basis = basis if self.basis is None else clone(self.basis)
         if basis.n_components == "auto":
             raise ValueError("basis has n_components='auto', which may be too few. Give a number.")
-        n_rows = (
-            X.shape[0]
-            if len(getattr(X, "shape", ()))
-            else len(np.atleast_1d(np.asarray(X, dtype=object)))
-        )
-        n_rows = n_rows if isinstance(n_rows, int) else np.inf  # Dask may not know yet
+        n_rows = count_rows(X)
         if self.n_clusters == "auto":
             needed = min(MOST_CLUSTERS, n_rows // 4)
         elif (needed := int(self.n_clusters) - 1) >= n_rows > 1:

@@ -42,7 +42,7 @@ class TameDiffusionMapCV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         The number of columns.
     param_grid : dict or list of dicts, default=None
         Settings of :class:`TameDiffusionMap`, as for ``GridSearchCV``. The best score wins. None
-        tries the default Gaussian, an exponential kernel, three neighbor kernels and independent
+        tries the default Gaussian, an exponential kernel, neighbor kernels and independent
         coordinates. The default then wins unless another beats it by more than noise.
     metric : str or callable, default="euclidean"
         Any scikit-learn metric, or "precomputed" for dense distances.
@@ -220,7 +220,7 @@ class TameDiffusionMapCV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         self, base: TameDiffusionMap, rows: Rows
     ) -> tuple[list[dict[str, Any]], list[TameDiffusionMap]]:
         if self.param_grid is None:
-            grid = default_grid(self.n_components, rows.is_lazy)
+            grid = default_grid(self.n_components, rows)
         elif not (grid := list(ParameterGrid(self.param_grid))):
             raise ValueError("param_grid has no candidates. Give None for the default ones.")
         if self.metric != "euclidean":

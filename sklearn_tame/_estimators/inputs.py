@@ -30,6 +30,14 @@ def make_rows(X: Data, weights: Data | None = None) -> Rows:
     return Rows(X, weights)
 
 
+def count_rows(X: Data) -> float:
+    """Return the length of unchecked input, or infinity if only checking it can tell."""
+    if isinstance(X, list | tuple):
+        return len(X)
+    shape = getattr(X, "shape", None)
+    return shape[0] if shape and isinstance(shape[0], int) else np.inf
+
+
 def read_training_rows(
     estimator: BaseEstimator, X: Data, sample_weight: Data | None, kernel: Kernel
 ) -> Rows:

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sklearn_tame._analysis.checked_walk import checked_walk
-from sklearn_tame._analysis.preimage import Preimage
+from sklearn_tame._analysis.preimage import MOST_ROWS, Preimage
 from sklearn_tame._analysis.score import Geodesics
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._analysis.support import Support
@@ -46,8 +46,8 @@ from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._threads import Workers, blas
 from sklearn_tame._typing import Array, Data, Matrix
 
-# Of a Dask array, inverse_transform gathers this many rows, or down to the second if they are wide.
-_GATHERED = (100_000, 10_000)
+# Of a Dask array, inverse_transform gathers at least this many rows, however wide they are.
+_GATHERED = 10_000
 
 
 def embed(model: Model, readout: Readout, X: Matrix, workers: Workers) -> Array:
@@ -157,7 +157,8 @@ class EigenfunctionTransformer(
         """Return rows of the input space whose embedding is near the given one.
 
         Each is read off a plane through the training rows that lie nearest in the embedding. The
-        first call chooses their number and a ridge, by leaving rows out. What the columns do not
+        first call chooses their number and a ridge, by leaving rows out. The ridge grows with
+        the noise in the training rows, and with a row's distance from them. What the columns do not
         hold is averaged away, so ``inverse_transform(transform(X))`` denoises X. Precomputed
         input has no such method.
 
@@ -334,7 +335,7 @@ class EigenfunctionTransformer(
         def build() -> Preimage:
             if not training.is_lazy:
                 return Preimage(self.embedding_, training.X, training.probabilities(), workers)
-            X, weights, _ = training.sample(training.bounded(*_GATHERED), 0, workers)
+            X, weights, _ = training.sample(training.bounded(MOST_ROWS, _GATHERED), 0, workers)
             return Preimage(self._embed(Rows(X)), X, weights, workers)
 
         values = rows.map(self._once("preimage", build), self.n_features_in_, workers)

@@ -13,7 +13,7 @@ from sklearn_tame._arrays import substream
 from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._kernels.metric import Metric
-from sklearn_tame._linalg.local import local_linear
+from sklearn_tame._linalg.local import LocalPlanes
 from sklearn_tame._neighbors.choice import neighbors_among
 from sklearn_tame._solvers.interface import Problem, Solution
 from sklearn_tame._threads import Workers
@@ -23,6 +23,8 @@ from sklearn_tame._typing import Array
 _MOST_PAIRS = 48
 # Enough rows to resolve that many harmonics.
 _ROWS = 2000
+# Keeps a plane from tilting across a curve, along which its neighbors lie.
+_RIDGE = 0.01
 # The mean error of the prediction, in standard deviations, is about 1 for a new direction. It is
 # below 0.3 for a harmonic, and for a column that lives on a few rows.
 _LEAST_RESIDUAL = 0.4
@@ -60,7 +62,7 @@ def independent_columns(psi: Array, wanted: int) -> Array:
         known, later = psi[:, kept], psi[:, kept[-1] + 1 :]
         count = 5 + 2 * len(kept)  # the row itself, and twice as many as fix a plane
         others = neighbors_among(known, Metric()).nearest(known, count)[1][:, 1:]
-        predicted = local_linear(known, later, known, others)
+        predicted = LocalPlanes(known, known, others, np.ones(others.shape)).mixture(_RIDGE) @ later
         is_new = np.abs(later - predicted).mean(axis=0) > _LEAST_RESIDUAL
         if not is_new.any():
             break

@@ -1,36 +1,36 @@
 """Linear regression among a point's neighbors."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from sklearn_tame._arrays import csr
-from sklearn_tame._typing import Array, Matrix
+from sklearn_tame._typing import Array
 
 
-def local_linear(
-    inputs: Array, targets: Matrix, queries: Array, neighbors: Array, ridge: float = 0.01
-) -> Matrix:
-    """Return the value at each query of a plane that is fitted to its row of ``neighbors``."""
-    weights = local_weights(inputs[neighbors] - queries[:, None], np.ones(neighbors.shape), ridge)
-    return mixture(weights, neighbors, len(inputs)) @ targets
+class LocalPlanes:
+    """For each query, a plane through its row of ``neighbors``, which are numbers of points."""
 
+    def __init__(self, points: Array, queries: Array, neighbors: Array, masses: Array) -> None:
+        self._neighbors, self._n_points = neighbors, len(points)
+        self._masses = masses / masses.sum(axis=1, keepdims=True)
+        offsets = points[neighbors] - queries[:, None]
+        self._center = self._masses[:, None] @ offsets
+        self._offsets = offsets = offsets - self._center
+        self._covariance = (offsets * self._masses[..., None]).swapaxes(1, 2) @ offsets
+        self._variance = np.trace(self._covariance, axis1=1, axis2=2) + 1e-200
+        # The query's squared distance from its neighbors' center, over their variance.
+        self.eccentricity = (self._center**2).sum(axis=(1, 2)) / self._variance
 
-def local_weights(offsets: Array, masses: Array, ridge: float) -> Array:
-    """Return what each neighbor counts in the plane's value at offset 0. Each row sums to 1.
+    def mixture(self, ridge: float, usual: float = 1.0) -> sp.csr_array:
+        """Return the weights that turn values at the points into values at the queries.
 
-    ``ridge`` is relative to the neighbors' variance, and a large one gives their plain mean.
-    """
-    masses = masses / masses.sum(axis=1, keepdims=True)
-    center = masses[:, None] @ offsets
-    offsets = offsets - center
-    covariance = (offsets * masses[..., None]).swapaxes(1, 2) @ offsets
-    # Counting the way to the center too, a query far from its neighbors gets their mean.
-    variance = np.trace(covariance, axis1=1, axis2=2) + (center**2).sum(axis=(1, 2))
-    size = offsets.shape[2]
-    covariance += (ridge * variance / size + 1e-300)[:, None, None] * np.eye(size)
-    return masses * (1 - (offsets @ np.linalg.solve(covariance, center.swapaxes(1, 2)))[..., 0])
-
-
-def mixture(weights: Array, neighbors: Array, n_points: int) -> Matrix:
-    """Return the sparse matrix that sums over each row's neighbors."""
-    starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
-    return csr(weights.ravel(), neighbors.ravel(), starts, n_points)
+        ``ridge`` is relative to the neighbors' variance, and a large one gives their mean. A query
+        that is more eccentric than ``usual`` is taken to be noisy, and the excess adds to it.
+        """
+        size = self._offsets.shape[2]
+        ridges = (ridge + np.maximum(self.eccentricity - usual, 0)) * self._variance / size
+        covariance = self._covariance + ridges[:, None, None] * np.eye(size)
+        slopes = np.linalg.solve(covariance, self._center.swapaxes(1, 2))
+        weights = self._masses * (1 - (self._offsets @ slopes)[..., 0])
+        starts = np.arange(0, weights.size + 1, weights.shape[1])
+        return csr(weights.ravel(), self._neighbors.ravel(), starts, self._n_points)
