@@ -51,7 +51,7 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
         kernel=kernel, centers=vars(model["centers"]), least_closeness=1e-3, least_share=0.1
     )
     diagnostics["other_eigenvalues"] = np.array([diagnostics.pop("next_eigenvalue")])
-    records = {"_model": model, "_diagnostics": diagnostics}
+    records: dict[str, Any] = {"_model": model, "_diagnostics": diagnostics}
     if "_readout" in state:  # a failed refit had none
         records["_readout"] = vars(state["_readout"])
         first = -int(state["_readout"].with_trivial)

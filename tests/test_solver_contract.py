@@ -110,8 +110,8 @@ def test_pieces_are_told_apart(solver, n_pieces):
 
 def test_one_isolated_point(solver):
     with pytest.warns(UserWarning, match="2 pieces"):
-        fitted = PointCloudLaplacian(solver=solver).fit(np.vstack([X, [500, 0, 0]]))
-    alone = PointCloudLaplacian(1, solver="exact").fit(X)
+        fitted = PointCloudLaplacian(bandwidth=0.6, solver=solver).fit(np.vstack([X, [500, 0, 0]]))
+    alone = PointCloudLaplacian(1, bandwidth=0.6, solver="exact").fit(X)
     assert np.ptp(fitted.embedding_[:-1, 0]) < 1e-6 < abs(fitted.embedding_[-1, 0])
     assert fitted.eigenvalues_ == pytest.approx([0, alone.eigenvalues_[0]], rel=0.03)
 

@@ -96,7 +96,7 @@ class Preimage:
                 results.append((error, (gauge * response).sum(axis=1).mean(), usual))
             return results
 
-        errors, freedoms, usuals = np.moveaxis(workers.map(judge, counts), 2, 0)
+        errors, freedoms, usuals = np.array(workers.map(judge, counts)).transpose(2, 0, 1)
         # Noise is no more than what the best fit leaves in each direction that it cannot follow.
         left = errors.min() / max(self._X.shape[1] - width, 1)
         noise = min(left, _noise_floor(self._X[self._numbers[order[:_FLOOR_ROWS]]]))

@@ -29,6 +29,9 @@ _LEAST_PARTICIPATION, _MOST_DECAY, _LEAST_MIXING, _LEAST_CURL = 0.05, 0.75, 20, 
 # How many times as far as the typical point the sparsest may have their neighbors: in an even
 # sample, and in one that resolves three or four dimensions.
 _EVEN, _FAIRLY_EVEN = 1.9, 2.5
+# The learners' other widths, in typical pair distances. The sharp one lets unlabeled rows teach in
+# high dimension. It needs enough rows to be connected, and few enough for the exact solver.
+_SMOOTH, _SHARP, _SHARP_SIZES = 1.4, 0.154, range(500, 10_001)
 
 
 def heat_time_schedule(n_samples: float, intrinsic_dim: int, slack: float = 1.0) -> float:
@@ -75,6 +78,18 @@ def automatic_bandwidth(survey: Survey, shape: Shape, problem: Problem, of_surfa
     if is_sheet(survey, shape, problem.kernel, local, of_surface):
         return local
     return float(np.clip(2 * survey.radius, *(survey.spread * np.array(_WIDE))))
+
+
+def learning_widths(survey: Survey, shape: Shape, kernel: Kernel) -> list[float]:
+    """Return the widths among which labels should choose a basis.
+
+    Unlike a picture, a model gains from a narrow kernel on clusters, and from a wide one's curves.
+    """
+    local = local_width(survey, shape)
+    if is_sheet(survey, shape, kernel, local, of_surface=True):
+        return [local]
+    widths = [local] * (shape.dimension < UNRESOLVED_DIMENSION) + [_SMOOTH * survey.spread]
+    return widths + [_SHARP * survey.spread] * (int(survey.n_distinct) in _SHARP_SIZES)
 
 
 def is_sheet(survey: Survey, shape: Shape, kernel: Kernel, local: float, of_surface: bool) -> bool:

@@ -8,6 +8,7 @@ from scipy.stats import trim_mean
 from sklearn_tame._arrays import norms, slabs
 from sklearn_tame._data.duplicates import distinct_rows
 from sklearn_tame._data.rows import Rows, Sample
+from sklearn_tame._data.validation import require_squarable
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
@@ -42,6 +43,7 @@ def survey_rows(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Surv
     sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
     sample, n_distinct = _distinct(sample, rows.n_positive)
     X, size = sample.X, len(sample.numbers)
+    require_squarable(X)
     if size < 2:
         return None
     ranks = _RANKS[(_RANKS <= max(16, size // 4)) & (_RANKS + _RANKS // 4 < size)]

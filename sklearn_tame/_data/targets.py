@@ -10,22 +10,30 @@ from sklearn_tame._typing import Array, Data
 _FEW_CLASSES, _ROWS_PER_CLASS = 20, 10
 
 
-def read_y(y: Data, n_rows: int | None = None) -> Array:
-    """Return y as an array with a value, or a row of them, for each row of X."""
+def read_y(y: Data) -> Array:
+    """Return y as an array of values, or of rows of them."""
     y = np.asarray(unwrapped(y, "y"))
-    if y.ndim not in (1, 2) or n_rows not in (None, len(y)):
+    if y.ndim not in (1, 2):
+        raise ValueError(f"y must have one or two dimensions, and has shape {y.shape}.")
+    return y
+
+
+def require_length(y: Array, n_rows: int) -> Array:
+    if len(y) != n_rows:
         raise ValueError(
-            "Found input variables with inconsistent numbers of samples: y must have a value, "
-            f"or a row of values, for each row of X, and has shape {y.shape}."
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows:,} rows, "
+            f"and y has {len(y):,}."
         )
     return y
 
 
 def is_missing(y: Array) -> Array:
-    """Find NaN, and pandas' NA, whose comparisons are neither true nor false."""
+    """Find NaN, None, and pandas' NA, whose comparisons are neither true nor false."""
     if y.dtype != object:
         return y != y
-    flags = [not (isinstance(same := v == v, bool | np.bool_) and same) for v in y.flat]
+    flags = [
+        v is None or not (isinstance(same := v == v, bool | np.bool_) and same) for v in y.flat
+    ]
     return np.array(flags, dtype=bool).reshape(y.shape)
 
 
@@ -36,7 +44,7 @@ def plain(y: Array) -> Array:
 
 def as_columns(y: Array, weights: Array) -> Array:
     """Return classes as indicator columns, and numbers in standard units."""
-    if is_missing(y).any() or (y.dtype == object and None in y):
+    if is_missing(y).any():
         raise ValueError("y contains NaN or missing values. Drop those rows, or fit without y.")
     columns = []
     for values in plain(y).reshape(len(y), -1).T:

@@ -6,6 +6,8 @@ from sklearn.utils import assert_all_finite, check_array
 
 from sklearn_tame._typing import Array, Data, Matrix
 
+_SQUARABLE = (1e-155, 1e152)
+
 
 def is_dask(X: Data) -> bool:
     return hasattr(X, "__dask_graph__")
@@ -41,6 +43,19 @@ def as_float64(X: Matrix) -> Matrix:
     X = np.ascontiguousarray(unwrapped(X, "X"), dtype=np.float64)
     assert_all_finite(X, input_name="X")
     return X
+
+
+def require_squarable(X: Matrix) -> None:
+    """Refuse values whose squares overflow, or all vanish."""
+    values = X.data if sp.issparse(X) else X
+    if values.dtype != np.float64:
+        return
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if largest and not _SQUARABLE[0] < largest < _SQUARABLE[1]:
+        raise ValueError(
+            f"The largest value in X is {largest:.1e}, and squared distances of that size do not "
+            "fit in floating point. Rescale X, or remove the rows with such values."
+        )
 
 
 def check_weights(sample_weight: Data, n_rows: int) -> Array:

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._data.rows import Rows
-from sklearn_tame._data.targets import read_y
+from sklearn_tame._data.targets import read_y, require_length
 from sklearn_tame._estimators.candidates import TIES, default_grid
 from sklearn_tame._estimators.diffusion_map import TameDiffusionMap
 from sklearn_tame._estimators.folds import SCORINGS, Folds
@@ -139,7 +139,7 @@ class TameDiffusionMapCV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         scoring, base = self._scoring(y), self._base()
         rows = read_training_rows(self, X, sample_weight, base._kernel())
         grid, candidates = self._candidates(base, rows)
-        y = None if y is None else read_y(y, rows.n_rows)
+        y = None if y is None else require_length(read_y(y), rows.n_rows)
         with blas.limit(1):
             folds = Folds(base, rows, y, self.max_samples, scoring, self.cv)
             outcomes = np.array(
@@ -211,7 +211,11 @@ class TameDiffusionMapCV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = int(check_random_state(seed).randint(2**31 - 1))
-        shared = {"metric": self.metric, "n_jobs": self.n_jobs, "verbose": self.verbose}
+        shared: dict[str, Any] = {
+            "metric": self.metric,
+            "n_jobs": self.n_jobs,
+            "verbose": self.verbose,
+        }
         base = TameDiffusionMap(self.n_components, random_state=seed, **shared)
         base._check_settings()
         return base

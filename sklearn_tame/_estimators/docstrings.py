@@ -87,9 +87,9 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
 
 _LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
         Supplies the eigenpairs (mu_i, e_i). It is cloned, and fitted on all rows. None takes up
-        to 100 pairs with the default settings, or one for every five labels with "truncate".
-        On 500 to 10,000 rows of high dimension it also tries ``bandwidth_scale=0.11``, and
-        keeps the basis of lower leave-one-out error.
+        to 100 pairs, or one for every five labeled rows with "truncate". Unless the rows sample
+        a manifold, it tries up to three bandwidths, and keeps the one of least leave-one-out
+        error.
     penalty : {"smoothness", "heat", "truncate"}, default="smoothness"
         The cost c_i of a squared coefficient: mu_i, exp(time mu_i), or 0.
     regularization : float or "auto", default="auto"
@@ -97,7 +97,8 @@ _LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
     time : float or "auto", default="auto"
         The time in the "heat" penalty. "auto" is chosen in the same way.
     unlabeled : object, default=None
-        The value of y that marks a row with no label, such as -1 or ``np.nan``."""
+        The value of y that marks a row with no label, such as -1. ``np.nan`` and ``pd.NA``
+        both match any missing value."""
 
 _LEARNER_ATTRIBUTES = """basis_ : PointCloudLaplacian
         The fitted basis.

@@ -19,6 +19,7 @@ from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._kernels.options import make_kernel, middle_rank
 from sklearn_tame._model import Readout
 from sklearn_tame._parameters import require_number, require_option
+from sklearn_tame._threads import SERIAL
 from sklearn_tame._typing import Array, Data
 
 
@@ -116,7 +117,7 @@ class KernelTransformer(EigenfunctionTransformer):
     def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
         if kernel.is_precomputed and rows.is_sparse:
             kernel = self._on_graph(kernel, rows.X)
-        problem = self._problem(kernel, self.alpha)
+        problem = replace(self._problem(kernel, self.alpha), rounding=_rounding(kernel, rows))
         bandwidth = self.bandwidth if isinstance(self.bandwidth, str) else float(self.bandwidth)
         return Settings(problem, self.solver, bandwidth, float(self.bandwidth_scale))
 
@@ -149,3 +150,15 @@ class KernelTransformer(EigenfunctionTransformer):
         tags.input_tags.pairwise = "precomputed" in (self.kernel, self.metric)
         tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def _rounding(kernel: Kernel, rows: Rows) -> float:
+    """Return the eigenvalue that the user's own rounding of kernel values can produce.
+
+    The normalized kernel has norm 1, so an error of one part in each entry moves it by as much.
+    """
+    dtype: Any = rows.X.dtype if kernel.function == "precomputed" else np.dtype(float)
+    if callable(kernel.function):
+        X = rows.sample(64, 0, SERIAL).X
+        dtype = np.result_type(getattr(kernel.function(X, X, **kernel.params), "dtype", float))
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0

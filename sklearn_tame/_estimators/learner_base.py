@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.ridge import penalized_least_squares
+from sklearn_tame._bandwidth.dimension import find_shape
+from sklearn_tame._bandwidth.rule import learning_widths
+from sklearn_tame._bandwidth.survey import survey_rows
+from sklearn_tame._data.duplicates import distinct_rows
+from sklearn_tame._data.targets import is_missing, plain, read_y, require_length
 from sklearn_tame._data.validation import check_weights
+from sklearn_tame._estimators.inputs import make_rows, read_training_rows
 from sklearn_tame._estimators.point_cloud import PointCloudLaplacian
 from sklearn_tame._parameters import require_number, require_option, require_type
 from sklearn_tame._persistence import StoredEstimator
+from sklearn_tame._threads import blas
 from sklearn_tame._typing import Array, Data
 
 _DEFAULT_PAIRS = 100
 _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
-# A narrow kernel needs enough rows to be connected, and few enough for the exact solver.
-_NARROW_SCALE, _NARROW_SIZES = 0.11, range(500, 10_001)
+# A truncated basis has one pair for this many distinct labeled rows.
+_LABELS_PER_PAIR = 5
 
 
 class ManifoldLearner(StoredEstimator):
@@ -47,16 +54,16 @@ class ManifoldLearner(StoredEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = np.asarray(y)
+        y = read_y(y)
         weights = check_weights(1.0 if sample_weight is None else sample_weight, len(y))
         labeled = (weights > 0) & ~_is_marker(y, self.unlabeled).reshape(len(y), -1).any(axis=1)
         if not labeled.any():
             raise ValueError(
                 f"y has no labels: every row of positive weight has unlabeled={self.unlabeled!r}."
             )
-        labels = y[labeled]
-        # Without the marker, what is left of an object array may be plain numbers.
-        return np.array(labels.tolist()) if y.dtype == object else labels, labeled, weights
+        if is_missing(y[labeled]).any():
+            raise ValueError("y contains NaN. If it marks missing labels, set unlabeled=np.nan.")
+        return plain(y[labeled]), labeled, weights
 
     def _fit_targets(self, X: Data, targets: Array, labeled: Array, weights: Array) -> None:
         require_type(
@@ -65,50 +72,59 @@ class ManifoldLearner(StoredEstimator):
         require_option("penalty", self.penalty, ["smoothness", "heat", "truncate"])
         require_number("regularization", self.regularization, 0, otherwise=["auto"])
         require_number("time", self.time, 0, otherwise=["auto"])
-        check_consistent_length(X, labeled)
 
         regularization = None if self.regularization == "auto" else float(self.regularization)
         Y, fits = targets.reshape(len(targets), -1), []
-        for basis in self._bases(X, labeled, weights):
-            E = np.asarray(basis.embedding_[labeled], dtype=np.float64)
+        for basis, findings in self._bases(X, labeled, weights):
+            E = np.asarray(basis.embedding_[np.flatnonzero(labeled)], dtype=np.float64)
             fits += [
-                (penalized_least_squares(E, Y, weights[labeled], costs, regularization), basis)
+                (
+                    penalized_least_squares(E, Y, weights[labeled], costs, regularization),
+                    basis,
+                    findings,
+                )
                 for costs in self._costs(basis.eigenvalues_)
             ]
-        least = min(ridge.error for ridge, _ in fits)
-        ridge, basis = next(fit for fit in fits if fit[0].error <= least * (1 + 1e-6))
-        self.basis_, self.n_features_in_ = basis, basis.n_features_in_
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(basis, "feature_names_in_"):
-            self.feature_names_in_ = basis.feature_names_in_
+        least = min(ridge.error for ridge, *_ in fits)
+        ridge, basis, findings = next(fit for fit in fits if fit[0].error <= least * (1 + 1e-6))
+        self.basis_ = basis
+        self._take_input_names(basis)
         self.regularization_ = ridge.regularization
         self.coef_ = ridge.coefficients[:, 0] if targets.ndim == 1 else ridge.coefficients.T
         self.intercept_ = float(ridge.intercept[0]) if targets.ndim == 1 else ridge.intercept
+        for warning in findings:
+            warnings.warn(warning, stacklevel=3)
 
-    def _bases(self, X: Data, labeled: Array, weights: Array) -> Iterator[PointCloudLaplacian]:
-        """Yield the user's basis, or the default ones to choose from, fitted."""
+    def _bases(
+        self, X: Data, labeled: Array, weights: Array
+    ) -> Iterator[tuple[PointCloudLaplacian, list[Warning]]]:
+        """Yield the user's basis, or the default ones to choose from, with their warnings."""
         given = None if (weights == 1).all() else weights
+        reader = PointCloudLaplacian() if self.basis is None else clone(self.basis)
+        reader._check_settings()
+        rows = read_training_rows(reader, X, given, kernel := reader._kernel())
+        require_length(labeled, rows.n_rows)
         if self.basis is not None:
-            yield clone(self.basis).fit(X, sample_weight=given)
+            yield reader, reader._fit_rows(kernel, rows)
             return
 
-        def fitted(basis: PointCloudLaplacian) -> PointCloudLaplacian:
+        with blas.limit(1):
+            survey = survey_rows(rows, kernel, 0, reader._workers)
+            widths, dimension, wanted = [1.0], 1, 1  # if all rows are the same
+            if survey is not None:
+                shape, wanted = find_shape(survey), survey.size - 1
+                widths = learning_widths(survey, shape, kernel)
+                dimension = min(shape.dimension, rows.X.shape[1])
+        if self.penalty == "truncate":
+            some = np.flatnonzero(labeled)[: 10 * _LABELS_PER_PAIR * _DEFAULT_PAIRS]
+            wanted = len(distinct_rows(make_rows(rows.X[some]).whole().X)[0]) // _LABELS_PER_PAIR
+        count = int(np.clip(wanted, 1, _DEFAULT_PAIRS))
+        for width in widths:
+            basis = PointCloudLaplacian(count, bandwidth=float(width), intrinsic_dim=dimension)
+            basis._take_input_names(reader)
             # Separate pieces and spare columns do no harm here, and the user chose neither.
-            for warning in basis._fit(X, given):
-                if isinstance(warning, ConvergenceWarning):
-                    warnings.warn(warning, stacklevel=2)
-            return basis
-
-        n_samples = _count_samples(weights)
-        wanted = (
-            _count_samples(weights[labeled]) // 5 if self.penalty == "truncate" else n_samples - 1
-        )
-        basis = fitted(PointCloudLaplacian(int(np.clip(wanted, 1, _DEFAULT_PAIRS))))
-        yield basis
-        # In high dimension the default kernel is wide, and unlabeled rows then teach little.
-        is_wide = basis.t_ * basis.eigenvalues_[0] > np.log(2)
-        if is_wide and n_samples in _NARROW_SIZES:
-            yield fitted(clone(basis).set_params(bandwidth_scale=_NARROW_SCALE))
+            findings = basis._fit_rows(kernel, rows)
+            yield basis, [each for each in findings if isinstance(each, ConvergenceWarning)]
 
     def _costs(self, rates: Array) -> Array:
         """Return the cost of each squared coefficient, with a row for each choice to try."""
@@ -122,8 +138,11 @@ class ManifoldLearner(StoredEstimator):
         return np.where(alive, costs, np.inf)
 
     def _evaluate(self, X: Data) -> Array:
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self)
         return self.basis_._embed(self.basis_._read(X)) @ self.coef_.T + self.intercept_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -131,15 +150,16 @@ class ManifoldLearner(StoredEstimator):
         return tags
 
 
-def _count_samples(weights: Array) -> int:
-    return int(max(np.count_nonzero(weights), weights.sum()))  # a weight counts as repeats
-
-
 def _is_marker(y: Array, marker: Any) -> Array:
     if marker is None:
         return np.zeros(y.shape, dtype=bool)
     if y.dtype.kind in "US":  # NumPy has turned a marker among strings into one
         return y.astype(str) == str(marker)
-    if marker != marker:
-        return y != y
-    return np.broadcast_to(y == marker, y.shape)
+    missing = is_missing(y)
+    if is_missing(np.array([marker], dtype=object))[
+        0
+    ]:  # NaN, None and pandas' NA stand for each other
+        return missing
+    found = np.zeros(y.shape, dtype=bool)
+    found[~missing] = y[~missing] == marker
+    return found

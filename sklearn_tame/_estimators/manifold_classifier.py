@@ -60,6 +60,7 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         self : object
             The fitted estimator.
         """
+        self._forget_fit()
         labels, labeled, weights = self._read_labels(y, sample_weight)
         labels = column_or_1d(labels, warn=True)
         assert_all_finite(labels, input_name="y")
@@ -126,5 +127,7 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         """
         labels, labeled, weights = self._read_labels(y, sample_weight)
         return float(
-            accuracy_score(labels, self.predict(X)[labeled], sample_weight=weights[labeled])
+            accuracy_score(
+                labels, np.asarray(self.predict(X))[labeled], sample_weight=weights[labeled]
+            )
         )

@@ -57,9 +57,8 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
         self : object
             The fitted estimator.
         """
+        self._forget_fit()
         labels, labeled, weights = self._read_labels(y, sample_weight)
-        if labels.dtype.kind == "f" and np.isnan(labels).any():
-            raise ValueError("y contains NaN. If it marks missing labels, set unlabeled=np.nan.")
         targets = check_array(labels, ensure_2d=False, dtype=np.float64, input_name="y")
         self._fit_targets(X, targets, labeled, weights)
         return self
@@ -97,7 +96,9 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
             The score.
         """
         labels, labeled, weights = self._read_labels(y, sample_weight)
-        return float(r2_score(labels, self.predict(X)[labeled], sample_weight=weights[labeled]))
+        return float(
+            r2_score(labels, np.asarray(self.predict(X))[labeled], sample_weight=weights[labeled])
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -242,7 +242,7 @@ class EigenfunctionTransformer(
         outliers = list(outlier_warnings(found.solution, rows, int(not self.drop_first), workers))
         self._adopt(found, rows)
         return [
-            *accuracy_warnings(self._diagnostics, self.tol),
+            *accuracy_warnings(self._model, self._diagnostics, self.tol),
             *spectrum_warnings(self._model, self._diagnostics),
             *outliers,
         ]
@@ -343,7 +343,7 @@ class EigenfunctionTransformer(
 
     def _once(self, name: str, build: Callable[[], Any]) -> Any:
         """Return what a method needs, built on its first call. A pickle leaves it out."""
-        built = vars(self).setdefault("_lazy", {})
+        built = self.__dict__.setdefault("_lazy", {})
         if name not in built:
             built[name] = build()
         return built[name]

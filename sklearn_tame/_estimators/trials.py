@@ -63,7 +63,7 @@ def _share_solution(
     found = fit(settings, rows, SERIAL)
     model, diagnostics, psi = found.solution.model, found.solution.diagnostics, found.solution.psi
     assert psi is not None
-    seen = {id(rows.X): (psi, found.solution.log_degree)}
+    seen: dict[int, Any] = {id(rows.X): (psi, found.solution.log_degree)}
 
     def embed(candidate: TameDiffusionMap, X: Matrix) -> Array:
         if id(X) not in seen:  # a criterion keeps its rows, and asks for them each time

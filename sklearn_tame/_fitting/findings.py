@@ -9,15 +9,21 @@ from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._model import EIGENVALUE_ROUNDING, NEARLY_ONE, Model
 from sklearn_tame._solvers.interface import Diagnostics
 
+# Below this first eigenvalue, the kernel is several times as wide as the data.
+_WIDE = 0.05
 # Above this share of K(x, x) in the degrees, new points no longer resemble training points.
 # Local scales give every row the same share, which then only slows the walk, so they allow more.
 _SELF_SHARE, _EVEN_SELF_SHARE = 0.45, 0.8
 
 
-def accuracy_warnings(diagnostics: Diagnostics, tol: float) -> Iterator[Warning]:
+def accuracy_warnings(model: Model, diagnostics: Diagnostics, tol: float) -> Iterator[Warning]:
     if diagnostics.error <= tol:
         return
-    remedy = "use a larger bandwidth, remove outliers, lower n_components, or raise tol"
+    remedy = "remove outliers, lower n_components, or raise tol"
+    if model.kernel.has_bandwidth:
+        # A kernel that is already wide is hard for its tiny eigenvalues, and not for its detail.
+        is_wide = model.eigenvalues.max(initial=0) < _WIDE
+        remedy = f"use a {'smaller' if is_wide else 'larger'} bandwidth, {remedy}"
     if diagnostics.solver != "exact":
         remedy += ". solver='exact' always has the answer, but can be slow"
     yield ConvergenceWarning(

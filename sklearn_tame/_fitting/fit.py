@@ -1,7 +1,6 @@
 """From settings to a solved eigenproblem: the work that ``memory`` caches."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn_tame._bandwidth.rule import automatic_bandwidth, graph_bandwidth
 from sklearn_tame._bandwidth.survey import survey_rows
 from sklearn_tame._data.precomputed import require_symmetric
 from sklearn_tame._data.rows import Rows
+from sklearn_tame._data.validation import is_out_of_core, require_squarable
 from sklearn_tame._fitting.independence import solve_independent
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._solvers.choice import require_compatible, solve
@@ -43,6 +43,10 @@ def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
     kernel = settings.problem.kernel
     _require_enough_rows(settings.problem, rows)
     require_compatible(settings.problem, settings.solver, rows)
+    # The plain Gaussian divides by a given bandwidth before it squares anything.
+    is_scaled = kernel.is_gaussian and not (kernel.is_local or isinstance(settings.bandwidth, str))
+    if kernel.has_metric and not rows.is_lazy and not (is_scaled and settings.dimension != "auto"):
+        require_squarable(rows.sample(1000, 0, workers).X if is_out_of_core(rows.X) else rows.X)
     if callable(kernel.function):
         X = rows.sample(64, 0, workers).X
         require_symmetric(kernel.matrix(X, X), "The callable kernel")
@@ -66,7 +70,10 @@ def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
     if kernel.has_bandwidth and not kernel.scale_rank:
         workers.say(f"bandwidth {kernel.bandwidth:.4g}")
     problem, dimension = replace(settings.problem, kernel=kernel), int(settings.dimension or 1)
-    solve_for = partial(solve, solver=settings.solver, rows=rows, workers=workers)
+
+    def solve_for(problem: Problem) -> Solution:
+        return solve(problem, settings.solver, rows, workers)
+
     if settings.select == "leading":
         solution = solve_for(problem)
         return Fit(solution, dimension, np.arange(len(solution.model.eigenvalues)))

@@ -11,8 +11,8 @@ from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
 # A handful is at most this many rows and this share of the sample. It owns a column if it holds
-# this much of the column's mean square.
-_HANDFUL, _SMALL_SHARE, _OWNED = 10, 0.02, 0.8
+# this much of the column's mean square, of which alpha=1 leaves half to the other rows.
+_HANDFUL, _SMALL_SHARE, _OWNED = 10, 0.02, 0.45
 # Late eigenfunctions are local on any data, so only so many are examined.
 _LEADING = 10
 

@@ -86,7 +86,9 @@ def solve_measure(
     require_positive_degrees(density[connected], 1e-12 * (damping * magnitude)[connected])
     require_positive_degrees(degree[connected])
     own = damping * K.diagonal() * masses
-    self_share = float(np.mean(own[connected] / density[connected]))
+    # A point's share of all the mass is its due under any kernel, and no sign of a narrow one.
+    excess = own[connected] / density[connected] - masses[connected]
+    self_share = float(np.mean(excess / np.maximum(1 - masses[connected], 1e-6)))
 
     trivial = np.sqrt(weights * degree)
     inverse_trivial = connected / np.where(connected, trivial, 1.0)

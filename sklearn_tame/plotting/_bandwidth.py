@@ -7,6 +7,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.base import clone
 from sklearn.model_selection import ValidationCurveDisplay, validation_curve
 
+from sklearn_tame._estimators.point_cloud import PointCloudLaplacian
 from sklearn_tame._typing import Data
 
 
@@ -82,6 +83,8 @@ class BandwidthDisplay:
             The display.
         """
         estimator = clone(estimator).set_params(bandwidth="auto", bandwidth_scale=1.0)
+        if isinstance(estimator, PointCloudLaplacian):  # its t is another way to give the bandwidth
+            estimator.set_params(t=None)
         automatic = clone(estimator).fit(X).bandwidth_
         if automatic is None:
             raise ValueError(f"kernel={estimator.kernel!r} has no bandwidth to plot against.")
@@ -119,7 +122,9 @@ class BandwidthDisplay:
             param_range=np.asarray(self.bandwidths, dtype=float),
             train_scores=scores,
             test_scores=scores,
-        ).plot(ax, score_type="test", line_kw={"marker": "o"} | kwargs)
+        ).plot(ax, score_type="test", line_kw={"marker": "o"})
+        for line in self.curve_.lines_:
+            line.set(**kwargs)
         self.ax_, self.figure_ = self.curve_.ax_, self.curve_.figure_
         self.automatic_line_ = self.ax_.axvline(
             self.automatic, color="black", linestyle="--", label='bandwidth="auto"'
@@ -129,5 +134,5 @@ class BandwidthDisplay:
             major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter()
         )
         self.ax_.xaxis.set_major_formatter("{x:g}")
-        self.ax_.legend(handles=[self.automatic_line_])
+        self.ax_.legend(handles=[*self.curve_.lines_ * ("label" in kwargs), self.automatic_line_])
         return self

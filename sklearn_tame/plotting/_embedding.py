@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.colors import Normalize
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import PathCollection
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,6 +14,7 @@ from sklearn_tame._typing import Array, Data
 # Beyond this many points, one is drawn for each occupied square of a grid.
 _MOST_POINTS, _GRID = 20_000, 250
 _MOST_NEW_POINTS = 1000
+_SCALE = {"cmap", "norm", "vmin", "vmax"}
 
 
 class EmbeddingDisplay:
@@ -135,11 +137,18 @@ class EmbeddingDisplay:
         points = np.asarray(self.embedding)
         shown, opacity = _thin(points)
         color, new_color, scale = _color_scale(self.color, self.new_color)
-        scale["cmap"] = kwargs.pop("cmap", scale["cmap"])
-        style = {"s": np.clip(30_000 / len(shown), 2.5, 25), "alpha": opacity, "linewidths": 0}
-        if color is not None:
-            style |= {"c": color[shown], **scale}
-        self.scatter_ = ax.scatter(*points[shown].T, rasterized=True, **style | kwargs)
+        given = normalize_kwargs(kwargs, PathCollection)
+        if given.keys() & {"c", "norm"}:  # those bring their own range
+            scale = {}
+        scale |= {name: given.pop(name) for name in _SCALE & given.keys()}
+        style = {"s": np.clip(30_000 / len(shown), 2.5, 25), "alpha": opacity, "rasterized": True}
+        style["linewidth"] = None if given.keys() & {"edgecolor", "marker"} else 0
+        if color is not None and not given.keys() & {"c", "color", "facecolor"}:
+            style["c"] = color[shown]
+        for name, value in given.items():  # a size or a color for each point is thinned with them
+            is_each = not isinstance(value, str) and np.shape(value)[:1] == points.shape[:1]
+            style[name] = np.asarray(value)[shown] if is_each else value
+        self.scatter_ = ax.scatter(*points[shown].T, **style, **scale if "c" in style else {})
         if self.new_embedding is not None:
             new = np.asarray(self.new_embedding)
             some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
@@ -176,8 +185,8 @@ def _color_scale(color: Data | None, new_color: Data | None) -> tuple[Any, Any, 
     values = np.concatenate([part for part in (color, new_color) if part is not None] or [[0]])
     if values.dtype.kind != "f":
         values = np.unique(values, return_inverse=True)[1]
-    scale = {"cmap": "viridis", "norm": Normalize(np.nanmin(values), np.nanmax(values))}
+    scale = {"cmap": "viridis", "vmin": np.nanmin(values), "vmax": np.nanmax(values)}
     if values.dtype.kind != "f" and values.max() < 10:
-        scale = {"cmap": "tab10", "norm": Normalize(-0.5, 9.5)}
+        scale = {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
     first, second = np.split(values, [0 if color is None else len(color)])
     return None if color is None else first, None if new_color is None else second, scale

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
@@ -61,7 +63,7 @@ class SpectrumDisplay:
             The display.
         """
         check_is_fitted(estimator)
-        std_error = None
+        estimator, std_error = getattr(estimator, "best_estimator_", estimator), None
         if hasattr(estimator, "error_bounds"):
             with suppress(ValueError):
                 std_error = estimator.error_bounds().eigenvalue_std_error
@@ -84,7 +86,9 @@ class SpectrumDisplay:
         """
         self.ax_ = ax = plt.subplots()[1] if ax is None else ax
         self.figure_ = ax.figure
-        style = {"fmt": "o", "markersize": 4, "capsize": 3} | kwargs
+        style = {"markersize": 4, "capsize": 3} | normalize_kwargs(kwargs, Line2D)
+        if "fmt" not in style:
+            style = {"marker": "o", "linestyle": "none"} | style
         positions = np.arange(len(self.eigenvalues))
         self.errorbar_ = ax.errorbar(positions, self.eigenvalues, self.std_error, **style)
         ax.set(xlabel="component", ylabel="eigenvalue")

@@ -47,6 +47,10 @@ class Defects(NamedTuple):
     coupling: Array
     terms: Array  # each probe's part of the shift in each eigenvalue
 
+    def among(self, pairs: Array) -> "Defects":
+        square = np.ix_(pairs, pairs)
+        return Defects(self.mass[square], self.coupling[square], self.terms[:, pairs])
+
 
 class CellSources(NamedTuple):
     """The measure that the cells solver put in the place of the rows."""

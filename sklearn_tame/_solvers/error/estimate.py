@@ -15,6 +15,9 @@ from sklearn_tame._typing import Array
 _WINDOW = 1.5
 # Neither 1 - lambda nor -ln(lambda) counts as smaller than this.
 _FLOOR = 1e-8
+# Below this eigenvalue, the probes' noise would swamp a pair's coupling to its neighbors. But one
+# step then shows its trace of every smaller pair in full, so its roughness tells all.
+_FAINT = 1e-3
 # One step of the true operator shows only a part of the smoother errors. This factor and the
 # next are set by benchmarks/accuracy.py.
 _UNSEEN = 1.4
@@ -34,27 +37,39 @@ def estimate_error(
     """Return the largest error of the first ``n_pairs`` pairs, and at most 1."""
     eigenvalues = evidence.eigenvalues
     wanted = 1 + np.flatnonzero(eigenvalues[1 : n_pairs + 1] > EIGENVALUE_ROUNDING)
-    shift, mixing = _within_span(eigenvalues, defects, mean_degree, wanted)
+    shift, mixing = np.zeros((2, len(eigenvalues)))
+    span = np.flatnonzero(np.abs(eigenvalues) > _FAINT)
+    moved = np.isin(span, wanted)
+    shift[span[moved]], mixing[span[moved]] = _within_span(
+        eigenvalues[span], defects.among(span), mean_degree, np.flatnonzero(moved)
+    )
     degree_ratio = (weights @ own_degree + 1e-300) / (weights @ true_degree + 1e-300)
     own_root, true_root = np.sqrt(np.abs([own_degree, true_degree * degree_ratio]) / mean_degree)
     sums = evidence.true.first
     stepped = sums / np.where(sums[:, 0] != 0, sums[:, 0], 1)[:, None] * reciprocals(eigenvalues)
-    changes = stepped * true_root[:, None] - evidence.f * own_root[:, None]
-    # The step magnifies any trace of a much larger pair, which the mixing has counted already.
-    phi, larger = evidence.f * own_root[:, None], eigenvalues[:, None] > 2 * np.abs(eigenvalues)
-    traces = (phi.T * weights) @ changes / np.maximum(weights @ phi**2, 1)[:, None]
-    changes -= phi @ (traces * larger)
+    stepped *= (np.sqrt(weights) * true_root)[:, None]
+    changes = stepped - evidence.f * (np.sqrt(weights) * own_root)[:, None]
+    changes = _without_larger_pairs(changes, stepped, eigenvalues)
     shown = np.r_[0, wanted]
     lengths = np.sqrt(gram.diagonal()[shown] + 1e-300)
-    roughness = _UNSEEN * np.sqrt(weights @ changes[:, shown] ** 2) / lengths
+    roughness = _UNSEEN * np.linalg.norm(changes[:, shown], axis=0) / lengths
     overlaps = gram[np.ix_(shown, shown)] / np.outer(lengths, lengths) - np.eye(len(shown))
     errors = [
         shift.max(initial=0),
-        np.hypot(np.r_[0, mixing], roughness).max(),
+        np.hypot(mixing[shown], roughness).max(),
         np.abs(overlaps).max() / 2,
         _missed(eigenvalues, n_pairs, own_degree, true_degree),
     ]
     return float(min(np.nan_to_num(np.max(errors), nan=1.0), 1.0))
+
+
+def _without_larger_pairs(changes: Array, stepped: Array, eigenvalues: Array) -> Array:
+    """Take out what a step magnifies: any trace of a much larger pair, which is counted there."""
+    order = np.argsort(-np.abs(eigenvalues), kind="stable")[: len(stepped) // 2]
+    basis = np.linalg.qr(stepped[:, order])[0]
+    larger = np.abs(eigenvalues[order, None]) > 2 * np.abs(eigenvalues)
+    left = changes - basis @ (basis.T @ changes * larger)
+    return left / np.sqrt(1 - larger.sum(axis=0) / len(stepped))  # the probes that the fit used up
 
 
 def _within_span(
