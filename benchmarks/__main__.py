@@ -6,7 +6,17 @@ import os
 
 import sklearn
 
-NAMES = ["peers", "growth", "throughput", "cluster", "accuracy", "defaults", "theorems"]
+NAMES = [
+    "real",
+    "jobs",
+    "peers",
+    "growth",
+    "throughput",
+    "cluster",
+    "accuracy",
+    "defaults",
+    "theorems",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

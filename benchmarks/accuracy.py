@@ -7,9 +7,11 @@ import numpy as np
 from benchmarks import data
 from benchmarks.report import table
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame.datasets import make_circle, make_sphere
+from sklearn_tame.datasets import make_circle, make_flat_torus, make_lineage, make_sphere
 
 N, N_COMPONENTS, TOLERANCES = 8000, 6, (0.1, 0.02)
+# The estimate's safety factors were set on `inputs` with seed 1, so that seed is not measured.
+SEED = 11
 
 
 def inputs(seed):
@@ -47,53 +49,70 @@ def inputs(seed):
         )
 
 
+def fresh_inputs(seed, n):
+    """Yield inputs of kinds that had no part in setting the safety factors."""
+    rng = np.random.default_rng(seed)
+    yield "torus", make_flat_torus(n, tilt=0.7, random_state=seed), None, {"bandwidth": 0.2}
+    lineage = make_lineage(n, n_splits=2, n_features=20, noise=0.1, random_state=seed)[0]
+    yield "lineage", lineage, None, {"bandwidth": 0.8}
+    images = data.fashion(50)[0][rng.permutation(70_000)[:n]].astype(float)
+    yield "images", images, None, {"bandwidth": 8.0}
+    yield "wide kernel on a square", rng.random((n, 2)) * [1, 0.6], None, {"bandwidth": 1.5}
+    if n > N:  # the exact solution of each takes minutes
+        return
+    light = np.r_[rng.random((n, 2)), rng.normal([1.3, 0.2], 0.02, (100, 2))]
+    yield "light cluster", light, np.r_[np.ones(n), np.full(100, 1e-4)], {"bandwidth": 0.06}
+    yield "spiral", data.spiral(n, seed)[0], rng.exponential(size=n), {"bandwidth": 0.15}
+    for metric in ("cosine", "manhattan"):
+        yield f"images, {metric}", images, None, {"metric": metric, "bandwidth": "median"}
+
+
 def true_error(fitted, exact, weights):
     """Return the error that `tol` speaks of. `exact` must have many more pairs than `fitted`."""
     roots = 1 if weights is None else np.sqrt(weights)[:, None]
     ours, truth = (roots * each.embedding_ for each in (fitted, exact))
-    ours, truth = ours / np.linalg.norm(ours, axis=0), truth / np.linalg.norm(truth, axis=0)
+    ours, truth = (
+        ours / np.linalg.norm(ours, axis=0),
+        truth / (np.linalg.norm(truth, axis=0) + 1e-300),
+    )
     count, lambdas = ours.shape[1], exact.eigenvalues_
-    log_rates = np.log(np.maximum(-np.log(lambdas), 1e-8))
+    log_rates = np.log(np.maximum(-np.log(np.maximum(lambdas, 1e-300)), 1e-8))
     may_mix = np.abs(log_rates[:, None] - log_rates[:count]) <= np.log(1.5)
     columns = np.linalg.norm(ours - truth @ (may_mix * (truth.T @ ours)), axis=0)
     values = np.abs(fitted.eigenvalues_ - lambdas[:count]) / np.maximum(1 - lambdas[:count], 1e-8)
     return max(columns.max(), values.max(), np.abs(ours.T @ ours - np.eye(count)).max() / 2)
 
 
-def trials(seeds):
-    """Yield the input's name, the solver, tol, the estimated error and the true one."""
-    for seed in seeds:
-        for name, X, weights, settings in inputs(seed):
-            exact = TameDiffusionMap(45, solver="exact", **settings).fit(X, sample_weight=weights)
-            for solver in ("cells", "low_rank"):
-                for tol in TOLERANCES:
-                    fitted = TameDiffusionMap(
-                        N_COMPONENTS, solver=solver, tol=tol, random_state=seed, **settings
-                    ).fit(X, sample_weight=weights)
-                    error = fitted.approximation_error_
-                    yield name, solver, tol, error, true_error(fitted, exact, weights)
-                    if error > tol:  # a smaller tol would end in the same warning
-                        break
+def trials(cases, n_exact):
+    """Yield the solver, tol, the estimated error and the true one."""
+    for _, X, weights, settings in cases:
+        common = {"t": 0, "random_state": SEED, **settings}
+        exact = TameDiffusionMap(n_exact, solver="exact", **common).fit(X, sample_weight=weights)
+        for solver in ["low_rank"] + ["cells"] * ("metric" not in settings):
+            for tol in TOLERANCES:
+                fitted = TameDiffusionMap(N_COMPONENTS, solver=solver, tol=tol, **common)
+                error = fitted.fit(X, sample_weight=weights).approximation_error_
+                yield solver, tol, error, true_error(fitted, exact, weights)
+                if error > tol:  # a smaller tol would end in the same warning
+                    break
+
+
+def summaries():
+    for name, cases, n_exact in [
+        ("a new seed", inputs(SEED), 45),
+        ("new kinds", fresh_inputs(SEED, N), 45),
+        ("50,000 rows", fresh_inputs(SEED + 1, 50_000), 24),
+    ]:
+        results = list(trials(cases, n_exact))
+        for solver in ("cells", "low_rank"):
+            tol, estimated, true = np.array([row[1:] for row in results if row[0] == solver]).T
+            accepted = estimated <= tol
+            ratios = (true / estimated)[accepted & (true > 1e-5)]
+            counts = len(tol), int((~accepted).sum()), int((accepted & (true > tol)).sum())
+            yield name, solver, *counts, *np.quantile(ratios, [0.5, 1])
 
 
 def main():
     warnings.simplefilter("ignore")
-    results = list(trials([1]))
-
-    def summary(solver):
-        tol, estimated, true = np.array([row[2:] for row in results if row[1] == solver]).T
-        accepted = estimated <= tol
-        ratios = (true / estimated)[accepted & (true > 1e-5)]
-        wrong = int((accepted & (true > tol)).sum())
-        return solver, len(tol), int((~accepted).sum()), wrong, *np.quantile(ratios, [0.5, 0.95, 1])
-
-    header = [
-        "solver",
-        "fits",
-        "warned",
-        "accepted above tol",
-        "true / estimated: median",
-        "95 %",
-        "worst",
-    ]
-    table(header, map(summary, ("cells", "low_rank")))
+    header = ["inputs", "solver", "fits", "warned", "accepted above tol", "median", "worst"]
+    table(header, summaries())

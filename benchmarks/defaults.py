@@ -1,15 +1,10 @@
-"""What the default bandwidth does, over many shapes, seeds and data sets."""
+"""What the default bandwidth does, over many shapes and seeds."""
 
 import warnings
 
 import numpy as np
 from scipy.stats import spearmanr
 from sklearn import datasets
-from sklearn.decomposition import PCA
-from sklearn.model_selection import StratifiedKFold, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import scale
 
 from benchmarks import data
 from benchmarks.report import table
@@ -39,25 +34,6 @@ def unrolled(name):
     )
 
 
-def accuracies():
-    digits, wine, cancer, iris = (
-        getattr(datasets, f"load_{name}")(return_X_y=True)
-        for name in ("digits", "wine", "breast_cancer", "iris")
-    )
-    for name, (X, y), width in [
-        ("digits", digits, 20),
-        ("wine, standardized", (scale(wine[0]), wine[1]), 5),
-        ("breast cancer, standardized", (scale(cancer[0]), cancer[1]), 10),
-        ("iris", iris, 2),
-        ("five blobs in a plane", datasets.make_blobs(1000, centers=5, random_state=0), 2),
-    ]:
-        folds = StratifiedKFold(5, shuffle=True, random_state=0)
-        pipelines = (
-            make_pipeline(cls(width), KNeighborsClassifier()) for cls in (TameDiffusionMap, PCA)
-        )
-        yield name, width, *(cross_val_score(each, X, y, cv=folds).mean() for each in pipelines)
-
-
 def spectrum(name):
     fits = (PointCloudLaplacian(8).fit(MANIFOLDS[name](n, tilt=0.7, random_state=0)) for n in SIZES)
     return name, *(
@@ -68,5 +44,4 @@ def spectrum(name):
 def main():
     warnings.simplefilter("ignore", UserWarning)
     table(["seeds unrolled", *(f"{n:,} points" for n in SEEDS)], map(unrolled, SHAPES))
-    table(["held-out accuracy", "components", "ours", "PCA"], accuracies())
     table(["worst of 8 eigenvalues", *(f"{n:,} points" for n in SIZES)], map(spectrum, MANIFOLDS))

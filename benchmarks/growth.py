@@ -18,7 +18,7 @@ def fit(n):
 
 def methods():
     X = make_sphere(1_000_000, tilt=0.5, random_state=0)
-    cloud, tame, height = PointCloudLaplacian().fit(X), TameDiffusionMap().fit(X), X[:, 2]
+    cloud, tame, height = PointCloudLaplacian().fit(X), TameDiffusionMap(3).fit(X), X[:, 2]
     heated, seconds = timed(cloud.heat, height, 0.25)
     yield (
         "`PointCloudLaplacian.heat`",
@@ -30,6 +30,8 @@ def methods():
     yield "`TameDiffusionMap.heat`", timed(tame.heat, height, 100)[1], ""
     yield "`error_bounds`", timed(tame.error_bounds)[1], ""
     yield "`score`", timed(tame.score, X)[1], ""
+    yield "`score_samples`", timed(tame.score_samples, X)[1], ""
+    yield "`inverse_transform`", timed(tame.inverse_transform, tame.embedding_)[1], ""
 
 
 def main():

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.decomposition import KernelPCA
 from sklearn.manifold import SpectralEmbedding
+from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import data
 from benchmarks.report import peak_gigabytes, table, timed
 from sklearn_tame import TameDiffusionMap
 
-TIME_LIMIT = 100
+TIME_LIMIT = 150
 
 
 def pydiffmap():
@@ -25,14 +26,16 @@ def pydiffmap():
 def manifolds_rs(**settings):
     from manifolds_rs import DiffusionMaps
 
-    return DiffusionMaps(10, k=15, **settings)
+    return DiffusionMaps(10, k=15, t=1, **settings)
 
 
 METHODS = {
     "ours": lambda: TameDiffusionMap(10),
     "ours, sigma=1": lambda: TameDiffusionMap(10, bandwidth=1.0),
     "ours, sigma=1, exact": lambda: TameDiffusionMap(10, bandwidth=1.0, solver="exact"),
-    "ours, 15 neighbors": lambda: TameDiffusionMap(10, n_neighbors=15),
+    "ours, 15 neighbors": lambda: TameDiffusionMap(
+        10, kernel="nearest_neighbors", n_neighbors=15, normalization="random_walk"
+    ),
     "SpectralEmbedding, dense": lambda: SpectralEmbedding(
         10, affinity="rbf", gamma=0.5, random_state=0
     ),
@@ -43,10 +46,12 @@ METHODS = {
         10, kernel="rbf", gamma=0.5, eigen_solver="randomized", random_state=0
     ),
     "pydiffmap": pydiffmap,
+    # Its landmarks are ten times slower on these sizes.
     "manifolds-rs": manifolds_rs,
-    "manifolds-rs, landmarks": lambda: manifolds_rs(n_landmarks=2000),
+    "manifolds-rs, approximate neighbors": lambda: manifolds_rs(ann="nndescent"),
 }
-AT_SCALE = ["SpectralEmbedding, multigrid", "ours", "manifolds-rs, landmarks"]
+AT_SCALE = ["SpectralEmbedding, multigrid", "ours", "ours, 15 neighbors", "manifolds-rs"]
+WIDE = [*AT_SCALE, "manifolds-rs, approximate neighbors"]
 # The first method of each workload is the one that the others are compared with.
 WORKLOADS = {
     "roll, 10,000": (
@@ -61,19 +66,24 @@ WORKLOADS = {
             "manifolds-rs",
         ],
     ),
-    "roll, 100,000": (lambda: data.roll(100_000), [*AT_SCALE, "ours, 15 neighbors"]),
     "roll, 1,000,000": (lambda: data.roll(1_000_000), AT_SCALE),
     "roll in 50 dimensions, 100,000": (lambda: data.noisy_roll(100_000), AT_SCALE),
-    "patches, 100,000": (lambda: data.patches(100_000), AT_SCALE),
+    "patches, 100,000": (lambda: data.patches(100_000), WIDE),
+    "Fashion-MNIST, 70,000 x 50": (lambda: data.fashion(50), WIDE),
+    "Fashion-MNIST, 70,000 x 784": (data.fashion, WIDE),
 }
 
 
 def measure(workload, method):
-    """Return seconds, peak gigabytes, and the first column's rank correlation with the truth."""
+    """Return seconds, peak gigabytes, and how well the columns follow the truth."""
     X, truth = WORKLOADS[workload][0]()
     warnings.simplefilter("error" if method.startswith("ours") else "ignore")
     embedding, seconds = timed(METHODS[method]().fit_transform, X)
-    return seconds, peak_gigabytes(), abs(spearmanr(np.real(embedding[::5, 0]), truth[::5])[0])
+    memory, embedding = peak_gigabytes(), np.real(embedding)
+    if truth.dtype.kind == "f":
+        return seconds, memory, abs(spearmanr(embedding[::5, 0], truth[::5])[0])
+    vote = KNeighborsClassifier().fit(embedding[5000:], truth[5000:])
+    return seconds, memory, vote.score(embedding[:5000], truth[:5000])
 
 
 def rows():

@@ -1,21 +1,20 @@
-"""Convergence to closed forms, the sphere beside robust_laplacian, and learning from few labels."""
+"""Convergence to closed forms, and learning from few labels."""
 
 import numpy as np
-from scipy.sparse.linalg import eigsh
 from scipy.special import ive
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.semi_supervised import LabelSpreading
 
-from benchmarks.report import table, timed
+from benchmarks.report import table
 from sklearn_tame import (
     ManifoldClassifier,
     NormalizedGraphLaplacianEmbedding,
     PointCloudLaplacian,
     heat_time_schedule,
 )
-from sklearn_tame.datasets import make_circle, make_sphere, true_spectrum
+from sklearn_tame.datasets import make_circle
 
 
 def circle_errors(m, seed, bandwidth=0.7):
@@ -51,23 +50,6 @@ def convergence(m):
     return f"{m:,}", operator, bound, eigenfunction, np.mean([*map(laplacian_error, range(4))])
 
 
-def sphere(n, noise):
-    import robust_laplacian
-
-    def theirs():
-        stiffness, mass = robust_laplacian.point_cloud_laplacian(X)
-        return np.sort(eigsh(stiffness, 16, mass, sigma=-0.1)[0])[1:]
-
-    X, truth = make_sphere(n, tilt=0.7, noise=noise, random_state=0), true_spectrum("sphere", 15)
-    row = [f"{n:,}", noise]
-    for values, seconds in (
-        timed(lambda: PointCloudLaplacian(15).fit(X).eigenvalues_),
-        timed(theirs),
-    ):
-        row += [f"{np.abs(values / truth - 1).max():.1%}", seconds]
-    return row
-
-
 def few_labels(n_labels):
     X, y = load_digits(return_X_y=True)
     learners = [
@@ -91,7 +73,5 @@ def few_labels(n_labels):
 def main():
     header = ["m", "operator error", "its bound", "eigenfunction error", "Laplacian error"]
     table(header, map(convergence, [1000, 10_000, 100_000]))
-    header = ["points", "noise", "our worst error", "s", "robust_laplacian's", "s"]
-    table(header, (sphere(n, noise) for n in (10_000, 100_000) for noise in (0, 0.02)))
     header = ["labels", "smoothness", "heat", "truncate", "LabelSpreading", "nearest neighbor"]
     table(header, map(few_labels, [50, 100]))

@@ -2,6 +2,8 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
 from sklearn_tame._solvers import choice
@@ -18,6 +20,18 @@ def blob(n, seed=0):
 
 def rbf(sigma):
     return lambda X, Y: np.exp(-((cdist(X, Y) / sigma) ** 2) / 2)
+
+
+def neighbor_kernel(X, k, metric="euclidean", **params):
+    """The Gaussian of local scales, cut at the k-th nearest of the rows X."""
+
+    def kernel(A, B):
+        a, b = (np.sort(cdist(Z, X, metric, **params), axis=1) for Z in (A, B))
+        distances, middle = cdist(A, B, metric, **params), (k - 1) // 2
+        near = distances <= np.maximum.outer(a[:, k - 1], b[:, k - 1]) * (1 + 1e-9)
+        return near * np.exp(-(distances**2) / np.outer(a[:, middle], b[:, middle]) / 2)
+
+    return kernel
 
 
 class Reference:
@@ -65,3 +79,8 @@ def assert_close_up_to_sign(got, want, atol=1e-7):
 
 def relative_error(got, want):
     return np.linalg.norm(got - want) / np.linalg.norm(want)
+
+
+def explained(embedding, truth):
+    """The share of a coordinate's variance that neighbors in the embedding predict."""
+    return cross_val_score(KNeighborsRegressor(), embedding, truth, cv=3).mean()

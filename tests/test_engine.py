@@ -1,7 +1,9 @@
 """The tiled product, and the threads that run it."""
 
+import os
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,8 +12,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._memory import machine_bytes
 from sklearn_tame._operators.choice import bind_points
-from sklearn_tame._threads import Workers
+from sklearn_tame._threads import Workers, blas
 from tests.reference import assert_close, blob, rbf
 
 
@@ -89,3 +92,50 @@ def test_progress_bars_appear_only_on_request(verbose, capsys):
     assert ("%|" in capsys.readouterr().err) == bool(verbose)
     fitted.transform(blob(3000))
     assert ("%|" in capsys.readouterr().err) == bool(verbose)
+
+
+def test_fits_that_overlap_in_either_order_leave_the_users_limits_working():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    X, entered, released = blob(30), threading.Event(), threading.Event()
+
+    def waiting(A, B):
+        if len(A) > 1 and blas.allowed_threads() not in counts():  # inside the fit's own limit
+            entered.set()
+            released.wait(10)
+        return rbf(2)(A, B)
+
+    def starting(A, B):
+        if other.ident is None and counts() == {1}:
+            other.start()
+            entered.wait(10)
+        return rbf(2)(A, B)
+
+    with threadpool_limits(2, "blas"):
+        other = threading.Thread(target=TameDiffusionMap(kernel=waiting, n_jobs=1).fit, args=[X])
+        TameDiffusionMap(kernel=starting, n_jobs=1).fit(X)  # it starts first, and ends first
+        released.set()
+        other.join()
+        assert entered.is_set()
+        assert counts() == {2}
+
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return counts()
+
+    TameDiffusionMap().fit(blob(900))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() == {1}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows refuses an allocation by itself")
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/a/b", "a/memory.max"), ("4:memory:/a/b", "memory/a/b/memory.limit_in_bytes")],
+)
+def test_a_containers_memory_limit_is_seen(tmp_path, line, file):
+    for path, text in [("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "123456\n")]:
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text(text)
+    assert machine_bytes(tmp_path) == 123456

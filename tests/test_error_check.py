@@ -13,7 +13,7 @@ from sklearn_tame._operators.gaussian import GaussianKernel
 from sklearn_tame._solvers import choice
 from sklearn_tame._solvers.cells import solver as cells
 from sklearn_tame._solvers.low_rank import solver as low_rank
-from tests.reference import assert_close, blob, rbf
+from tests.reference import assert_close, blob, rbf, relative_error
 
 RNG = np.random.default_rng(0)
 ROLL, POSITION = make_swiss_roll(3000, noise=0.1, random_state=0)
@@ -124,3 +124,35 @@ def test_a_faintly_linked_outlier_keeps_its_eigenvalue(solver, gap):
     links = rbf(1.0)(outlier, X).sum()
     fitted = TameDiffusionMap(1, bandwidth=1.0, solver=solver).fit(np.vstack([X, outlier]))
     assert 1 - fitted.eigenvalues_[0] == pytest.approx(links / (1 + links), rel=fitted.tol)
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+@pytest.mark.parametrize("bandwidth", [10.0, 40.0])
+def test_tiny_eigenvalues_raise_no_false_alarm(solver, bandwidth):
+    X = blob(2500, seed=4)
+    ours, exact = (
+        TameDiffusionMap(9, t=0, bandwidth=bandwidth, solver=s).fit(X) for s in (solver, "exact")
+    )
+    turn = np.linalg.lstsq(exact.embedding_, ours.embedding_, rcond=None)[0]
+    assert relative_error(ours.embedding_, exact.embedding_ @ turn) < ours.tol
+    assert ours.approximation_error_ < ours.tol
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(seed):
+    generator = np.random.default_rng(seed)
+    X = np.r_[generator.random((2000, 2)), generator.normal([0.5, 1.4], 0.02, (150, 2))]
+    weights = np.r_[np.ones(2000), np.full(150, 1e-4)]
+    ours, exact = (TameDiffusionMap(bandwidth=0.06, solver=s) for s in ("low_rank", "exact"))
+    for estimator in (ours, exact):
+        estimator._fit(X, weights)
+    error = np.abs((1 - ours.eigenvalues_) / (1 - exact.eigenvalues_) - 1).max()
+    assert error <= max(ours.tol, ours.approximation_error_)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "manhattan"])
+def test_an_indefinite_kernel_has_a_low_rank_solution(metric):
+    X = blob(3000) - 1
+    settings = {"metric": metric, "bandwidth": "median", "bandwidth_scale": 2.0}
+    ours, exact = (TameDiffusionMap(3, solver=s, **settings).fit(X) for s in ("low_rank", "exact"))
+    np.testing.assert_allclose(ours.eigenvalues_, exact.eigenvalues_, rtol=0.02)

@@ -55,3 +55,24 @@ def test_bandwidth_curve_marks_the_automatic_choice(ax):
     want = cross_val_score(TameDiffusionMap(bandwidth=2), X, cv=3).mean()
     assert display.curve_.lines_[0].get_ydata()[1] == pytest.approx(want)
     assert display.automatic_line_.get_xdata()[0] == TameDiffusionMap().fit(X).bandwidth_
+
+
+def test_matplotlibs_keywords_are_obeyed(ax):
+    fitted, shared = (
+        TameDiffusionMap().fit(X),
+        {"ax": ax, "lw": 3, "label": "a", "rasterized": False},
+    )
+    scatter = EmbeddingDisplay.from_estimator(fitted, color=X[:, 0], vmin=-1, **shared).scatter_
+    assert (scatter.norm.vmin, scatter.get_linewidth()[0], scatter.get_rasterized()) == (
+        -1,
+        3,
+        False,
+    )
+    assert EmbeddingDisplay.from_estimator(fitted, ax=ax, c=X[:, 1], vmax=9).scatter_.norm.vmax == 9
+    spectrum = SpectrumDisplay.from_estimator(fitted, ms=9, marker="s", **shared)
+    curve = BandwidthDisplay.from_estimator(
+        PointCloudLaplacian(t=0.5), X, bandwidths=[1, 2], ms=9, marker="s", **shared
+    )
+    for line in (spectrum.errorbar_[0], curve.curve_.lines_[0]):
+        assert (line.get_markersize(), line.get_marker(), line.get_linewidth()) == (9, "s", 3)
+    assert np.ptp(curve.scores, axis=0).min() > 0

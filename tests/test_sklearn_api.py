@@ -10,13 +10,22 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 
-from sklearn_tame import ManifoldClassifier, ManifoldRegressor, TameDiffusionMap
+from sklearn_tame import (
+    DiffusionClustering,
+    ManifoldClassifier,
+    ManifoldRegressor,
+    TameDiffusionMap,
+    TameDiffusionMapCV,
+)
 from tests.reference import TRANSFORMERS, assert_close, blob
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@parametrize_with_checks([cls() for cls in (*TRANSFORMERS, ManifoldRegressor, ManifoldClassifier)])
+@parametrize_with_checks(
+    [cls() for cls in (*TRANSFORMERS, ManifoldRegressor, ManifoldClassifier, TameDiffusionMapCV)]
+    + [DiffusionClustering(3)]
+)
 def test_defaults_pass_the_estimator_checks(estimator, check):
     check(estimator)
 
@@ -37,6 +46,8 @@ def failures(estimator):
         {"metric": "cosine"},
         {"metric": "precomputed"},
         {"n_neighbors": 8},
+        {"kernel": "nearest_neighbors"},
+        {"select": "independent", "t": "multiscale"},
         {"bandwidth": "adaptive"},
     ],
     ids=str,

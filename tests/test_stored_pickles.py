@@ -15,10 +15,12 @@ from sklearn.base import clone
 from sklearn.neighbors import kneighbors_graph
 
 from sklearn_tame import (
+    DiffusionClustering,
     ManifoldClassifier,
     ManifoldRegressor,
     PointCloudLaplacian,
     TameDiffusionMap,
+    TameDiffusionMapCV,
 )
 from sklearn_tame._persistence import FORMAT_VERSION
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
@@ -30,6 +32,9 @@ CASES = {
 CASES |= {
     "adaptive-neighbors": TameDiffusionMap(bandwidth="adaptive", n_neighbors=10, drop_first=False),
     "graph": TameDiffusionMap(metric="precomputed", normalization="random_walk"),
+    "linked": TameDiffusionMap(kernel="nearest_neighbors", t="multiscale", select="independent"),
+    "search": TameDiffusionMapCV(),
+    "clustering": DiffusionClustering(3),
     "regressor": ManifoldRegressor(PointCloudLaplacian(5)),
     "classifier": ManifoldClassifier(PointCloudLaplacian(5)),
 }
@@ -39,6 +44,7 @@ def outputs(fitted, X):
     """Return results that between them read all of an estimator's state."""
     if hasattr(fitted, "predict"):
         return {"predict": fitted.predict(X), "basis": fitted.basis_.embedding_}
+    fitted = getattr(fitted, "best_estimator_", fitted)
     return {
         "transform": fitted.transform(X),
         "embedding": fitted.embedding_,
@@ -57,6 +63,8 @@ def test_a_stored_estimator_gives_its_stored_output(path):
     got = outputs(fitted, X)
     for name, want in expected.items():
         assert_close(got[name], want, 1e-6)
+    if hasattr(fitted, "transform"):  # a method that came later works too
+        assert np.isfinite(fitted.score_samples(X)).all()
     assert clone(fitted).get_params().keys() == fitted.get_params().keys()
 
 

@@ -13,7 +13,7 @@ MOST_CLUSTERS = 32
 # Between the harmonics of one curve, 1 - lambda grows up to four times, so that proves nothing.
 CLEAR_JUMP = 4.5
 # Separate pieces have 1 - lambda anywhere below these shares of the last one and of the link.
-_OF_LAST, _OF_LINK = 1e-3, 0.25
+_OF_LAST, _OF_LINK = 2e-4, 0.25
 # k-means reads about this many rows, and starts this many times.
 _ROWS, _STARTS = 20_000, 10
 

@@ -20,6 +20,9 @@ MOST_ROWS = 100_000
 _COUNTS, _RIDGES, _TRIALS = (8, 16, 32, 64, 128, 256), (1e-4, 0.03, 0.3, 1.0, 3.0), 300
 # A smaller neighborhood is faster, and is kept unless a larger one errs less by this share.
 _NEAR_TIE = 0.01
+# Where trusting every query lowers the error this many times, the columns lose next to nothing.
+# Then a query counts as noisy only beyond this eccentricity.
+_LOSSLESS, _FAR = 4, 100.0
 # The noise floor is read from this many rows and features, and spans at least this many.
 _FLOOR_ROWS, _FLOOR_FEATURES, _FLAT = 4000, 200, 12
 # One thread takes as many rows as hold this many values.
@@ -85,25 +88,26 @@ class Preimage:
         there = self._others(Z + steps, trials, counts[-1])
         gauge = steps * width / (squared_norms(steps)[:, None] + 1e-300)
 
-        def judge(count: int) -> list[tuple[float, float, float]]:
+        def judge(count: int) -> list[tuple[float, ...]]:
             planes = self._planes(Z, *(part[:, :count] for part in here))
             moved = self._planes(Z + steps, *(part[:, :count] for part in there))
-            usual, results = float(np.median(planes.eccentricity)), []
-            for ridge in _RIDGES:
+            median, results = float(np.median(planes.eccentricity)), []
+            for ridge, usual in [*((ridge, median) for ridge in _RIDGES), (_RIDGES[0], _FAR)]:
                 mixture = planes.mixture(ridge, usual)
                 error = squared_norms(self._rows(mixture) - truth).mean()
                 response = moved.mixture(ridge, usual) @ self._Z - mixture @ self._Z
-                results.append((error, (gauge * response).sum(axis=1).mean(), usual))
+                results.append((error, (gauge * response).sum(axis=1).mean(), ridge, usual))
             return results
 
-        errors, freedoms, usuals = np.array(workers.map(judge, counts)).transpose(2, 0, 1)
+        errors, freedoms, ridges, usuals = np.array(workers.map(judge, counts)).transpose(2, 0, 1)
         # Noise is no more than what the best fit leaves in each direction that it cannot follow.
         left = errors.min() / max(self._X.shape[1] - width, 1)
         noise = min(left, _noise_floor(self._X[self._numbers[order[:_FLOOR_ROWS]]]))
         risks = errors + 2 * noise * freedoms
+        risks[:, -1] *= _LOSSLESS
         row = int(np.argmax(risks.min(axis=1) <= risks.min() + _NEAR_TIE * errors.min()))
         column = int(risks[row].argmin())
-        return _Choice(counts[row], _RIDGES[column], usuals[row, column])
+        return _Choice(counts[row], ridges[row, column], usuals[row, column])
 
     def _others(self, Z: Array, own: Array, count: int) -> tuple[Array, Array]:
         distances, found = self._neighbors.nearest(Z, count + 1)

@@ -25,6 +25,9 @@ from sklearn_tame._parameters import require_number, require_type
 from sklearn_tame._persistence import StoredEstimator, public
 from sklearn_tame._typing import Data
 
+# Enough to say which spare pieces belong together, and too little to blur a gap.
+_FAINT_LINK = 1e-6
+
 
 @public
 class DiffusionClustering(ClusterMixin, StoredEstimator):
@@ -40,7 +43,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         largest factor. That finds groups with gaps between them. If no jump is clear, it warns.
     basis : transformer of this package, default=None
         Supplies the eigenfunctions. It is cloned, and its ``n_components`` is raised if k needs
-        more. None is the "nearest_neighbors" kernel.
+        more. None is the "nearest_neighbors" kernel, with a link of 1e-6.
     random_state : int, RandomState or None, default=0
         Seeds k-means.
 
@@ -152,10 +155,12 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     def _fitted_basis(self, X: Data, sample_weight: Data | None) -> Any:
         kinds = (EigenfunctionTransformer, TameDiffusionMapCV, type(None))
         require_type("basis", self.basis, kinds, "one of this package's transformers, or None")
-        # The link places spare pieces, but it would blur the gap that counts them.
-        link = {"link": 0} if self.n_clusters == "auto" else None
         basis: Any = TameDiffusionMap(
-            1, t=0, kernel="nearest_neighbors", kernel_params=link, normalization="random_walk"
+            1,
+            t=0,
+            kernel="nearest_neighbors",
+            kernel_params={"link": _FAINT_LINK},
+            normalization="random_walk",
         )
         basis = basis if self.basis is None else clone(self.basis)
         if basis.n_components == "auto":

@@ -23,6 +23,8 @@ from sklearn_tame._typing import Array
 _MOST_PAIRS = 48
 # Enough rows to resolve that many harmonics.
 _ROWS = 2000
+# Between two changes of sign, a pair needs room for this many neighborhoods.
+_NEIGHBORHOODS = 4
 # Keeps a plane from tilting across a curve, along which its neighbors lie.
 _RIDGE = 0.01
 # The mean error of the prediction, in standard deviations, is about 1 for a new direction. It is
@@ -58,9 +60,13 @@ def independent_columns(psi: Array, wanted: int) -> Array:
     """Return the first column, and each next one that those before it do not predict."""
     spreads = psi.std(axis=0)
     psi, kept = psi / np.where(spreads > 0, spreads, 1), [0]
-    while len(kept) < wanted and kept[-1] + 1 < psi.shape[1] and len(psi) > 2:
-        known, later = psi[:, kept], psi[:, kept[-1] + 1 :]
+    while len(kept) < wanted and len(psi) > 2:
         count = 5 + 2 * len(kept)  # the row itself, and twice as many as fix a plane
+        # Pair k changes sign about k times. If the rows cannot resolve that, it only looks new.
+        resolved = max(len(psi) // (_NEIGHBORHOODS * count), 3 * (len(kept) + 1))
+        known, later = psi[:, kept], psi[:, kept[-1] + 1 : resolved]
+        if not later.size:
+            break
         others = neighbors_among(known, Metric()).nearest(known, count)[1][:, 1:]
         predicted = LocalPlanes(known, known, others, np.ones(others.shape)).mixture(_RIDGE) @ later
         is_new = np.abs(later - predicted).mean(axis=0) > _LEAST_RESIDUAL

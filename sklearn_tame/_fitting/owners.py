@@ -27,10 +27,10 @@ def outlier_warnings(
     parts = rows.reduce(partial(_heaviest, solution, suspects), list.__add__, workers, "outliers")
     masses, numbers = map(np.vstack, zip(*parts, strict=True))
     order = np.argsort(-masses, axis=0)[:_HANDFUL]
-    held = np.take_along_axis(masses, order, axis=0).cumsum(axis=0)
-    if not (is_owned := held[-1] > _OWNED).any():
+    heaviest = np.take_along_axis(masses, order, axis=0)
+    if not (is_owned := heaviest.sum(axis=0) > _OWNED).any():
         return
-    is_owner = np.vstack([is_owned, is_owned & (held[:-1] <= _OWNED)])
+    is_owner = is_owned & (heaviest > heaviest[0] / _HANDFUL)
     owners = np.unique(np.take_along_axis(numbers, order, axis=0)[is_owner])
     yield UserWarning(
         f"Columns {(first_column + suspects[is_owned]).tolist()} live on a few rows, at positions "

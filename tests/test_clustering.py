@@ -1,0 +1,74 @@
+"""DiffusionClustering finds known groups, and puts new rows in them."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs, make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score
+
+from sklearn_tame import (
+    DiffusionClustering,
+    PointCloudLaplacian,
+    TameDiffusionMap,
+    TameDiffusionMapCV,
+)
+from tests.reference import blob
+
+GROUPS = {
+    "rings": make_circles(1400, noise=0.05, factor=0.3, random_state=5),
+    "moons": make_moons(1400, noise=0.04, random_state=5),
+    "uneven": make_blobs([700, 300, 200, 100, 50, 50], 10, random_state=5),
+    "many": make_blobs(1400, 20, centers=20, random_state=5),
+}
+X, Y = make_blobs([150, 90, 60], 4, random_state=0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", GROUPS)
+@pytest.mark.parametrize("is_told", [True, False])
+def test_groups_are_found_and_new_rows_join_them(name, is_told):
+    data, y = GROUPS[name]
+    fitted = DiffusionClustering(len(set(y)) if is_told else "auto").fit(data[:1000])
+    assert fitted.n_clusters_ == len(set(y))
+    assert adjusted_rand_score(y, np.r_[fitted.labels_, fitted.predict(data[1000:])]) > 0.99
+    np.testing.assert_array_equal(fitted.predict(data[:1000]), fitted.labels_)
+
+
+@pytest.mark.parametrize(
+    ("basis", "data"),
+    [
+        (TameDiffusionMap(1, t=500, bandwidth=2.0, drop_first=False), X),
+        (TameDiffusionMap(bandwidth=2.0, solver="low_rank"), da.from_array(X, chunks=(80, 4))),
+        (TameDiffusionMap(kernel="nearest_neighbors", metric="precomputed"), cdist(X, X)),
+        (PointCloudLaplacian(9, bandwidth=2.0), X),
+        (TameDiffusionMapCV(), X),
+    ],
+)
+def test_any_basis_serves_and_is_left_alone(basis, data):
+    before = basis.get_params()
+    fitted = DiffusionClustering(3, basis=basis).fit(data)
+    np.testing.assert_array_equal(fitted.labels_, Y)  # the largest comes first
+    np.testing.assert_array_equal(np.asarray(fitted.predict(data)), Y)
+    assert basis.get_params() == before
+    assert not hasattr(basis, "n_features_in_")
+
+
+def test_a_count_with_no_gap_behind_it_is_called_a_guess():
+    with pytest.warns(UserWarning, match="no clear gap"):
+        DiffusionClustering("auto").fit(blob(400))
+
+
+@pytest.mark.filterwarnings("ignore:The last")
+@pytest.mark.parametrize(
+    ("settings", "data", "cause"),
+    [
+        ({"n_clusters": 0}, X, "n_clusters must be"),
+        ({"n_clusters": 9}, X[:5], "n_clusters=9"),
+        ({"n_clusters": 4}, np.repeat(X[:3], 9, axis=0), "distinct rows"),
+        ({"basis": "rbf"}, X, "basis must be"),
+    ],
+)
+def test_bad_arguments_are_named(settings, data, cause):
+    with pytest.raises(ValueError, match=cause):
+        DiffusionClustering(**settings).fit(data)
