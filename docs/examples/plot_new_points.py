@@ -2,8 +2,9 @@
 New points on a swiss roll
 ==========================
 
-The default bandwidth unrolls the roll. ``transform`` then puts new points in their places, by
-the same formula that gives the training points theirs.
+The default bandwidth unrolls the roll, and ``select="independent"`` finds the column that runs
+across it. ``transform`` then puts new points in their places, by the same formula that gives the
+training points theirs.
 """
 
 import matplotlib.pyplot as plt
@@ -14,12 +15,7 @@ from sklearn_tame.plotting import EmbeddingDisplay
 
 X, position = make_swiss_roll(100_000, noise=0.1, random_state=0)
 X_new, new_position = make_swiss_roll(60, noise=0.1, random_state=1)
-fitted = PointCloudLaplacian(5).fit(X)
-
-# %%
-# The roll is four times as long as it is high, so the first few eigenfunctions all run along it.
-# We pair the first with the one that follows the height.
-across = abs(fitted.embedding_.T @ (X[:, 1] - X[:, 1].mean())).argmax()
+fitted = PointCloudLaplacian(select="independent").fit(X)
 
 figure = plt.figure(figsize=(9, 3.4), layout="constrained")
 rolled = figure.add_subplot(1, 3, 1, projection="3d")
@@ -31,7 +27,6 @@ display = EmbeddingDisplay.from_estimator(
     X_new,
     color=position,
     new_color=new_position,
-    components=(0, across),
     ax=figure.add_subplot(1, 3, (2, 3)),
 )
 display.ax_.set_title("Unrolled with the default bandwidth")

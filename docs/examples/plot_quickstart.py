@@ -1,32 +1,31 @@
 """
-Quick start
-===========
+Quick start: digits, with new points
+====================================
 
-Tune the bandwidth and ``t`` in a pipeline, and embed images of digits that the fit has not seen.
+Let the map tune itself with no labels, and embed images of digits that it has not seen. The
+accuracy is that of five neighbors in the picture, on the new points.
 """
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.decomposition import PCA
+from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
 
-from sklearn_tame import TameDiffusionMap
+from sklearn_tame import TameDiffusionMapCV
 from sklearn_tame.plotting import EmbeddingDisplay
 
 X, y = load_digits(return_X_y=True)
-X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=300, random_state=0)
+X_train, X_new, y_train, y_new = train_test_split(X, y, test_size=150, random_state=0)
 
-pipeline = Pipeline([("map", TameDiffusionMap(20)), ("vote", KNeighborsClassifier())])
-grid = {"map__bandwidth": [15.0, 30.0, "auto"], "map__t": [0.5, 1, 2]}
-search = GridSearchCV(pipeline, grid, cv=3).fit(X_train, y_train)
-accuracy = search.score(X_test, y_test)
-print(f"best settings: {search.best_params_}")
-print(f"held-out accuracy: {accuracy:.3f}")
+_, axes = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
+for ax, step in zip(axes, [PCA(2), TameDiffusionMapCV(2)], strict=True):
+    old, new = step.fit_transform(X_train), step.transform(X_new)
+    accuracy = KNeighborsClassifier().fit(old, y_train).score(new, y_new)
+    EmbeddingDisplay(old, new_embedding=new, color=y_train, new_color=y_new).plot(ax, s=8)
+    ax.set_title(f"{type(step).__name__}: held-out accuracy {accuracy:.0%}")
+    print(ax.get_title())
 
-display = EmbeddingDisplay.from_estimator(
-    search.best_estimator_["map"], X_test, color=y_train, new_color=y_test
-)
-display.ax_.set_title(f"Digits, in 2 of 20 components: held-out accuracy {accuracy:.1%}")
+print(f"chosen settings: {step.best_params_}")
 plt.savefig("quickstart.png", dpi=150)
 print("saved quickstart.png")
