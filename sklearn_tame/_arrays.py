@@ -31,7 +31,8 @@ def dense(X: Matrix) -> Array:
 
 def take_rows(X: Matrix, numbers: Array) -> Matrix:
     """Return X[numbers]. On narrow arrays ``take`` is several times faster."""
-    return X[numbers] if sp.issparse(X) else X.take(numbers, axis=0)
+    # But it first copies the whole of an array that is not stored by rows, as a data frame is not.
+    return X[numbers] if sp.issparse(X) or not X.flags.c_contiguous else X.take(numbers, axis=0)
 
 
 def stack(parts: Sequence[Matrix]) -> Matrix:

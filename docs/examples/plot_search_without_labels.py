@@ -16,7 +16,7 @@ from sklearn_tame import TameDiffusionMap
 from sklearn_tame.plotting import BandwidthDisplay, EmbeddingDisplay
 
 # The narrowest kernels are meant to fail.
-warnings.filterwarnings("ignore", "The (graph|kernel) is")
+warnings.filterwarnings("ignore", "The (graph|kernel) is|Columns")
 
 X, position = make_swiss_roll(1400, noise=0.1, random_state=0)
 estimator = TameDiffusionMap(normalization="random_walk")

@@ -6,13 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from sklearn_tame._arrays import csr
+from sklearn_tame._arrays import entry_rows, keep_entries, with_values
 from sklearn_tame._bandwidth.survey import GROSS, Survey, tail_of
 from sklearn_tame._kernels.kernel import Kernel
+from sklearn_tame._neighbors.choice import neighbors_among
+from sklearn_tame._neighbors.interface import ranked_distances
 from sklearn_tame._operators.matrices import SparseOperator
 from sklearn_tame._solvers.spectrum import solve_measure
 from sklearn_tame._threads import SERIAL
-from sklearn_tame._typing import Array
+from sklearn_tame._typing import Array, Matrix
 
 # The pairs to find, their tolerance, and the kernel values to leave out. Two digits will do.
 _PAIRS, _TOLERANCE, _CUTOFF = 6, 0.1, 1e-5
@@ -32,32 +34,40 @@ class Look(NamedTuple):
 def take_look(survey: Survey, kernel: Kernel, sigma: float, size: int) -> Look:
     """Solve on some of the survey's rows. Gross outliers are left to the fit's warnings."""
     X, _, numbers = (part[:size] for part in survey.sample)
-    distances = kernel.metric(X, kernel.as_points(X, numbers))
-    reaches = np.partition(distances, _STEPS, axis=1)[:, _STEPS]
+    radius = sigma * kernel.reach(_CUTOFF)
+    graph = _graph(kernel, X, numbers, radius)
+    reaches = ranked_distances(graph, _STEPS + 1)
     if not (kept := reaches <= GROSS * (tail_of(reaches, len(reaches)) or np.inf)).all():
-        distances = distances[kept][:, kept]
-    size, near = len(distances), np.flatnonzero(distances < sigma * kernel.reach(_CUTOFF))
-    values = np.exp(kernel.log_profile(distances.take(near) / sigma))
-    K = csr(values, near % size, np.searchsorted(near, size * np.arange(size + 1)), size)
+        X, numbers = X[kept], numbers[kept]
+        graph = _graph(kernel, X, numbers, radius)
+    size, near = len(numbers), keep_entries(graph, graph.data < radius)
+    K = with_values(near, np.exp(kernel.log_profile(near.data / sigma)))
     tolerances = np.full(_PAIRS, _TOLERANCE)
     found = solve_measure(np.full(size, 1 / size), 0.0, tolerances, SERIAL, SparseOperator(K))
     degree = found.degrees.degree
     squares = found.psi[:, :2] ** 2 * (degree / degree.mean())[:, None]
     rates = -np.log(np.clip(found.eigenvalues, 1e-300, 1))
     # Chords add up along a path, where a squared distance such as the cosine's does not.
-    length, curl = _length_and_curl(kernel.metric.to_chord(distances))
+    steps = keep_entries(graph, np.arange(graph.nnz) - graph.indptr[entry_rows(graph)] <= _STEPS)
+    straight = kernel.metric(X[:_SOURCES], kernel.as_points(X, numbers))
+    chords = kernel.metric.to_chord
+    length, curl = _length_and_curl(with_values(steps, chords(steps.data)), chords(straight))
     strip = (np.pi * kernel.metric.to_chord(np.array(sigma)) / length) ** 2 / 2
     return Look(1 / (squares**2).mean(axis=0).max(), rates[-1], rates[0] / strip, curl)
 
 
-def _length_and_curl(distances: Array) -> tuple[float, float]:
-    size = len(distances)
-    nearest = np.argpartition(distances, _STEPS, axis=1)[:, : _STEPS + 1]
-    steps = np.take_along_axis(distances, nearest, axis=1)
-    graph = csr(steps.ravel(), nearest.ravel(), (_STEPS + 1) * np.arange(size + 1), size)
-    paths = dijkstra(sp.csr_matrix(graph), directed=False, indices=np.arange(_SOURCES))
+def _graph(kernel: Kernel, X: Matrix, numbers: Array, radius: float) -> sp.csr_array:
+    """Return the distances within the radius, and to each row's nearest, in order."""
+    radii = np.full(len(numbers), radius)
+    return neighbors_among(kernel.as_points(X, numbers), kernel.metric, radii=radii).graph(
+        X, _STEPS + 1
+    )
+
+
+def _length_and_curl(graph: sp.csr_array, distances: Array) -> tuple[float, float]:
+    paths = dijkstra(sp.csr_matrix(graph), directed=False, indices=np.arange(len(distances)))
     paths[np.isinf(paths)] = 0
-    far = (paths > paths.max() / 2) & (distances[:_SOURCES] > 0)
+    far = (paths > paths.max() / 2) & (distances > 0)
     if not far.any():
         return float(distances.max()), 1.0
-    return float(paths.max()), float(np.quantile(paths[far] / distances[:_SOURCES][far], 0.95))
+    return float(paths.max()), float(np.quantile(paths[far] / distances[far], 0.95))

@@ -23,6 +23,8 @@ _WIDE_DEGREE = 5
 _FOLD_WIDTHS = 4.5
 # The rows that the look reads: the first number, or as many more as the folds need.
 _LOOK_ROWS = (1000, 4000)
+# A kernel of this share of the distance to the 10th neighbor still holds a sheet together.
+_SPARSE_WIDTH = 0.75
 # What the look shows on a sheet. Clusters, tails and solids fall outside, and docs/guide.md
 # says how. The least mixing is over the number of rows, as a small sample proves less.
 _LEAST_PARTICIPATION, _MOST_DECAY, _LEAST_MIXING, _LEAST_CURL = 0.05, 0.75, 20, 1.33
@@ -98,7 +100,7 @@ def is_sheet(survey: Survey, shape: Shape, kernel: Kernel, local: float, of_surf
     is_resolved = k < 3 or (unevenness < _FAIRLY_EVEN and survey.tenth < survey.spread / 3)
     if k >= UNRESOLVED_DIMENSION or survey.size < FEWEST_ROWS or not is_resolved:
         return False
-    needed = survey.n_distinct * (shape.spacing / gap) ** k
+    needed = survey.n_distinct * (_SPARSE_WIDTH * shape.spacing / gap) ** k
     size = int(min(np.clip(needed, *_LOOK_ROWS), survey.size))
     if size < survey.n_distinct:
         spacing = shape.spacing * (survey.n_distinct / size) ** (1 / k)

@@ -110,6 +110,7 @@ def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> 
         reset=fitting,
         accept_sparse="csr",
         dtype=[np.float64, np.float32],
+        order="C" if fitting else None,
         copy=fitting,
         ensure_min_samples=2 if fitting else 1,
     )

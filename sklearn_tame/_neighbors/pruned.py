@@ -7,7 +7,7 @@ product of sketches bounds each distance. What passes both is measured in double
 
 import numpy as np
 
-from sklearn_tame._arrays import slabs, squared_norms
+from sklearn_tame._arrays import slabs, squared_norms, take_rows
 from sklearn_tame._kernels.metric import Metric
 from sklearn_tame._neighbors.bisection import bisect, group_means
 from sklearn_tame._neighbors.blocks import compact_blocks
@@ -66,7 +66,7 @@ class PrunedNeighbors(Neighbors):
         found = np.empty(len(X), dtype=np.intp)
 
         def search(batch: Array) -> None:
-            found[batch] = self._closest(X.take(batch, axis=0))
+            found[batch] = self._closest(take_rows(X, batch))
 
         workers.map(search, compact_blocks(X, 1024))
         return found
