@@ -54,6 +54,13 @@ def test_any_basis_serves_and_is_left_alone(basis, data):
     assert not hasattr(basis, "n_features_in_")
 
 
+def test_a_few_weighted_rows_among_many_are_all_used():
+    data, weights = np.r_[X, np.zeros((200_000, 4))], np.r_[np.ones(len(X)), np.zeros(200_000)]
+    np.testing.assert_array_equal(
+        DiffusionClustering(3).fit(data, sample_weight=weights).predict(X), Y
+    )
+
+
 def test_a_count_with_no_gap_behind_it_is_called_a_guess():
     with pytest.warns(UserWarning, match="no clear gap"):
         DiffusionClustering("auto").fit(blob(400))

@@ -14,7 +14,7 @@ MOST_CLUSTERS = 32
 CLEAR_JUMP = 4.5
 # Separate pieces have 1 - lambda anywhere below these shares of the last one and of the link.
 _OF_LAST, _OF_LINK = 2e-4, 0.25
-# k-means reads about this many rows, and starts this many times.
+# k-means reads at most this many rows, and starts this many times.
 _ROWS, _STARTS = 20_000, 10
 
 
@@ -32,13 +32,14 @@ def count_clusters(model: Model) -> tuple[int, float]:
 
 def find_centers(psi: Data, weights: Data, count: int, seed: int) -> Array:
     """Return the centers, heaviest first."""
-    n_rows = psi.shape[0]
-    chosen = np.flatnonzero(np.random.default_rng(seed).random(n_rows) * n_rows < _ROWS)
-    psi, weights = np.asarray(psi[chosen]), np.asarray(weights[chosen])
-    points = _directions(psi[weights > 0], count)
+    weights = np.asarray(weights)
+    chosen = np.flatnonzero(weights)
+    if len(chosen) > _ROWS:
+        chosen = np.sort(np.random.default_rng(seed).choice(chosen, _ROWS, replace=False))
+    points = _directions(np.asarray(psi[chosen]), count)
     # Merged and sorted, the rows give the same starts in any order, and for weights or repeats.
     first, place = distinct_rows(points.round(9))
-    masses = np.bincount(place, weights[weights > 0])
+    masses = np.bincount(place, weights[chosen])
     if len(first) < count or points.shape[1] < count:
         raise ValueError(
             f"n_clusters={count} is more than the {min(len(first), points.shape[1])} that the "
