@@ -140,7 +140,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             )
         elif jump < CLEAR_JUMP:
             warnings.warn(
-                f"The spectrum has no clear gap, so {count} clusters is only a guess: there may "
+                f"The spectrum has no clear gap, so n_clusters_={count} is only a guess: there may "
                 "be one group, or groups that overlap. Give n_clusters as a number.",
                 stacklevel=3,
             )

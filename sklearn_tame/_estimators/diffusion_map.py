@@ -11,9 +11,9 @@ from sklearn_tame._analysis.geometry import IN_BATCHES, pairwise
 from sklearn_tame._analysis.pseudotime import Clock, doubts, multiscale, read_root
 from sklearn_tame._data.rows import Rows
 from sklearn_tame._estimators.docstrings import with_shared_docs
+from sklearn_tame._estimators.fitted_state import embed
 from sklearn_tame._estimators.inputs import make_rows
 from sklearn_tame._estimators.kernel_transformer import KernelTransformer
-from sklearn_tame._estimators.transformer import embed
 from sklearn_tame._fitting.fit import Fit
 from sklearn_tame._kernels.kernel import Kernel
 from sklearn_tame._kernels.metric import Metric

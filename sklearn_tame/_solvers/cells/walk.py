@@ -21,8 +21,8 @@ from sklearn_tame._solvers.walk import Walk
 from sklearn_tame._threads import Workers
 from sklearn_tame._typing import Array
 
-# Interpolation stops at this residual, or after this many steps.
-_RESIDUAL, _MOST_STEPS = 1e-5, 40
+# Interpolation stops at this residual, or after this many steps. f - P f is a thousandth of f.
+_RESIDUAL, _MOST_STEPS = 1e-6, 120
 # The error of interpolation falls steeply with its points, of which it has this many a cell.
 _DENSER = 1.5
 
