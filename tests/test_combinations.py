@@ -46,7 +46,7 @@ CONTAINERS = {
     "nullable frame": lambda X, _: pd.DataFrame(X).convert_dtypes(),
     "xarray": lambda X, _: xr.DataArray(X),
     "masked": lambda X, _: np.ma.masked_invalid(X),
-    "coo": lambda X, _: sp.coo_matrix(X),
+    "coordinates": lambda X, _: sp.coo_matrix(X),
     "long indices": long_indices,
     "read only": read_only,
     "memory map": memory_map,
@@ -96,7 +96,7 @@ def test_a_random_combination_equals_the_dense_formula(seed, tmp_path):
     counts = np.ones(N_ROWS) if weights is None else weights + 0.0
     solvers = ["auto"] + ["exact"] * (container != "dask")
     if kernel != "nearest_neighbors":
-        is_dense = container not in ("coo", "long indices")
+        is_dense = container not in ("coordinates", "long indices")
         solvers += ["low_rank"] + ["cells"] * (metric == "euclidean" and is_dense)
     alpha, dtype = pick(0, 0.5, 1), pick(np.float64, np.float32, np.int64, np.uint8)
     settings, function = definition(X, counts, kernel, metric)

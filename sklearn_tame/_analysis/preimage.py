@@ -88,7 +88,7 @@ class Preimage:
         there = self._others(Z + steps, trials, counts[-1])
         gauge = steps * width / (squared_norms(steps)[:, None] + 1e-300)
 
-        def judge(count: int) -> list[tuple[float, ...]]:
+        def judge(count: int) -> list[tuple[float, float, float, float]]:
             planes = self._planes(Z, *(part[:, :count] for part in here))
             moved = self._planes(Z + steps, *(part[:, :count] for part in there))
             median, results = float(np.median(planes.eccentricity)), []
