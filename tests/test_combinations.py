@@ -58,7 +58,6 @@ def draw_rows(generator, width):
     """Return whole numbers, which every dtype holds exactly. Wide rows are mostly zeros."""
     X = generator.beta(2, 3, (N_ROWS + 15, width)) * np.linspace(250, 60, width)
     X[:, 4:] *= generator.random(X[:, 4:].shape) < 2 / width
-    X[0] += 3  # so that no feature is constant
     return X.round() + (np.arange(width) < 4)
 
 
@@ -89,6 +88,7 @@ def test_a_random_combination_equals_the_dense_formula(seed, tmp_path):
     kernel = pick("rbf", "exponential", *["nearest_neighbors"] * (container != "dask"))
     rows = draw_rows(generator, 4 if metric == "mahalanobis" else pick(4, 12, 90))
     X, new = rows[:N_ROWS], rows[N_ROWS:]
+    X[0] += 3 * (metric == "seuclidean")  # which needs every feature to vary
     X[-3:] = X[:3]
     weights = pick(None, generator.integers(0, 4, N_ROWS), generator.uniform(0.2, 3, N_ROWS))
     if weights is not None:
