@@ -53,18 +53,23 @@ def fresh_inputs(seed, n):
     """Yield inputs of kinds that had no part in setting the safety factors."""
     rng = np.random.default_rng(seed)
     yield "torus", make_flat_torus(n, tilt=0.7, random_state=seed), None, {"bandwidth": 0.2}
-    yield "spiral", data.spiral(n, seed)[0], rng.exponential(size=n), {"bandwidth": 0.15}
     images = data.fashion(50)[0][rng.permutation(70_000)[:n]].astype(float)
     yield "images", images, None, {"bandwidth": 8.0}
     yield "wide kernel on a square", rng.random((n, 2)) * [1, 0.6], None, {"bandwidth": 1.5}
-    if n > N:  # the exact solution of each takes minutes
-        return
     light = np.r_[rng.random((n, 2)), rng.normal([1.3, 0.2], 0.02, (100, 2))]
     yield "light cluster", light, np.r_[np.ones(n), np.full(100, 1e-4)], {"bandwidth": 0.06}
     lineage = make_lineage(n, n_splits=2, n_features=20, noise=0.1, random_state=seed)[0]
     yield "lineage", lineage, None, {"bandwidth": 0.8}
+    yield "spiral", data.spiral(n, seed)[0], rng.exponential(size=n), {"bandwidth": 0.15}
     for metric in ("cosine", "manhattan"):
         yield f"images, {metric}", images, None, {"metric": metric, "bandwidth": "median"}
+
+
+def large_inputs(seed, n):
+    """Yield only two of the fresh kinds, because the exact solution of each takes minutes."""
+    weights = np.random.default_rng(seed).exponential(size=n)
+    yield "torus", make_flat_torus(n, tilt=0.7, random_state=seed), None, {"bandwidth": 0.2}
+    yield "spiral", data.spiral(n, seed)[0], weights, {"bandwidth": 0.15}
 
 
 def true_error(fitted, exact, weights):
@@ -101,7 +106,7 @@ def summaries():
     for name, cases, n_exact in [
         ("a new seed", inputs(SEED), 45),
         ("new kinds", fresh_inputs(SEED, N), 45),
-        ("50,000 rows", fresh_inputs(SEED + 1, 50_000), 20),
+        ("50,000 rows", large_inputs(SEED + 1, 50_000), 20),
     ]:
         results = list(trials(cases, n_exact))
         for solver in ("cells", "low_rank"):
