@@ -67,8 +67,9 @@ def test_overlapping_calls_agree_and_restore_blas():
     for thread in threads:
         thread.join()
     assert blas_threads() == before
+    # Once the first call ends, BLAS has its threads back, and rounds the others differently.
     for seed in range(6):
-        np.testing.assert_array_equal(results[seed], fitted.transform(blob(5000, seed)))
+        np.testing.assert_allclose(results[seed], fitted.transform(blob(5000, seed)), 0, 1e-13)
 
 
 def test_an_interrupt_stops_the_work_and_restores_blas():
