@@ -14,10 +14,10 @@ from benchmarks import data
 from benchmarks.peers import METHODS
 from benchmarks.report import isolated, table, timed
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._kernels.kernel import Kernel
-from sklearn_tame._operators.choice import bind_points
-from sklearn_tame._operators.interface import FULL
-from sklearn_tame._threads import Workers
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import FULL
+from sklearn_tame._core.threads import Workers
 
 DATAFOLD = """
 import time

@@ -6,7 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
-from sklearn_tame._solvers import choice
+from sklearn_tame._core.solvers import choice
 
 TRANSFORMERS = [TameDiffusionMap, NormalizedGraphLaplacianEmbedding, PointCloudLaplacian]
 SOLVERS = list(choice.SOLVERS)

@@ -11,10 +11,10 @@ from sklearn import config_context
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._kernels.kernel import Kernel
-from sklearn_tame._memory import machine_bytes
-from sklearn_tame._operators.choice import bind_points
-from sklearn_tame._threads import Workers, blas
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.memory import machine_bytes
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.threads import Workers, blas
 from tests.reference import assert_close, blob, rbf
 
 

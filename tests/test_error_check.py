@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._operators.gaussian import GaussianKernel
-from sklearn_tame._solvers import choice
-from sklearn_tame._solvers.cells import solver as cells
-from sklearn_tame._solvers.low_rank import solver as low_rank
+from sklearn_tame._core.operators.gaussian import GaussianKernel
+from sklearn_tame._core.solvers import interface
+from sklearn_tame._core.solvers.cells import solver as cells
+from sklearn_tame._core.solvers.low_rank import solver as low_rank
 from tests.reference import assert_close, blob, rbf, relative_error
 
 RNG = np.random.default_rng(0)
@@ -99,7 +99,7 @@ def test_auto_goes_exact_when_its_checks_fail():
 
 
 def test_auto_warns_when_the_exact_solver_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr(choice, "AFFORDABLE", 1000)
+    monkeypatch.setattr(interface, "AFFORDABLE", 1000)
     monkeypatch.setattr(cells, "_MAX_CELLS", 600)
     monkeypatch.setattr(low_rank, "highest_rank", lambda rows: 100)
     with pytest.warns(ConvergenceWarning, match="estimated error of .*bandwidth"):
@@ -138,6 +138,7 @@ def test_tiny_eigenvalues_raise_no_false_alarm(solver, bandwidth):
     assert ours.approximation_error_ < ours.tol
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(seed):
     generator = np.random.default_rng(seed)
@@ -145,7 +146,7 @@ def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(seed):
     weights = np.r_[np.ones(2000), np.full(150, 1e-4)]
     ours, exact = (TameDiffusionMap(bandwidth=0.06, solver=s) for s in ("low_rank", "exact"))
     for estimator in (ours, exact):
-        estimator._fit(X, weights)
+        estimator.fit(X, sample_weight=weights)
     error = np.abs((1 - ours.eigenvalues_) / (1 - exact.eigenvalues_) - 1).max()
     assert error <= max(ours.tol, ours.approximation_error_)
 

@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from sklearn_tame import PointCloudLaplacian, TameDiffusionMap, _memory, kernel_distance
+from sklearn_tame import PointCloudLaplacian, TameDiffusionMap, kernel_distance
+from sklearn_tame._core import memory
 from tests.reference import SOLVERS, blob, rbf
 
 X = blob(60)
@@ -114,7 +115,7 @@ def test_a_failed_refit_does_not_mix_two_models():
 
 def test_work_too_large_is_refused_with_its_size(monkeypatch):
     fitted, many = TameDiffusionMap().fit(X), blob(100_000)
-    monkeypatch.setattr(_memory, "machine_bytes", lambda: 1e9)
+    monkeypatch.setattr(memory, "machine_bytes", lambda: 1e9)
     with pytest.raises(MemoryError, match=r"320\.0 GB.*n_components"):
         TameDiffusionMap(None, bandwidth=1.0).fit(many)
     for method in (fitted.normalized_kernel, fitted.diffusion_distance, kernel_distance):

@@ -7,14 +7,14 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import haversine_distances
 
-from sklearn_tame import _memory
-from sklearn_tame._kernels.metric import Metric
-from sklearn_tame._neighbors import pruned, sketch
-from sklearn_tame._neighbors.choice import neighbors_among
-from sklearn_tame._neighbors.pruned import PrunedNeighbors
-from sklearn_tame._neighbors.scan import BruteNeighbors, StoredNeighbors
-from sklearn_tame._neighbors.tree import TreeNeighbors
-from sklearn_tame._threads import Workers
+from sklearn_tame._core import memory
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors import pruned, sketch
+from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.tree import TreeNeighbors
+from sklearn_tame._core.threads import Workers
 
 RNG = np.random.default_rng(0)
 BLOBS = make_blobs(2200, 30, centers=12, cluster_std=np.linspace(0.1, 4, 12), random_state=0)[0]
@@ -101,7 +101,7 @@ def test_a_stored_graph_gives_its_own_edges():
 
 
 def test_a_graph_that_ties_make_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr(_memory, "machine_bytes", lambda: 2e7)
+    monkeypatch.setattr(memory, "machine_bytes", lambda: 2e7)
     one_hot = sp.csr_array(sp.identity(2000))
     with pytest.raises(MemoryError, match="ties"):
         neighbors_among(one_hot, Metric()).graph(one_hot, 3)

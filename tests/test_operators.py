@@ -9,12 +9,17 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn import config_context
 
-from sklearn_tame._kernels.kernel import Centers, Kernel
-from sklearn_tame._operators.choice import bind, bind_points
-from sklearn_tame._operators.interface import FULL, SINGLE
-from sklearn_tame._operators.matrices import LowRankOperator, SparseOperator, Strip, SumOperator
-from sklearn_tame._solvers.low_rank.features import Landmarks, NystromOperator
-from sklearn_tame._threads import Workers
+from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.operators.choice import bind, bind_points
+from sklearn_tame._core.operators.interface import FULL, SINGLE
+from sklearn_tame._core.operators.matrices import (
+    DenseBlock,
+    LowRankOperator,
+    SparseOperator,
+    SumOperator,
+)
+from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
+from sklearn_tame._core.threads import Workers
 from tests.reference import assert_close, blob, rbf
 
 X = np.vstack([blob(400), blob(200, seed=1) + 30])
@@ -28,7 +33,7 @@ CENTERED = X - X.mean(axis=0)
 
 def square(kernel, data=X, points=X, precision=FULL, **config):
     with config_context(**config):
-        return bind(kernel, Centers(points), precision).square(data, Workers(2))
+        return bind(kernel, Centers(points), precision).square(data, Workers(2)).K
 
 
 def nystrom():
@@ -51,7 +56,7 @@ CASES = {
         lambda: square(Kernel("precomputed", is_graph=True), sp.csr_array(CUT), np.arange(len(X))),
         CUT,
     ),
-    "strip": (lambda: Strip(np.arange(len(X))[::-1], GAUSSIAN[:, ::-1], len(X)), GAUSSIAN),
+    "strip": (lambda: DenseBlock(np.arange(len(X))[::-1], GAUSSIAN[:, ::-1], len(X)), GAUSSIAN),
     "low rank": (lambda: LowRankOperator(F, F), F @ F.T),
     "nystrom": (nystrom, X @ X.T),
     "sum": (
@@ -82,7 +87,7 @@ def test_products_rows_and_diagonal(make, want):
 def test_the_skeleton_has_the_same_pieces(make, want):
     trivial = np.sqrt(np.abs(want).sum(axis=1))
     count, labels = connected_components(np.abs(want) / np.outer(trivial, trivial) > 1e-14)
-    pieces = make().skeleton(1 / trivial, trivial).pieces
+    pieces = make().sparsifier(1 / trivial, trivial).pieces
     assert len(set(pieces)) == len(set(zip(pieces, labels, strict=True))) == count
 
 
@@ -96,5 +101,5 @@ def test_the_skeleton_has_the_same_pieces(make, want):
 )
 def test_every_dense_kernel_honors_single_precision(kernel, want):
     K = square(kernel, precision=SINGLE)
-    assert set(K.map_strips(lambda rows, columns, values: values.dtype)) == {np.dtype("float32")}
+    assert set(K.map_blocks(lambda rows, columns, values: values.dtype)) == {np.dtype("float32")}
     np.testing.assert_allclose(K @ F, want @ F, rtol=1e-5)

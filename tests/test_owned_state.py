@@ -39,7 +39,7 @@ def test_the_cache_tells_apart_callables_that_differ_in_one_entry(tmp_path):
 
     for extra in (0, 30):
         fitted = TameDiffusionMap(kernel=kernel(extra), memory=tmp_path)
-        fitted._fit(X, None)
+        fitted.fit(X)
         assert_close(fitted.eigenvalues_, Reference(X, kernel(extra)).lambdas[1:3])
 
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_tame import PointCloudLaplacian, heat_time_schedule
-from sklearn_tame._solvers import choice
-from sklearn_tame._solvers.cells import solver as cells
+from sklearn_tame._core.solvers import interface
+from sklearn_tame._core.solvers.cells import solver as cells
 from sklearn_tame.datasets import make_circle, make_sphere
 from tests.reference import assert_close, blob, rbf, relative_error
 
@@ -95,7 +95,7 @@ def test_convergence_along_the_schedule_to_the_laplacian_over_the_volume():
 
 @pytest.mark.parametrize(("solver", "t"), [("cells", 0.02), ("low_rank", 0.1)])
 def test_apply_after_an_approximate_fit_agrees_with_true_rows(solver, t, monkeypatch):
-    monkeypatch.setattr(choice, "AFFORDABLE", 0)
+    monkeypatch.setattr(interface, "AFFORDABLE", 0)
     X = make_sphere(12_000, tilt=0.5, random_state=0)
     fitted = PointCloudLaplacian(t=t, solver=solver).fit(X)
     W = weights_between(X[:300], X, np.full(len(X), 1 / len(X)), t, 2, "laplace_beltrami")
@@ -103,7 +103,7 @@ def test_apply_after_an_approximate_fit_agrees_with_true_rows(solver, t, monkeyp
 
 
 def test_apply_warns_when_it_cannot_be_refined(monkeypatch):
-    monkeypatch.setattr(choice, "AFFORDABLE", 0)
+    monkeypatch.setattr(interface, "AFFORDABLE", 0)
     monkeypatch.setattr(cells, "_REFINEMENTS", ())
     monkeypatch.setattr(cells, "FEW_FEATURES", 0)
     fitted = PointCloudLaplacian(t=0.005, solver="cells").fit(make_sphere(12_000, random_state=0))

@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks.data import roll
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
-from sklearn_tame._fitting import fit
+from sklearn_tame._core.fitting import fit
 from tests.reference import assert_close, blob, explained
 
 X = blob(300)
@@ -58,9 +58,11 @@ def test_held_out_scores_equal_those_of_grid_search(scoring):
 
 
 def test_candidates_share_their_work_on_a_bounded_sample(monkeypatch):
-    solved, surveyed, solve, survey = [], [], fit.solve, fit.survey_rows
+    solved, surveyed, solve, survey = [], [], fit.solve, fit.measure_distances
     monkeypatch.setattr(fit, "solve", lambda *a: solved.append(a[2].n_rows) or solve(*a))
-    monkeypatch.setattr(fit, "survey_rows", lambda *a: surveyed.append(a[0].n_rows) or survey(*a))
+    monkeypatch.setattr(
+        fit, "measure_distances", lambda *a: surveyed.append(a[0].n_rows) or survey(*a)
+    )
     grid = {"bandwidth_scale": [1, 2], "t": [0, 1], "normalization": ["symmetric", "random_walk"]}
     TameDiffusionMapCV(param_grid=grid, max_samples=100).fit(X)
     assert (solved, surveyed) == ([100, 100, 300], [100, 300])

@@ -7,9 +7,9 @@ import pytest
 import scipy.sparse as sp
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
-from sklearn_tame._data.rows import Rows
-from sklearn_tame._solvers import choice
-from sklearn_tame._threads import Workers
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.solvers import choice
+from sklearn_tame._core.threads import Workers
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob, relative_error
 
 X, NEW = blob(2500), blob(200, seed=1)
@@ -57,8 +57,8 @@ def test_an_obstacle_is_named_or_the_solver_copes(solver):
     for setting in ({"n_neighbors": 9}, {"metric": "manhattan"}, {"kernel": "poly"}):
         estimator = TameDiffusionMap(solver=solver, **setting)
         problem = estimator._problem(estimator._kernel(), 0)
-        if obstacle := choice.SOLVERS[solver].obstacle(problem, Rows(X)):
-            assert obstacle.startswith(next(iter(setting)))
+        if reason := choice.SOLVERS[solver].unsupported(problem, Rows(X)):
+            assert reason.startswith(next(iter(setting)))
         else:
             exact = TameDiffusionMap(solver="exact", **setting).fit(X[:800]).eigenvalues_
             assert 1 - estimator.fit(X[:800]).eigenvalues_ == pytest.approx(1 - exact, rel=0.02)

@@ -22,7 +22,7 @@ from sklearn_tame import (
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
-from sklearn_tame._persistence import FORMAT_VERSION
+from sklearn_tame._core.persistence import FORMAT_VERSION
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
 FOLDER = Path(__file__).with_name("pickles")

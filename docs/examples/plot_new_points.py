@@ -23,11 +23,7 @@ rolled.scatter(*X[:15_000, [0, 2, 1]].T, c=position[:15_000], s=2)
 rolled.view_init(55, -70)
 rolled.set(title="100,000 points", xticks=[], yticks=[], zticks=[])
 display = EmbeddingDisplay.from_estimator(
-    fitted,
-    X_new,
-    color=position,
-    new_color=new_position,
-    ax=figure.add_subplot(1, 3, (2, 3)),
+    fitted, X_new, color=position, new_color=new_position, ax=figure.add_subplot(1, 3, (2, 3))
 )
 display.ax_.set_title("Unrolled with the default bandwidth")
 plt.show()

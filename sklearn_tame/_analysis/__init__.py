@@ -1,1 +1,1 @@
-"""What can be computed from a fit: heat flow, operators, distances, bounds and a score."""
+"""What any fitted spectrum can tell."""

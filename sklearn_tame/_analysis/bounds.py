@@ -5,21 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from sklearn_tame._data.rows import Rows
-from sklearn_tame._model import Model
-from sklearn_tame._persistence import public
-from sklearn_tame._solvers.interface import Diagnostics
-from sklearn_tame._solvers.walk import Walk
-from sklearn_tame._threads import Workers
-from sklearn_tame._typing import Array
+from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.model import Model
+from sklearn_tame._core.persistence import PickledByPublicName
+from sklearn_tame._core.solvers.walk import Walk
+from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.threads import Workers
 
 # The kernel must be positive semidefinite on this many rows.
 _MERCER_SAMPLE = 1000
 
 
-@public
 @dataclass(frozen=True, eq=False, repr=False)
-class ErrorBounds:
+class ErrorBounds(PickledByPublicName):
     """How far a fit may be from its limit for infinitely many samples.
 
     These are plug-in bounds: ``p0`` and the gaps come from the sample. At everyday sizes they
@@ -86,14 +85,11 @@ class ErrorBounds:
         return "\n".join(lines)
 
 
-def error_bounds(
-    model: Model,
-    diagnostics: Diagnostics,
-    walk: Walk,
-    m: float,
-    with_trivial: bool,
-    delta: float,
-) -> ErrorBounds:
+def error_bounds(spectrum: Spectrum, delta: float) -> ErrorBounds:
+    model, diagnostics = spectrum.model, spectrum.diagnostics
+    rows = spectrum.training.read("error_bounds", gathered=True)
+    _require_theory(model, rows, spectrum.workers)
+    walk, m = spectrum.walk("error_bounds"), rows.total_weight
     X, weights, _ = walk.data
     kappa2 = float(
         model.kernel.diagonal(X, model.kernel.as_points(X, np.arange(len(weights))))[
@@ -104,7 +100,7 @@ def error_bounds(
     lambdas = np.r_[1.0, model.eigenvalues]
     apart = np.abs(lambdas[:, None] - np.r_[lambdas, diagnostics.other_eigenvalues])
     np.fill_diagonal(apart, np.inf)
-    columns = slice(0 if with_trivial else 1, None)
+    columns = slice(0 if spectrum.scaling.with_trivial else 1, None)
     gaps = apart.min(axis=1)[columns]
     with np.errstate(divide="ignore", over="ignore"):  # a gap or a degree of 0 gives no bound
         unit = 4 * kappa2 / (np.sqrt(m) * p0)
@@ -139,7 +135,7 @@ def _standard_errors(model: Model, walk: Walk, m: float) -> Array:
     return np.sqrt(weights @ (influence - weights @ influence) ** 2 / m)
 
 
-def require_theory(model: Model, rows: Rows, workers: Workers) -> None:
+def _require_theory(model: Model, rows: Rows, workers: Workers) -> None:
     kernel = model.kernel
     if model.alpha:
         raise ValueError(f"The error bounds need alpha=0, and this fit has alpha={model.alpha:g}.")

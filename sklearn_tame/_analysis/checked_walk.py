@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._arrays import stack
-from sklearn_tame._model import Model
-from sklearn_tame._operators.choice import bind_points
-from sklearn_tame._operators.interface import LINKS
-from sklearn_tame._solvers.walk import Walk
+from sklearn_tame._core.arrays import stack
+from sklearn_tame._core.model import Model
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import CONNECTIVITY
+from sklearn_tame._core.solvers.walk import Walk
 
 _N_PROBES = 256
 # A few hundred probes only estimate the error, so we aim below tol.
@@ -57,7 +57,7 @@ def _step_error(model: Model, walk: Walk, signal: Signal) -> float:
     ours = walk.average(walk.restrict(functions), probes).psi
     sources = weights * walk.correction[walk.place] if model.alpha else weights
     columns = sources[:, None] * np.column_stack([np.ones(len(weights)), functions])
-    K = bind_points(model.kernel, probes, LINKS).at(X, walk.workers, store=False)
+    K = bind_points(model.kernel, probes, CONNECTIVITY).at(X, walk.workers, store=False)
     sums = K.transposed_product(columns)
     reached = np.abs(sums[:, 0]) > _FAINT * np.abs(sums[:, 0]).max()
     true = sums[reached, 1:] / sums[reached, :1]

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from sklearn_tame._arrays import slabs
-from sklearn_tame._data.rows import Rows
-from sklearn_tame._data.validation import unwrapped
-from sklearn_tame._kernels.options import make_kernel
-from sklearn_tame._model import Model
-from sklearn_tame._parameters import require_number
-from sklearn_tame._threads import SERIAL, Workers
-from sklearn_tame._typing import Array, Data, Matrix
+from sklearn_tame._core.arrays import Array, Data, Matrix, batched
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import unwrapped
+from sklearn_tame._core.kernels.options import make_kernel
+from sklearn_tame._core.model import Model
+from sklearn_tame._core.parameters import require_number
+from sklearn_tame._core.threads import SERIAL, Workers
 
 IN_BATCHES = "Pass X and Y in batches."
 
@@ -75,7 +74,7 @@ def kernel_distance(
         if kernel == "linear":
             return made.metric(part, Y)
         if made.has_bandwidth:
-            return np.sqrt(np.abs(2 * np.expm1(made.log_profile(made.metric(part, Y) / bandwidth))))
+            return np.sqrt(np.abs(2 * np.expm1(made.log_values(made.metric(part, Y)))))
         own = made.diagonal(part)[:, None] + of_others
         squares = own - 2 * made.matrix(part, Y)
         if (squares < -1e-8 * np.abs(own)).any():
@@ -95,7 +94,7 @@ def pairwise(
     def fill(part: Array) -> None:
         result[part] = compute(X[part])
 
-    workers.map(fill, slabs(len(result), max(16, 2**20 // result.shape[1])))
+    workers.map(fill, batched(len(result), max(16, 2**20 // result.shape[1])))
     return result
 
 

@@ -11,25 +11,25 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.special import exprel
 
-from sklearn_tame._analysis.laplacian import Rate, over_root_degree
+from sklearn_tame._analysis.laplacian import JumpRate, over_root_degree
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._linalg.lanczos import apply_functions
-from sklearn_tame._solvers.walk import Walk
-from sklearn_tame._typing import Array
+from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.linalg.lanczos import apply_functions
+from sklearn_tame._core.solvers.walk import Walk
 
 # By this time every mode that is not exactly constant has died.
-_FOREVER = 1e18
+_LONGEST_TIME = 1e18
 
 
 def tame_heat(walk: Walk, signal: Signal, time: float) -> Array:
     """Return exp(-time (I - L)) u0, which is the walk's heat flow of u0 / sqrt(p)."""
     start = over_root_degree(walk, signal.training)
-    received = _received(walk, Rate(), start, np.ones(1), time)[:, :, 0]
+    received = _received(walk, JumpRate(), start, np.ones(1), time)[:, :, 0]
     average, _, log_degree = walk.average(received, signal.X)
     return np.exp(-time) * signal.at_X - np.expm1(-time) * np.exp(log_degree / 2)[:, None] * average
 
 
-def walk_heat(walk: Walk, rate: Rate, u0: Array, time: float) -> Array:
+def walk_heat(walk: Walk, rate: JumpRate, u0: Array, time: float) -> Array:
     """Return exp(-time D (I - P)) u0 at the training rows."""
     if time == 0:
         return u0.copy()
@@ -39,7 +39,7 @@ def walk_heat(walk: Walk, rate: Rate, u0: Array, time: float) -> Array:
     received = _received(walk, rate, walk.restrict(u0 - mean), np.exp(nodes), time)
     average = walk.average(received.reshape(len(received), -1)).psi
     average = (average.reshape(len(u0), u0.shape[1], -1) * to_rows[:, None]).sum(axis=2)
-    lost = -np.expm1(-np.minimum(time, _FOREVER / rates.max()) * rates)[:, None]
+    lost = -np.expm1(-np.minimum(time, _LONGEST_TIME / rates.max()) * rates)[:, None]
     return u0 + lost * (average + mean - u0)
 
 
@@ -61,14 +61,14 @@ def _interpolation(points: Array, tolerance: float) -> tuple[Array, Array]:
     return middle + radius * nodes, to_points
 
 
-def _received(walk: Walk, rate: Rate, start: Array, nodes: Array, time: float) -> Array:
+def _received(walk: Walk, rate: JumpRate, start: Array, nodes: Array, time: float) -> Array:
     """Return h(L) start / (1 - exp(-D T)) on the states, for each D among the nodes."""
     alive = walk.weights * walk.degree > 0
     rates = rate(np.log(np.where(alive, walk.degree, 1))) * alive
     unit = rates.max()
     roots = np.sqrt(walk.weights * (alive if rate.with_degree else walk.degree))[:, None]
     inverse_roots = alive[:, None] / np.where(roots > 0, roots, 1)
-    rates, nodes, time = rates[:, None] / unit, nodes / unit, unit * min(time, _FOREVER / unit)
+    rates, nodes, time = rates[:, None] / unit, nodes / unit, unit * min(time, _LONGEST_TIME / unit)
 
     def multiply(V: Array) -> Array:
         return rates * (V - roots * walk.step(inverse_roots * V))

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._arrays import dense
-from sklearn_tame._solvers.walk import Walk
-from sklearn_tame._typing import Array
+from sklearn_tame._core.arrays import Array, dense
+from sklearn_tame._core.solvers.walk import Walk
 
 
-class Rate(NamedTuple):
+class JumpRate(NamedTuple):
     """D(x): a constant factor, times the degree p(x) or not."""
 
     log_factor: float = 0.0
@@ -21,7 +20,7 @@ class Rate(NamedTuple):
         return np.exp(self.log_factor + np.where(self.with_degree, log_degree, 0))
 
 
-def apply_laplacian(walk: Walk, rate: Rate, signal: Signal) -> Array:
+def apply_laplacian(walk: Walk, rate: JumpRate, signal: Signal) -> Array:
     """Return D (f - P f) where the signal asks."""
     mean = walk.data.weights @ signal.training  # a large constant part would cost digits
     average, _, log_degree = walk.average(walk.restrict(signal.training - mean), signal.X)
@@ -31,7 +30,7 @@ def apply_laplacian(walk: Walk, rate: Rate, signal: Signal) -> Array:
 class Laplacian(LinearOperator):
     """D (I - P) on the training rows, or with no rate, I - D^-1/2 K D^-1/2."""
 
-    def __init__(self, walk: Walk, rate: Rate | None) -> None:
+    def __init__(self, walk: Walk, rate: JumpRate | None) -> None:
         super().__init__(np.float64, (len(walk.place),) * 2)
         self._walk, self._rate = walk, rate
 

@@ -5,19 +5,18 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._arrays import csr, dense, slabs, squared_norms
-from sklearn_tame._data.duplicates import distinct_rows
-from sklearn_tame._kernels.metric import Metric
-from sklearn_tame._linalg.local import LocalPlanes
-from sklearn_tame._neighbors.blocks import Horizon
-from sklearn_tame._neighbors.choice import neighbors_among
-from sklearn_tame._threads import Workers
-from sklearn_tame._typing import Array, Matrix
+from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, squared_norms
+from sklearn_tame._core.data.duplicates import merge_copies
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.linalg.local import LocalPlanes
+from sklearn_tame._core.neighbors.blocks import FarLimit
+from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.threads import Workers
 
 # More training rows than this would cost much and add little.
 MOST_ROWS = 100_000
 # The sizes of neighborhood and the ridges to choose from, by leaving out this many rows in turn.
-_COUNTS, _RIDGES, _TRIALS = (8, 16, 32, 64, 128, 256), (1e-4, 0.03, 0.3, 1.0, 3.0), 300
+_COUNTS, _RIDGES, _LEFT_OUT = (8, 16, 32, 64, 128, 256), (1e-4, 0.03, 0.3, 1.0, 3.0), 300
 # A smaller neighborhood is faster, and is kept unless a larger one errs less by this share.
 _NEAR_TIE = 0.01
 # Where trusting every query lowers the error this many times, the columns lose next to nothing.
@@ -42,15 +41,16 @@ class Preimage:
         positive = np.flatnonzero(weights > 0)
         if len(positive) > MOST_ROWS:
             positive = np.sort(np.random.default_rng(0).choice(positive, MOST_ROWS, replace=False))
-        # Copies of a row would predict one another.
-        first = positive[distinct_rows(X if len(positive) == len(Z) else X[positive])[0]]
+        first = positive[
+            merge_copies(X if len(positive) == len(Z) else X[positive], weights[positive]).first
+        ]
         self._X, self._numbers, self._Z = X, first, Z[first].astype(np.float64)
         self._neighbors = neighbors_among(self._Z, Metric(), workers)
-        self._horizon = Horizon(self._Z)
+        self._far_limit = FarLimit(self._Z)
         self._choice = self._choose(workers) if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
 
     def __call__(self, Z: Array, workers: Workers) -> Array:
-        Z = self._horizon.draw_in(dense(Z).astype(np.float64))
+        Z = self._far_limit.clip_far_rows(dense(Z).astype(np.float64))
         result, (count, ridge, usual) = np.empty((len(Z), self._X.shape[1])), self._choice
 
         def fill(part: Array) -> None:
@@ -58,7 +58,7 @@ class Preimage:
             result[part] = self._rows(planes.mixture(ridge, usual))
 
         size = count * max(Z.shape[1], self._X.shape[1] // 8)
-        workers.map(fill, slabs(len(Z), max(1, _BLOCK_VALUES // size)), "blocks")
+        workers.map(fill, batched(len(Z), max(1, _BLOCK_VALUES // size)), "blocks")
         return result
 
     def _planes(self, Z: Array, distances: Array, found: Array) -> LocalPlanes:
@@ -81,11 +81,11 @@ class Preimage:
         counts = sorted({min(count, size - 1) for count in (*_COUNTS, max(8, 4 * width))})
         order = generator.permutation(size)
         widest = max(counts[-1] * width, self._X.shape[1])
-        trials = order[: np.clip(4 * _BLOCK_VALUES // widest, 20, _TRIALS)]
-        Z, truth = self._Z[trials], dense(self._X[self._numbers[trials]])
-        here = self._others(Z, trials, counts[-1])
+        left_out = order[: np.clip(4 * _BLOCK_VALUES // widest, 20, _LEFT_OUT)]
+        Z, truth = self._Z[left_out], dense(self._X[self._numbers[left_out]])
+        here = self._neighbors.nearest_others(Z, counts[-1], left_out)
         steps = generator.normal(size=Z.shape) * here[0][:, -1:] / (10 * np.sqrt(width))
-        there = self._others(Z + steps, trials, counts[-1])
+        there = self._neighbors.nearest_others(Z + steps, counts[-1], left_out)
         gauge = steps * width / (squared_norms(steps)[:, None] + 1e-300)
 
         def judge(count: int) -> list[tuple[float, float, float, float]]:
@@ -108,11 +108,6 @@ class Preimage:
         row = int(np.argmax(risks.min(axis=1) <= risks.min() + _NEAR_TIE * errors.min()))
         column = int(risks[row].argmin())
         return _Choice(counts[row], ridges[row, column], usuals[row, column])
-
-    def _others(self, Z: Array, own: Array, count: int) -> tuple[Array, Array]:
-        distances, found = self._neighbors.nearest(Z, count + 1)
-        kept = (found == own[:, None]).argsort(axis=1, kind="stable")[:, :-1]
-        return np.take_along_axis(distances, kept, 1), np.take_along_axis(found, kept, 1)
 
 
 def _noise_floor(X: Matrix) -> float:

@@ -1,14 +1,17 @@
 """Order along a process: the distance from a root, summed over all diffusion times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from sklearn_tame._arrays import norms
-from sklearn_tame._model import NEARLY_ONE
-from sklearn_tame._threads import Workers
-from sklearn_tame._typing import Array, Data
+from sklearn_tame._core.arrays import Array, Data, norms
+from sklearn_tame._core.inputs import make_rows
+from sklearn_tame._core.model import NEARLY_ONE
+from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.threads import Workers
+from sklearn_tame.exceptions import DisconnectedGraphWarning, PseudotimeWarning
 
 # Columns of eigenvalue 1 are constant on each piece, and have unit mean square.
 _SAME_PIECE = 1e-3
@@ -29,36 +32,42 @@ def multiscale(eigenvalues: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Clock:
-    """Measures the distance from a root, in the coordinates psi lambda / (1 - lambda)."""
+class Pseudotime:
+    """The distance from a root, in the coordinates psi lambda / (1 - lambda)."""
 
     origin: Array
     weights: Array
     tells_pieces: Array
 
-    @classmethod
-    def at(cls, roots: Array, eigenvalues: Array) -> "Clock":
-        """Start at the mean of some rows, given by their psi."""
-        tells_pieces = eigenvalues > 1 - NEARLY_ONE
-        weights = multiscale(eigenvalues) * ~tells_pieces
-        if not weights.any():
-            raise ValueError(
-                "No fitted pair says anything of order: each is zero, or only tells the graph's "
-                "pieces apart. Raise n_components, widen the kernel, or fit the root's piece alone."
-            )
-        clock = cls(roots.mean(axis=0, dtype=np.float64), weights, tells_pieces)
-        if np.isinf(clock.distances(roots)).any():
-            raise ValueError("The rows of root lie in different pieces. Take them from one.")
-        return clock
+    def at(self, psi: Data, workers: Workers) -> Any:
+        return make_rows(psi).map(self._column, 1, workers)[:, 0]
 
-    def distances(self, psi: Array) -> Array:
+    def _column(self, psi: Array, workers: Workers) -> Array:
         offsets = psi - self.origin
         is_apart = (np.abs(offsets[:, self.tells_pieces]) > _SAME_PIECE).any(axis=1)
         # Only a row that touches no training point has psi = 0.
-        return np.where(is_apart | ~psi.any(axis=1), np.inf, norms(offsets * self.weights))
+        return np.where(is_apart | ~psi.any(axis=1), np.inf, norms(offsets * self.weights))[:, None]
 
-    def column(self, psi: Array, workers: Workers) -> Array:
-        return self.distances(psi)[:, None]
+
+def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, list[Warning]]:
+    """Return the pseudotime from a root, its training values, and the reasons to distrust it."""
+    rows, workers = spectrum.training.read("pseudotime"), spectrum.workers
+    roots = np.asarray(spectrum.psi[read_root(root, rows.n_rows)])
+    tells_pieces = spectrum.eigenvalues > 1 - NEARLY_ONE
+    weights = multiscale(spectrum.eigenvalues) * ~tells_pieces
+    if not weights.any():
+        raise ValueError(
+            "No fitted pair says anything of order: each is zero, or only tells the graph's "
+            "pieces apart. Raise n_components, widen the kernel, or fit the root's piece alone."
+        )
+    pseudotime = Pseudotime(roots.mean(axis=0, dtype=np.float64), weights, tells_pieces)
+    if np.isinf(pseudotime.at(roots, workers)).any():
+        raise ValueError("The rows of root lie in different pieces. Take them from one.")
+    times = np.asarray(pseudotime.at(spectrum.psi, workers))
+    reached = np.isfinite(times)
+    longest = times.max(where=reached & np.asarray(spectrum.weights > 0), initial=0) or 1
+    found = list(_warnings(spectrum, weights, int((~reached).sum())))
+    return replace(pseudotime, weights=weights / longest), times / longest, found
 
 
 def read_root(root: Data, n_rows: int) -> Array:
@@ -76,15 +85,20 @@ def read_root(root: Data, n_rows: int) -> Array:
     return numbers.astype(np.intp) % n_rows
 
 
-def doubts(clock: Clock, eigenvalues: Array, omitted: Array) -> Iterator[str]:
-    """Yield the reasons to distrust the order."""
-    if eigenvalues.max() < _WIDE:
-        yield (
+def _warnings(spectrum: Spectrum, weights: Array, n_unreached: int) -> Iterator[Warning]:
+    share = multiscale(spectrum.diagnostics.other_eigenvalues).max(initial=0) / weights.max()
+    if spectrum.eigenvalues.max() < _WIDE:
+        yield PseudotimeWarning(
             "The kernel is so wide that pseudotime is close to straight-line distance, and does "
             "not follow a curved lineage. Fit with kernel='nearest_neighbors'."
         )
-    elif (share := multiscale(omitted).max(initial=0) / clock.weights.max()) > _NEGLIGIBLE:
-        yield (
+    elif share > _NEGLIGIBLE:
+        yield PseudotimeWarning(
             f"Too few components were fitted for pseudotime: one that was left out has {share:.0%} "
             "of the largest weight. Raise n_components, with select='leading'. 10 usually do."
+        )
+    if n_unreached:
+        yield DisconnectedGraphWarning(
+            f"The root cannot reach {n_unreached:,} training rows, whose piece of the graph gets "
+            "a pseudotime of inf. Widen the kernel, or use 'nearest_neighbors'."
         )

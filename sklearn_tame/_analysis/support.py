@@ -7,16 +7,14 @@ reads neighbors and not the fitted degrees, which a wide kernel makes the same a
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._arrays import entry_rows, slabs, take_rows
-from sklearn_tame._data.duplicates import distinct_rows
-from sklearn_tame._data.rows import Rows
-from sklearn_tame._kernels.kernel import Kernel
-from sklearn_tame._neighbors.blocks import Horizon
-from sklearn_tame._neighbors.choice import training_neighbors
-from sklearn_tame._neighbors.interface import ranked_distances
-from sklearn_tame._neighbors.scan import BruteNeighbors
-from sklearn_tame._threads import Workers
-from sklearn_tame._typing import Array, Matrix
+from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.blocks import FarLimit
+from sklearn_tame._core.neighbors.choice import training_neighbors
+from sklearn_tame._core.neighbors.interface import ranked_distances
+from sklearn_tame._core.neighbors.scan import BruteNeighbors
+from sklearn_tame._core.threads import Workers
 
 # Fewer neighbors are noisy, and more blur a thin sheet or a small class.
 _NEIGHBORS = 10
@@ -32,10 +30,7 @@ class Support:
     def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
         is_fast = kernel.has_metric and kernel.metric.has_chart and not training.is_sparse
         size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
-        X, _, numbers = training.sample(training.n_rows if kernel.is_graph else size, 0, workers)
-        if not kernel.is_graph:
-            first = distinct_rows(X)[0]
-            X, numbers = take_rows(X, first), numbers[first]
+        X, _, numbers = kernel.sample_points(training, size, workers)
         self._kernel, self._points, self._numbers = kernel, X, numbers
         self._count = int(np.clip(len(numbers) // 2, 2, _NEIGHBORS + 1))
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
@@ -46,7 +41,7 @@ class Support:
             self._neighbors = BruteNeighbors(self._negated_values, len(numbers))
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
         is_space = kernel.has_metric and kernel.metric.is_norm and not sp.issparse(X)
-        self._horizon = Horizon(X) if is_space else None
+        self._far_limit = FarLimit(X) if is_space else None
         graph = self._graph(X, workers)
         radii = ranked_distances(graph, self._count)
         # Distinct rows can be at distance 0, in the cosine metric for one.
@@ -56,7 +51,7 @@ class Support:
     def score(self, X: Matrix, workers: Workers) -> Array:
         """Return the logarithm of the ratio, as a column."""
         X, scores = self._kernel.like(X, self._points), np.empty((X.shape[0], 1))
-        for part in slabs(X.shape[0], _BATCH):
+        for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part], workers)
             around = _row_means(graph, self._densities[graph.indices])
             ratios = self._density(graph) / np.where(around > 0, around, np.inf)
@@ -67,7 +62,7 @@ class Support:
         return -self._kernel.matrix(X, self._numbers)
 
     def _graph(self, X: Matrix, workers: Workers) -> sp.csr_array:
-        X = X if self._horizon is None else self._horizon.draw_in(X)
+        X = X if self._far_limit is None else self._far_limit.clip_far_rows(X)
         graph = self._neighbors.graph(X, self._count, workers)
         if self._largest_own is not None:  # from an order of the points to kernel distances
             own = self._kernel.diagonal(X)[entry_rows(graph)] + self._largest_own

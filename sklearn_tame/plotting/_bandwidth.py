@@ -7,8 +7,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.base import clone
 from sklearn.model_selection import ValidationCurveDisplay, validation_curve
 
-from sklearn_tame._estimators.point_cloud import PointCloudLaplacian
-from sklearn_tame._typing import Data
+from sklearn_tame._core.arrays import Data
+from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
 
 
 class BandwidthDisplay:

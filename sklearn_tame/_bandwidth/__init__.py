@@ -1,1 +1,0 @@
-"""The bandwidth rules, and the survey of neighbour distances that they read."""

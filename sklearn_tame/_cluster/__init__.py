@@ -1,0 +1,1 @@
+"""Spectral clustering that can place new rows."""

@@ -1,0 +1,1 @@
+"""The fitted spectrum, and everything that computes it."""

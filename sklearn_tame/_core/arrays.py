@@ -1,0 +1,98 @@
+"""The types of rows, and small operations on dense and sparse ones."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+from zlib import crc32
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A dense or a sparse matrix. SciPy ships no types, so a union would check nothing.
+Matrix: TypeAlias = Any
+# What a user may pass before validation: an array, a list, a data frame, a Dask array.
+Data: TypeAlias = Any
+
+
+def batched(indices: Array | int, size: int) -> list[Array]:
+    """Cut indices, or the numbers below a count, into consecutive runs of at most ``size``."""
+    numbers = indices if isinstance(indices, np.ndarray) else np.arange(indices)
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
+
+
+def squared_norms(X: Matrix) -> Array:
+    if sp.issparse(X):
+        return np.bincount(entry_rows(X), X.data * X.data, X.shape[0])
+    return np.einsum("ij,ij->i", X, X)
+
+
+def norms(X: Matrix) -> Array:
+    return np.sqrt(squared_norms(X))
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sp.issparse(X) else X
+
+
+def take_rows(X: Matrix, numbers: Array) -> Matrix:
+    """Return X[numbers]. On narrow arrays ``take`` is several times faster."""
+    # But it first copies the whole of an array that is not stored by rows, as a data frame is not.
+    return X[numbers] if sp.issparse(X) or not X.flags.c_contiguous else X.take(numbers, axis=0)
+
+
+def stack(parts: Sequence[Matrix]) -> Matrix:
+    """Join dense or sparse rows."""
+    return (
+        sp.csr_array(sp.vstack(parts, format="csr"))
+        if sp.issparse(parts[0])
+        else np.concatenate(parts)
+    )
+
+
+def inverse_permutation(permutation: Array) -> Array:
+    inverse = np.empty_like(permutation)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
+
+
+def entry_rows(graph: sp.csr_array) -> Array:
+    """Return the row number of each stored entry."""
+    return np.repeat(np.arange(graph.shape[0], dtype=graph.indptr.dtype), np.diff(graph.indptr))
+
+
+def csr(values: Array, columns: Array, starts: Array, width: int) -> sp.csr_array:
+    """Build a matrix with 32-bit indices if they suffice, as compiled routines often require."""
+    index = np.int32 if max(len(values), width) < 2**31 else np.int64
+    parts = (values, columns.astype(index, copy=False), starts.astype(index, copy=False))
+    return sp.csr_array(parts, shape=(len(starts) - 1, width))
+
+
+def with_values(graph: sp.csr_array, values: Array) -> sp.csr_array:
+    """Return the same pattern with other values."""
+    return csr(values, graph.indices, graph.indptr, graph.shape[1])
+
+
+def keep_entries(graph: sp.csr_array, kept: Array) -> sp.csr_array:
+    starts = graph.indptr - np.searchsorted(np.flatnonzero(~kept), graph.indptr)
+    return csr(graph.data[kept], graph.indices[kept], starts, graph.shape[1])
+
+
+def group_sums(labels: Array, count: int, weights: Array, X: Array) -> Array:
+    """Return the weighted sum of each group's rows."""
+    indicator = (weights, labels, np.arange(len(labels) + 1))
+    return sp.csc_array(indicator, shape=(count, len(labels))) @ X
+
+
+def group_maxima(labels: Array, count: int, values: Array) -> tuple[Array, Array]:
+    """Return each group's largest value, and a row that has it."""
+    maxima, rows = np.full(count, -np.inf), np.zeros(count, dtype=np.intp)
+    np.maximum.at(maxima, labels, values)
+    best = np.flatnonzero(values == maxima[labels])
+    rows[labels[best]] = best
+    return maxima, rows
+
+
+def derived_seed(seed: int, purpose: str) -> int:
+    """Return the seed of a random stream that is independent of those for other purposes."""
+    return int(np.random.SeedSequence([seed, crc32(purpose.encode())]).generate_state(1)[0])

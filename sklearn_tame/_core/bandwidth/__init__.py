@@ -1,0 +1,1 @@
+"""The bandwidth rules, and the neighbor distances that they read."""

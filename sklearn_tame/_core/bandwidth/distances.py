@@ -1,0 +1,123 @@
+"""How distance grows with neighbour rank, measured on a bounded sample of distinct rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import trim_mean
+
+from sklearn_tame._core.arrays import Array, batched, norms
+from sklearn_tame._core.data.rows import Rows, Sample
+from sklearn_tame._core.data.validation import require_squarable
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.threads import Workers
+
+# Up to this many rows every one is a query, so that their order cannot matter.
+_ALL_QUERIED = 5000
+# Beyond, this many are measured against that many, and then this many of the sparsest.
+_QUERIES, _REFERENCES, _TAIL_QUERIES = 768, 16_000, 96
+# Above this many rows, each row's distances are summarized by so many quantiles.
+_ALL_PAIRS, _QUANTILES = 1000, 64
+# A point is a gross outlier if its neighbors are this many times as far as the next sparsest's.
+OUTLIER_RATIO = 3
+_RANKS = np.outer(2 ** np.arange(9), [4, 6]).ravel()
+
+
+@dataclass(frozen=True)
+class NeighborDistances:
+    """Typical distances among ``size`` of the data's ``n_distinct`` distinct rows."""
+
+    size: int
+    n_distinct: float
+    ranks: Array  # 4, 6, 8, 12, 16, ...: every second one doubles
+    squares: Array  # the typical squared distance to the neighbour of each rank
+    tenth: float  # the median distance to the 10th neighbour
+    sparse: float  # the distance that nine in ten of those are below
+    tail: float  # that distance at the sparsest points that are not gross outliers
+    median: float  # of all pair distances
+    spread: float  # the typical point's root mean square distance to all but the farthest others
+    radius: float  # the distance from a central point to the farthest
+    sample: Sample  # the distinct rows, in a random order that does not depend on the given one
+
+
+def measure_distances(
+    rows: Rows, kernel: Kernel, seed: int, workers: Workers
+) -> NeighborDistances | None:
+    """Measure the rows in the kernel's metric. None means that no two of them are apart."""
+    sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
+    sample, n_distinct = _distinct(sample, rows.n_positive)
+    X, size = sample.X, len(sample.numbers)
+    require_squarable(X)
+    if size < 2:
+        return None
+    ranks = _RANKS[(_RANKS <= max(16, size // 4)) & (_RANKS + _RANKS // 4 < size)]
+    # Averaging over a band of ranks smooths the steps that a lattice makes.
+    bands = [slice(rank - rank // 4, rank + rank // 4 + 1) for rank in ranks]
+    # Evenly spaced quantiles of each row stand in for all pairs.
+    quantiles = np.unique(np.linspace(1, size - 1, _QUANTILES + 1).round().astype(int))
+
+    distances = kernel.metric.to(kernel.as_points(X, sample.numbers))
+
+    def measure(block: Array) -> tuple[Array, Array, Array]:
+        distance = distances(X[block])
+        to_queries = distance.min(axis=0)
+        if size > _ALL_QUERIED:  # single precision sorts twice as fast
+            unit = distance.max() or 1.0
+            distance = np.sort((distance / unit).astype(np.float32), axis=1)
+        else:
+            unit, distance = 1.0, np.sort(distance, axis=1)
+        pairs = distance[:, 1:] if size <= _ALL_PAIRS else distance[:, quantiles[1:-1]]
+        in_bands = [norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands]
+        near = np.column_stack([distance[:, min(10, size - 1)], distance[:, -1], *in_bands])
+        return unit * near.astype(float), unit * pairs.astype(float), to_queries
+
+    def query(numbers: Array) -> tuple[Array, Array, Array]:
+        parts = workers.map(measure, batched(numbers, max(16, 2**19 // size)))
+        near, pairs, to_queries = map(np.vstack, zip(*parts, strict=True))
+        return near, pairs, to_queries.min(axis=0)
+
+    near, pairs, to_queries = query(np.arange(size if size <= _ALL_QUERIED else _QUERIES))
+    if not pairs.any():
+        return None
+    tenths = near[:, 0]
+    if size > _ALL_QUERIED:  # a uniform choice of queries would miss the sparsest points
+        tenths = np.r_[tenths, query(np.argsort(to_queries)[-_TAIL_QUERIES:])[0][:, 0]]
+    # Distinct rows can be at distance 0, in the cosine metric for one.
+    least = pairs[pairs > 0].min()
+    logs = np.log(np.where(near[:, 2:] > 0, near[:, 2:], least))
+    bulk = pairs[:, : pairs.shape[1] - size // _QUANTILES] if size <= _ALL_PAIRS else pairs
+    return NeighborDistances(
+        size=size,
+        n_distinct=n_distinct,
+        ranks=ranks,
+        squares=np.exp(2 * trim_mean(logs, 0.1)) if len(ranks) else np.empty(0),
+        tenth=float(np.median(near[:, 0])) or float(least),
+        sparse=float(np.quantile(near[:, 0], 0.9)) or float(least),
+        tail=tail_of(tenths, size),
+        median=float(np.median(pairs[pairs > 0])),
+        spread=float(np.sqrt(np.median((bulk * bulk).mean(axis=1)))) or float(least),
+        radius=float(near[:, 1].min()),
+        sample=sample,
+    )
+
+
+def _distinct(sample: Sample, n_rows: int) -> tuple[Sample, float]:
+    """Return the sample's distinct rows, and the data's number of such rows."""
+    n_drawn = len(sample.numbers)
+    sample = sample._replace(weights=np.ones(n_drawn)).distinct()
+    # Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin).
+    once, twice = np.bincount(sample.weights.astype(int), minlength=3)[1:3]
+    unseen = (
+        once**2 / (2 * twice + once * n_drawn / (n_rows - n_drawn))
+        if once and n_drawn < n_rows
+        else 0
+    )
+    return sample, float(len(sample.numbers) + unseen)
+
+
+def tail_of(tenths: Array, size: int) -> float:
+    """Return nearly the largest value, leaving out those few that stand far above the rest."""
+    top = np.sort(tenths)[-min(max(4, size // 50), _TAIL_QUERIES // 2) :]
+    jumps = np.flatnonzero(top[1:] > OUTLIER_RATIO * top[:-1])
+    if len(jumps):
+        top = top[: jumps[0] + 1]
+    return float(top[-min(len(top), 3 + size // 4000)])

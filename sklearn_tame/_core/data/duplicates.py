@@ -1,0 +1,65 @@
+"""Find the distinct rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, Matrix, batched, inverse_permutation
+
+
+class MergedCopies(NamedTuple):
+    """The distinct rows, in a random order that does not depend on the given one."""
+
+    first: Array  # the number of each one's first copy
+    place: Array  # for each row, which of them it is
+    masses: Array
+
+
+def merge_copies(X: Matrix, weights: Array) -> MergedCopies:
+    """Merge the copies of each row, which would be one another's neighbors and predictors."""
+    first, place = distinct_rows(X)
+    order = np.random.default_rng(0).permutation(len(first))
+    place = inverse_permutation(order)[place]
+    return MergedCopies(first[order], place, np.bincount(place, weights))
+
+
+def distinct_rows(X: Matrix) -> tuple[Array, Array]:
+    """Return the number of each distinct row's first copy, and each row's place in that list.
+
+    The list's order depends on the values alone, and not on the order of the rows.
+    """
+    if sp.issparse(X):
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        keys = [X.indices[s].astype(np.int64).tobytes() + X.data[s].tobytes() for s in spans]
+        return np.unique(np.array(keys, dtype=object), return_index=True, return_inverse=True)[1:]
+    if X.dtype.kind != "f":  # strings and other objects, for a callable kernel
+        return np.arange(len(X)), np.arange(len(X))
+    # Sorting by value, unlike by bytes, gives the same order in any units.
+    order = np.argsort(X[:, 0])
+    if (np.diff(X[order, 0]) != 0).all():
+        return order, inverse_permutation(order)
+    first, place = _first_copies(X)
+    mixture = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
+    order = np.lexsort([mixture[first], *X[first, :4].T[::-1]])
+    return first[order], inverse_permutation(order)[place]
+
+
+def _first_copies(X: Array) -> tuple[Array, Array]:
+    """Group the rows by a hash of their values, which needs no copy of a large array."""
+    factors = np.random.default_rng(0).integers(0, 2**64, X.shape[1], dtype=np.uint64) | np.uint64(
+        1
+    )
+    parts = batched(len(X), 1 + 2**15 // X.shape[1])
+
+    def hashes(part: Array) -> Array:
+        bits = np.add(X[part[0] : part[-1] + 1], 0.0, dtype=np.float64).view(np.uint64)  # no -0.0
+        bits ^= bits >> np.uint64(32)
+        return bits @ factors
+
+    keys = np.concatenate([hashes(part) for part in parts])
+    first, place = np.unique(keys, return_index=True, return_inverse=True)[1:]
+    copies = batched(np.flatnonzero(first[place] != np.arange(len(X))), len(parts[0]))
+    if any((X[part] != X[first[place[part]]]).any() for part in copies):  # two rows share a hash
+        first, place = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[1:]
+    return first, place.ravel()

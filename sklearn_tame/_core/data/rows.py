@@ -1,0 +1,194 @@
+"""Weighted rows that are read a chunk at a time: an array, a memory map or a Dask array."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, Data, Matrix, stack, take_rows
+from sklearn_tame._core.data.duplicates import merge_copies
+from sklearn_tame._core.data.validation import as_float64, is_out_of_core
+from sklearn_tame._core.memory import require_memory, working_bytes
+from sklearn_tame._core.threads import Workers
+
+Summary = TypeVar("Summary")
+Chance: TypeAlias = float | Callable[[Matrix, Workers], Array]
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows, in single or double precision. The weights of all chunks sum to 1."""
+
+    X: Matrix
+    weights: Array
+    start: int
+
+    def uniform(self, seed: int) -> Array:
+        """Return a random number in (0, 1) for each row, whatever the chunking."""
+        generator = np.random.PCG64(seed)
+        generator.advance(int(self.start))
+        return np.random.Generator(generator).random(len(self.weights)) + 2.0**-54
+
+
+class Sample(NamedTuple):
+    """Rows of positive weight, in random order, so that any prefix is a sample too."""
+
+    X: Matrix
+    weights: Array
+    numbers: Array
+
+    def distinct(self) -> "Sample":
+        """Return the distinct rows, each with the weight of all its copies."""
+        first, _, masses = merge_copies(self.X, self.weights)
+        return Sample(take_rows(self.X, first), masses, self.numbers[first])
+
+
+class Rows:
+    """Rows on this machine. Solvers reach the data through ``reduce`` alone."""
+
+    is_lazy = False
+
+    def __init__(self, X: Data, weights: Data | None = None, is_unchecked: bool = False) -> None:
+        self.X, self.weights = X, weights
+        self._is_unchecked = is_unchecked or is_out_of_core(X)
+        self.n_rows: int = X.shape[0]
+        self.total_weight = float(self.n_rows if weights is None else weights.sum())
+        self.n_positive = int(self.n_rows if weights is None else (weights > 0).sum())
+
+    @property
+    def output_dtype(self) -> type:
+        return np.float32 if self.X.dtype == np.float32 else np.float64
+
+    @property
+    def is_sparse(self) -> bool:
+        return sp.issparse(self.X)
+
+    @property
+    def row_size(self) -> int:
+        """The number of values that a row stores."""
+        if sp.issparse(self.X):
+            return 1 + 2 * self.X.nnz // self.n_rows
+        return int(np.prod(self.X.shape[1:]))
+
+    def probabilities(self) -> Any:
+        """Return the weights, scaled to sum to 1."""
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+        return weights / self.total_weight
+
+    def _spans(self, width: int) -> list[slice]:
+        values = min(2**22, working_bytes() // 32)
+        if is_out_of_core(self.X):  # keep the chunks' copies well below the size of the file
+            values = min(values, max(2**19, self.n_rows * self.row_size // 32))
+        if sp.issparse(self.X):  # such rows are made dense where the centers are
+            width = max(width, min(self.X.shape[1], max(256, 16 * self.row_size)))
+        size = max(256, values // max(self.row_size, width, 4))
+        return [slice(start, start + size) for start in range(0, self.n_rows, size)]
+
+    def reduce(
+        self,
+        summarize: Callable[[Chunk, Workers], Summary],
+        combine: Callable[[Summary, Summary], Summary],
+        workers: Workers,
+        label: str,
+    ) -> Summary:
+        """Make one pass over the rows, and combine the summaries of the chunks."""
+        spans = self._spans(1)
+        chunks = map(self._chunk, workers.progress(spans, label, len(spans)))
+        return reduce(combine, (summarize(chunk, workers) for chunk in chunks))
+
+    def map(
+        self, function: Callable[[Matrix, Workers], Array], width: int, workers: Workers
+    ) -> Any:
+        """Return ``function`` of the rows, which gives ``width`` columns."""
+        result = self.allocate(width)
+        spans = self._spans(width + 4)
+        for span in workers.progress(spans, "transform", len(spans)):
+            result[span] = function(self._read(span), workers)
+        return result
+
+    def allocate(
+        self,
+        width: int,
+        alternative: str = "Lower n_components, or pass a Dask array to get a lazy result.",
+    ) -> Array:
+        """Return an empty result with a row for each of ours."""
+        require_memory(
+            self.n_rows * width * np.dtype(self.output_dtype).itemsize / 8,
+            f"A result of {self.n_rows:,} x {width:,}",
+            alternative,
+        )
+        return np.empty((self.n_rows, width), dtype=self.output_dtype)
+
+    def whole(self, keep_single: bool = False) -> Chunk:
+        """Return all rows as one chunk, in double precision unless float32 may stay."""
+        require_memory(
+            2 * self.n_rows * self.row_size,
+            f"Holding {self.n_rows:,} rows at once",
+            "Use fewer rows, or a solver that reads them in chunks: 'cells' or 'low_rank'.",
+        )
+        X, weights = self._gather()
+        X = X if keep_single and not self._is_unchecked else as_float64(X)
+        return make_chunk(X, weights, 0, self.total_weight)
+
+    def _gather(self) -> tuple[Matrix, Array | None]:
+        return self.X, self.weights
+
+    def take(self, numbers: Array) -> Matrix:
+        """Return some rows, in double precision."""
+        return as_float64(take_rows(self.X, numbers))
+
+    def sample(self, size: int, seed: int, workers: Workers) -> Sample:
+        """Draw about ``size`` rows of positive weight, or all of them."""
+        chance = size / max(self.n_positive, 1)
+        if self.is_lazy:
+            return self.draw(chance, seed, workers)
+        # The same draw as a pass would make, without reading the rows that it leaves.
+        weights = self.probabilities()
+        keys = Chunk(None, weights, 0).uniform(seed)
+        drawn = np.flatnonzero((keys <= chance) & (weights > 0))
+        drawn = drawn[keys[drawn].argsort()]
+        return Sample(self.take(drawn), weights[drawn], drawn)
+
+    def bounded(self, n_rows: int, at_least: int) -> int:
+        """Lower a sample's size if the rows are so wide that it would exceed 32 MB."""
+        return int(np.clip(2**22 // self.row_size, min(at_least, n_rows), n_rows))
+
+    def draw(self, chance: Chance, seed: int, workers: Workers) -> Sample:
+        """Draw each row of positive weight with the given chance."""
+        draw = partial(_draw, chance=chance, seed=seed)
+        keys, rows, weights, numbers = zip(
+            *self.reduce(draw, list.__add__, workers, "sample"), strict=True
+        )
+        order = np.concatenate(keys).argsort()
+        return Sample(
+            stack(rows)[order], np.concatenate(weights)[order], np.concatenate(numbers)[order]
+        )
+
+    def _chunk(self, span: slice) -> Chunk:
+        weights = None if self.weights is None else self.weights[span]
+        return make_chunk(self._read(span), weights, span.start, self.total_weight)
+
+    def _read(self, span: slice) -> Matrix:
+        return as_float64(self.X[span]) if self._is_unchecked else self.X[span]
+
+
+def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) -> Chunk:
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    return Chunk(X, weights / total_weight, start)
+
+
+def _draw(chunk: Chunk, workers: Workers, chance: Chance, seed: int) -> list[tuple]:
+    share = chance(chunk.X, workers) if callable(chance) else chance
+    keys = chunk.uniform(seed)
+    drawn = np.flatnonzero((keys <= share) & (chunk.weights > 0))
+    return [(keys[drawn], chunk.X[drawn], chunk.weights[drawn], chunk.start + drawn)]
+
+
+def require_gathered(rows: Rows, method: str) -> Rows:
+    if rows.is_lazy:
+        raise ValueError(
+            f"{method} needs all the data in one place, and was given, or fitted on, a Dask array. "
+            "Use an array in memory or a memory map."
+        )
+    return rows

@@ -1,0 +1,91 @@
+"""Checks on data and weights."""
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import assert_all_finite, check_array
+
+from sklearn_tame._core.arrays import Array, Data, Matrix
+
+_SQUARABLE = (1e-155, 1e152)
+
+
+def is_dask(X: Data) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def is_out_of_core(X: Data) -> bool:
+    """Whether X is read from elsewhere, and must not be copied whole."""
+    if isinstance(X, np.memmap) and X.filename is not None:
+        # joblib hands large arguments to its workers as files that it soon deletes.
+        return "joblib_memmapping_folder" not in str(X.filename)
+    return is_dask(X)
+
+
+def unwrapped(values: Data, name: str) -> Data:
+    """Return the array inside an xarray or a masked array, unless that would drop a mask."""
+    if type(values).__module__.startswith("xarray"):
+        values = (values.to_dataarray().T if hasattr(values, "data_vars") else values).data
+    parts = values if isinstance(values, list | tuple) else [values]
+    if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
+        raise ValueError(
+            f"{name} has masked values, which would be read as data. Fill them in, or drop "
+            "their rows."
+        )
+    return values.data if isinstance(values, np.ma.MaskedArray) else values
+
+
+def as_float64(X: Matrix) -> Matrix:
+    """Convert a chunk. Chunks from disk or from a cluster are first checked here."""
+    if sp.issparse(X):
+        return X.astype(np.float64, copy=False)
+    if X.dtype.kind not in "fiub":  # strings and other objects, for a callable kernel
+        return X
+    X = np.ascontiguousarray(unwrapped(X, "X"), dtype=np.float64)
+    assert_all_finite(X, input_name="X")
+    return X
+
+
+def require_squarable(X: Matrix) -> None:
+    """Refuse values whose squares overflow, or all vanish."""
+    values = X.data if sp.issparse(X) else X
+    if values.dtype != np.float64:
+        return
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if largest and not _SQUARABLE[0] < largest < _SQUARABLE[1]:
+        raise ValueError(
+            f"The largest value in X is {largest:.1e}, and squared distances of that size do not "
+            "fit in floating point. Rescale X, or remove the rows with such values."
+        )
+
+
+def check_weights(sample_weight: Data, n_rows: int) -> Array:
+    """Return a checked copy of the weights."""
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        unwrapped(sample_weight, "sample_weight"),
+        ensure_2d=False,
+        dtype=np.float64,
+        copy=True,
+        input_name="sample_weight",
+    )
+    require_weight_shape(weights, n_rows)
+    require_valid_weights(weights.min(), weights.sum())
+    return weights
+
+
+def require_weight_shape(weights: Data, n_rows: int) -> None:
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must hold one number a row, shape ({n_rows},), and has shape "
+            f"{weights.shape}."
+        )
+
+
+def require_valid_weights(smallest: float, total: float) -> None:
+    if not np.isfinite(total):
+        raise ValueError("sample_weight contains NaN or infinity. Give such rows weight 0.")
+    if smallest < 0:
+        raise ValueError("sample_weight has a negative value. A weight counts repeats of a row.")
+    if total == 0:
+        raise ValueError("sample_weight is zero for all rows. Give some a non-zero weight.")

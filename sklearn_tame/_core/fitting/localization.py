@@ -1,0 +1,56 @@
+"""Find the columns that live on a handful of rows."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.solvers.interface import Solution
+from sklearn_tame._core.threads import Workers
+from sklearn_tame.exceptions import LocalizationWarning
+
+# A handful is at most this many rows and this share of the sample. A column lives on it if it
+# holds this much of the column's mean square, of which alpha=1 leaves half to the other rows.
+_HANDFUL, _SMALL_SHARE, _LOCALIZED = 10, 0.02, 0.45
+# Late eigenfunctions are local on any data, so only so many are examined.
+_LEADING = 10
+
+
+def localization_warnings(
+    solution: Solution, rows: Rows, first_column: int, workers: Workers
+) -> Iterator[Warning]:
+    shares = solution.diagnostics.participation[1 : 1 + _LEADING]
+    small = min(_SMALL_SHARE, 2 * _HANDFUL / rows.n_positive)
+    if not len(suspects := np.flatnonzero((shares > 0) & (shares < small))):
+        return
+    parts = rows.reduce(partial(_heaviest, solution, suspects), list.__add__, workers, "outliers")
+    masses, numbers = map(np.vstack, zip(*parts, strict=True))
+    order = np.argsort(-masses, axis=0)[:_HANDFUL]
+    heaviest = np.take_along_axis(masses, order, axis=0)
+    if not (is_localized := heaviest.sum(axis=0) > _LOCALIZED).any():
+        return
+    is_named = is_localized & (heaviest > heaviest[0] / _HANDFUL)
+    named = np.unique(np.take_along_axis(numbers, order, axis=0)[is_named])
+    yield LocalizationWarning(
+        f"Columns {(first_column + suspects[is_localized]).tolist()} live on a few rows, at "
+        f"positions {named.tolist()} of X, and say little about the others. Those rows may be a "
+        "small cluster, or outliers. If you do not want columns for them, remove them, tame heavy "
+        "tails with a logarithm or ranks, or widen the kernel."
+    )
+
+
+def _heaviest(
+    solution: Solution, columns: Array, chunk: Chunk, workers: Workers
+) -> list[tuple[Array, Array]]:
+    """Return the largest w phi^2 in each column, and their rows."""
+    if solution.psi is None or solution.log_degree is None:
+        psi, _, log_degree = solution.model.evaluate(chunk.X, workers)
+    else:
+        span = slice(chunk.start, chunk.start + len(chunk.weights))
+        psi, log_degree = solution.psi[span], solution.log_degree[span]
+    masses = chunk.weights * solution.model.trivial(log_degree) ** 2
+    masses = masses[:, None] * psi[:, columns] ** 2
+    order = np.argsort(-masses, axis=0)[:_HANDFUL]
+    return [(np.take_along_axis(masses, order, axis=0), chunk.start + order)]

@@ -1,0 +1,96 @@
+"""Check a kernel's settings against one another, and build it."""
+
+from copy import deepcopy
+from typing import Any
+
+from sklearn_tame._core.kernels.kernel import POWERS, Kernel
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.parameters import require_number, require_option, require_type
+
+_KERNEL_PARAMS = {
+    "linear": (),
+    "cosine": (),
+    "precomputed": (),
+    "poly": ("degree", "gamma", "coef0"),
+}
+# An adaptive bandwidth is the distance to this neighbor.
+_ADAPTIVE_RANK = 8
+# Fewer give sharper pictures of classes, and more keep a sheet or a lineage in one piece.
+_NEIGHBORS = 10
+
+
+def make_kernel(
+    function: Any,
+    params: Any,
+    metric: Any = "euclidean",
+    bandwidth: Any = "auto",
+    bandwidth_scale: Any = 1.0,
+    n_neighbors: Any = None,
+) -> Kernel:
+    """Return the kernel, with its bandwidth still to be set."""
+    require_option(
+        "kernel", function, [*POWERS, "nearest_neighbors", *_KERNEL_PARAMS], or_callable=True
+    )
+    require_type("kernel_params", params, (dict, type(None)), "a dict or None")
+    if not callable(metric):
+        require_type("metric", metric, (str,), "the name of a metric or a callable")
+    rules = ["auto", "median", "adaptive"]
+    require_number("bandwidth", bandwidth, 0, exclusive=True, otherwise=rules)
+    require_number("bandwidth_scale", bandwidth_scale, 0, exclusive=True)
+    require_number("n_neighbors", n_neighbors, 2, integer=True, otherwise=[None])
+    # A fitted model must not change when the user's objects do.
+    function, metric, given = deepcopy((function, metric, params or {}))
+    if function == "nearest_neighbors":
+        return _neighbor_kernel(given, metric, bandwidth, n_neighbors)
+    of_distance = isinstance(function, str) and function in POWERS
+    kernel = Kernel(
+        function,
+        {} if of_distance else given,
+        Metric.named(metric, given if of_distance else {}),
+        scale_rank=_ADAPTIVE_RANK if bandwidth == "adaptive" else None,
+        n_neighbors=n_neighbors and int(n_neighbors),
+    )
+
+    def refuse(name: str, value: Any, reason: str) -> None:
+        raise ValueError(f"kernel={function!r} cannot be combined with {name}={value!r}: {reason}.")
+
+    if not kernel.has_bandwidth:
+        if bandwidth != "auto":
+            refuse("bandwidth", bandwidth, "only 'rbf' and 'exponential' have a bandwidth")
+        if bandwidth_scale != 1:
+            refuse("bandwidth_scale", bandwidth_scale, "only 'rbf' and 'exponential' have one")
+        if metric == "precomputed":
+            refuse("metric", metric, "only 'rbf' and 'exponential' are functions of a distance")
+        if kernel.metric.name != "euclidean" and n_neighbors is None:
+            refuse("metric", metric, "this kernel reads no distances, unless n_neighbors is set")
+    if function == "precomputed" and n_neighbors is not None:
+        refuse("n_neighbors", n_neighbors, "there are no distances. Pass a sparse matrix instead")
+    if kernel.has_bandwidth and params and kernel.metric.name in ("euclidean", "precomputed"):
+        refuse("kernel_params", params, "set its width with bandwidth")
+    known = _KERNEL_PARAMS.get(function) if isinstance(function, str) else None
+    if known is not None and not set(kernel.params) <= set(known):
+        refuse("kernel_params", params, f"it takes {', '.join(known) or 'no parameters'}")
+    return kernel
+
+
+def _neighbor_kernel(params: dict, metric: Any, bandwidth: Any, n_neighbors: Any) -> Kernel:
+    """Return the adaptive Gaussian on a neighbor graph, with its weak link."""
+    link = params.pop("link", "auto")
+    require_number("kernel_params['link']", link, 0, 0.5, otherwise=["auto"])
+    if params and metric in ("euclidean", "l2", "precomputed"):
+        raise ValueError(
+            f"kernel='nearest_neighbors' cannot be combined with kernel_params={params!r}: it "
+            "takes link, and the parameters of its metric."
+        )
+    count = int(n_neighbors or _NEIGHBORS)
+    return Kernel(
+        metric=Metric.named(metric, params),
+        scale_rank=middle_rank(count) if bandwidth in ("auto", "adaptive") else None,
+        n_neighbors=count,
+        link=None if link == "auto" else float(link),
+    )
+
+
+def middle_rank(n_neighbors: int) -> int:
+    """Return the neighbor whose distance is the neighbor kernel's local scale."""
+    return max(2, (n_neighbors + 1) // 2)

@@ -1,0 +1,74 @@
+"""Sparse products on threads, and the shape of a graph."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+from sklearn_tame._core.arrays import Array, csr, stack
+from sklearn_tame._core.threads import SERIAL, Workers
+
+Result = TypeVar("Result")
+
+# With fewer entries, starting threads costs more than they save.
+_SMALL = 200_000
+# A part's rows of the result are few enough to need no new pages of memory.
+_PART_ROWS = 2**13
+
+
+class ThreadedCsr:
+    """A sparse matrix, cut into runs of rows so that threads can share its products."""
+
+    def __init__(self, matrix: sp.csr_array, workers: Workers) -> None:
+        self._workers = workers if matrix.nnz > _SMALL else SERIAL
+        n_threads, (self._n_rows, width) = self._workers.n_threads, matrix.shape
+        count = n_threads * (1 + self._n_rows // (n_threads * _PART_ROWS))
+        edges, self._parts = np.linspace(0, self._n_rows, count + 1).astype(int), []
+        for span in map(slice, edges[:-1], edges[1:]):
+            starts = matrix.indptr[span.start : span.stop + 1]
+            entries = slice(starts[0], starts[-1])
+            # The constructor would copy a small view of a large array.
+            part = sp.csr_array((len(starts) - 1, width), dtype=matrix.dtype)
+            part.data, part.indices = matrix.data[entries], matrix.indices[entries]
+            part.indptr = starts - starts[0]
+            self._parts.append((span, part))
+
+    def map(self, function: Callable[[slice, sp.csr_array], Result]) -> list[Result]:
+        """Return function(row numbers, rows) of each part."""
+        return self._workers.map(lambda item: function(*item), self._parts)
+
+    def __matmul__(self, V: Array) -> Array:
+        if len(self._parts) == 1:
+            return self._parts[0][1] @ V
+        V = np.ascontiguousarray(V)
+        result = np.empty((self._n_rows, *V.shape[1:]))
+        self.map(lambda span, part: result.__setitem__(span, part @ V))
+        return result
+
+    def times_sparse(self, other: sp.csr_array) -> sp.csr_array:
+        return stack(self.map(lambda span, part: part @ other))
+
+
+def piece_labels(graph: sp.csr_array) -> Array:
+    """Return the connected piece of each node of a symmetric graph."""
+    # Symmetry lets these searches treat it as directed, which spares a transposed copy.
+    graph = csr(graph.data, graph.indices, graph.indptr, graph.shape[1])
+    if len(breadth_first_order(graph, 0, return_predecessors=False)) == graph.shape[0]:
+        return np.zeros(graph.shape[0], dtype=np.intp)
+    return connected_components(graph, connection="strong")[1]
+
+
+def hops_across(graph: sp.csr_array, labels: Array) -> tuple[int, int]:
+    """Return about how many steps cross the largest piece of a symmetric graph, and its size."""
+    sizes = np.bincount(labels)
+    start = int(np.argmax(labels == sizes.argmax()))
+    graph = csr(graph.data, graph.indices, graph.indptr, graph.shape[1])
+    for _ in range(2):  # the farthest node from any node is at one end
+        order, previous = breadth_first_order(graph, start)
+        start = order[-1]
+    hops, node = 0, start
+    while (node := previous[node]) >= 0:
+        hops += 1
+    return hops, int(sizes.max())

@@ -1,0 +1,68 @@
+"""Split points into compact groups, always cutting the widest ones."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, group_maxima, group_sums, squared_norms
+
+# Groups within this factor of the widest are cut in the same round, which saves rounds.
+_CUT_TOGETHER = 2.5
+
+
+def bisect(
+    X: Array, count: int, importance: Array | None = None, small_enough: float = 0.0
+) -> tuple[Array, Array]:
+    """Return the labels of at most ``count`` groups, and each group's squared size.
+
+    Groups are cut in order of size times their points' greatest importance.
+    """
+    labels, upper = np.zeros(len(X), dtype=np.intp), np.zeros(len(X), dtype=bool)
+    sizes, priorities = np.zeros(count), np.zeros(count)
+    groups, members, n_groups = np.zeros(1, dtype=np.intp), np.arange(len(X)), 1
+    place = np.zeros(count, dtype=np.intp)
+    while True:
+        place[groups] = np.arange(len(groups))
+        local = place[labels[members]]
+        sizes[groups], upper[members] = _measure(X.take(members, axis=0), local, len(groups))
+        priorities[groups] = sizes[groups] * (sizes[groups] > small_enough)
+        if importance is not None:
+            priorities[groups] *= group_maxima(local, len(groups), importance[members])[0]
+        due = np.flatnonzero(priorities > priorities.max() / _CUT_TOGETHER)
+        due = due[np.argsort(-priorities[due], kind="stable")][: count - n_groups]
+        if not len(due):
+            return labels, sizes[:n_groups]
+        children = np.full(n_groups, -1)
+        children[due] = n_groups + np.arange(len(due))
+        members = np.flatnonzero(children[labels] >= 0)
+        moved = members[upper[members]]
+        labels[moved] = children[labels[moved]]
+        groups, n_groups = np.r_[due, children[due]], n_groups + len(due)
+
+
+def group_means(X: Array, labels: Array) -> Array:
+    """Return the mean of each group's rows, accurately even far from the origin."""
+    counts = np.bincount(labels)
+    return group_sums(labels, len(counts), 1 / counts[labels], X - X[0]) + X[0]
+
+
+def lloyd(X: Array, labels: Array, nearest: Callable[[Array], Array], steps: int) -> Array:
+    """Return the groups' means after Lloyd's steps. ``nearest`` gives each row's nearest mean."""
+    for _ in range(steps):
+        labels = nearest(group_means(X, np.unique(labels, return_inverse=True)[1]))
+    return group_means(X, np.unique(labels, return_inverse=True)[1])
+
+
+def _measure(X: Array, labels: Array, count: int) -> tuple[Array, Array]:
+    """Return each group's squared size, and each point's side of its group's principal axis."""
+    counts = np.bincount(labels)
+    X -= group_sums(labels, count, 1 / counts[labels], X).take(labels, axis=0)
+    squares = squared_norms(X)
+    largest, farthest = group_maxima(labels, count, squares)
+    along = np.einsum("ij,ij->i", X, X[farthest].take(labels, axis=0))
+    axes = group_sums(labels, count, along / np.maximum(largest, 1e-300)[labels], X)
+    upper = np.einsum("ij,ij->i", X, axes.take(labels, axis=0)) > 0
+    n_upper = np.bincount(labels, upper)
+    # A lone distant point makes a group large. Copies of one point cannot be split.
+    sizes = np.maximum(np.bincount(labels, squares) / counts, largest / 4)
+    return sizes * ((n_upper > 0) & (n_upper < counts)), upper

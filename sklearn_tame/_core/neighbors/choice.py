@@ -1,0 +1,45 @@
+"""Choose the search that suits the points."""
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, Matrix
+from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
+from sklearn_tame._core.kernels.kernel import CUT_SLACK, Kernel
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.tree import TreeNeighbors
+from sklearn_tame._core.threads import SERIAL, Workers
+
+# With no matrix product to beat, a tree wins up to this many features.
+_TREE_FEATURES = 20
+# Fewer points are not worth arranging.
+_FEW_POINTS = 600
+
+
+def neighbors_among(
+    points: Matrix,
+    metric: Metric,
+    workers: Workers = SERIAL,
+    radii: Array | None = None,
+    slack: float = CUT_SLACK,
+) -> Neighbors:
+    """Arrange rows, or column numbers of precomputed distances, for searches."""
+    if isinstance(points, np.ndarray) and points.ndim == 2:
+        most_features = FEW_FEATURES if metric.has_chart else _TREE_FEATURES
+        if points.shape[1] <= most_features and (metric.has_chart or metric.minkowski_power):
+            return TreeNeighbors(metric, points, radii, slack)
+        if metric.has_chart and len(points) > _FEW_POINTS:
+            return PrunedNeighbors(metric, points, radii, slack, workers)
+    return BruteNeighbors(metric.to(points), points.shape[0], radii, slack)
+
+
+def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Workers) -> Neighbors:
+    """Arrange some training rows by the kernel's metric, or else by its values."""
+    points = kernel.as_points(X, numbers)
+    if kernel.is_graph:
+        return StoredNeighbors(points, 1 if kernel.has_metric else -1)
+    if kernel.has_metric:
+        return neighbors_among(points, kernel.metric, workers)
+    return BruteNeighbors(kernel.distance_order_from(X, points), len(numbers))

@@ -1,0 +1,152 @@
+"""What every neighbor search offers. All are exact, and keep every tie."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, Matrix, batched, csr, take_rows
+from sklearn_tame._core.kernels.kernel import CUT_SLACK
+from sklearn_tame._core.memory import require_memory
+from sklearn_tame._core.threads import SERIAL, Workers
+
+# A graph's way to a solved eigenproblem holds about this many doubles an edge.
+_DOUBLES_PER_EDGE = 8
+
+
+class Pairs(NamedTuple):
+    rows: Array
+    points: Array
+    distances: Array
+
+    def select(self, which: Array) -> "Pairs":
+        return Pairs(*(part[which] for part in self))
+
+    @staticmethod
+    def join(parts: "list[Pairs]") -> "Pairs":
+        if len(parts) == 1:
+            return parts[0]
+        return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def in_order(self) -> "Pairs":
+        """Sort by row and then by distance. This takes linear time if they nearly are."""
+        rows, distances = self.rows, self.distances
+        if (
+            (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (distances[1:] >= distances[:-1]))
+        ).all():
+            return self
+        keys = np.empty(len(self.rows), dtype=complex)
+        keys.real, keys.imag = self.rows, self.distances
+        return self.select(keys.argsort(kind="stable"))
+
+    def starts(self, n_rows: int) -> Array:
+        return np.searchsorted(self.rows, np.arange(n_rows + 1, dtype=self.rows.dtype))
+
+
+class Neighbors(ABC):
+    """Fixed points, arranged for searches. With ``radii``, each point also has its own reach."""
+
+    def __init__(self, n_points: int, radii: Array | None, slack: float = CUT_SLACK) -> None:
+        self.n_points, self.radii, self.slack = n_points, radii, slack
+
+    @abstractmethod
+    def _candidates(self, rows: Matrix, k: int) -> Pairs:
+        """Return, once each and in any order, at least the pairs that ``graph`` keeps."""
+
+    def batches(self, X: Matrix) -> list[Array]:
+        """Partition the rows of X into the groups that are best searched together."""
+        return batched(X.shape[0], int(np.clip(2**20 // self.n_points, 16, 256)))
+
+    def graph(self, X: Matrix, k: int, workers: Workers = SERIAL) -> sp.csr_array:
+        """Return the distances d(x, y) <= max(r(x), radii[y]), in order in each row.
+
+        Here r(x) is the distance to the k-th nearest point. A distance of 0 is stored.
+        """
+        k, n_rows, sizes = min(k, self.n_points), X.shape[0], []
+
+        def require_room(n_edges: float) -> None:
+            require_memory(
+                _DOUBLES_PER_EDGE * n_edges,
+                f"A graph of {n_edges:,.0f} edges, with the ties among {k:,} neighbors,",
+                "Lower n_neighbors, use a metric with fewer ties, or fit on fewer rows.",
+            )
+
+        def search(batch: Array) -> sp.csr_array:
+            part = self._cut(take_rows(X, batch), k)
+            sizes.append(part.nnz)
+            require_room(sum(sizes))
+            return part
+
+        require_room(n_rows * k)
+        batches = self.batches(X)
+        parts = workers.map(search, batches, "neighbors")
+        starts = np.zeros(n_rows + 1, dtype=np.int64)
+        for batch, part in zip(batches, parts, strict=True):
+            starts[batch + 1] = np.diff(part.indptr)
+        starts = np.cumsum(starts)
+        columns, distances = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+
+        def place(number: int) -> None:
+            part, parts[number] = parts[number], None
+            shifts = np.repeat(starts[batches[number]] - part.indptr[:-1], np.diff(part.indptr))
+            shifts += np.arange(part.nnz)
+            columns[shifts], distances[shifts] = part.indices, part.data
+
+        workers.map(place, range(len(batches)))
+        return csr(distances, columns, starts, self.n_points)
+
+    def nearest(self, X: Matrix, k: int, workers: Workers = SERIAL) -> tuple[Array, Array]:
+        """Return the distances to, and the numbers of, each row's k nearest points, in order."""
+        k = min(k, self.n_points)
+        distances, numbers = np.empty((X.shape[0], k)), np.empty((X.shape[0], k), dtype=np.intp)
+
+        def search(batch: Array) -> None:
+            part = self._cut(take_rows(X, batch), k)
+            places = ranked(part, np.arange(1, k + 1))
+            distances[batch] = np.append(part.data, np.inf)[places]
+            numbers[batch] = np.append(part.indices, 0)[places]
+
+        workers.map(search, self.batches(X), "neighbors")
+        return distances, numbers
+
+    def nearest_others(
+        self, X: Matrix, k: int, own: Array | None = None, workers: Workers = SERIAL
+    ) -> tuple[Array, Array]:
+        """Do the same without each row's ``own`` point. None means that X holds the points."""
+        distances, numbers = self.nearest(X, k + 1, workers)
+        own = np.arange(X.shape[0]) if own is None else own
+        # Among ties a row need not come first, so it is moved to the end and cut off.
+        kept = (numbers == own[:, None]).argsort(axis=1, kind="stable")[
+            :, : max(1, numbers.shape[1] - 1)
+        ]
+        return np.take_along_axis(distances, kept, 1), np.take_along_axis(numbers, kept, 1)
+
+    def closest(self, X: Matrix, workers: Workers = SERIAL) -> Array:
+        """Return a nearest point for each row. Rounding may break a near tie."""
+        return self.nearest(X, 1, workers)[1][:, 0]
+
+    def _cut(self, rows: Matrix, k: int) -> sp.csr_array:
+        pairs, n_rows = self._candidates(rows, k).in_order(), rows.shape[0]
+        starts = pairs.starts(n_rows)
+        if len(pairs.rows):
+            cuts = pairs.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]
+            cuts = np.repeat(cuts + np.abs(cuts) * (self.slack - 1), np.diff(starts))
+            if self.radii is not None:
+                np.maximum(cuts, self.radii[pairs.points], out=cuts)
+            if not (kept := pairs.distances <= cuts).all():
+                pairs = pairs.select(kept)
+                starts = pairs.starts(n_rows)
+        return csr(pairs.distances, pairs.points, starts, self.n_points)
+
+
+def ranked(graph: sp.csr_array, ranks: Array) -> Array:
+    """Return where each row of a graph holds each rank, or else its last entry, or else -1."""
+    counts = np.diff(graph.indptr)[:, None]
+    return np.where(counts > 0, graph.indptr[:-1, None] + np.minimum(ranks, counts) - 1, -1)
+
+
+def ranked_distances(graph: sp.csr_array, rank: int) -> Array:
+    """Return each row's distance to a neighbor, or to its last one. A row with none gets 0."""
+    places = ranked(graph, np.array([rank]))[:, 0]
+    return np.where(places >= 0, graph.data[places], 0.0) if graph.nnz else np.zeros(len(places))

@@ -1,0 +1,47 @@
+"""Searches that look at every distance there is."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows
+from sklearn_tame._core.kernels.kernel import CUT_SLACK
+from sklearn_tame._core.kernels.metric import DistancesTo
+from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+
+
+class BruteNeighbors(Neighbors):
+    """For any metric, and for anything else that orders points."""
+
+    def __init__(
+        self,
+        distances: DistancesTo,
+        n_points: int,
+        radii: Array | None = None,
+        slack: float = CUT_SLACK,
+    ) -> None:
+        super().__init__(n_points, radii, slack)
+        self._distances = distances
+
+    def _candidates(self, rows: Matrix, k: int) -> Pairs:
+        distances = self._distances(rows)
+        cuts = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
+        inside = distances <= cuts + np.abs(cuts) * (self.slack - 1)
+        if self.radii is not None:
+            inside |= distances <= self.radii
+        i, j = np.divmod(np.flatnonzero(inside), self.n_points)
+        return Pairs(i, j, distances[i, j])
+
+
+class StoredNeighbors(Neighbors):
+    """For a sparse graph, whose rows list their own neighbors. ``sign=-1`` reads similarities."""
+
+    def __init__(self, columns: Array, sign: float = 1.0) -> None:
+        super().__init__(len(columns), None)
+        self._columns, self._sign = columns, sign
+
+    def batches(self, X: sp.csr_array) -> list[Array]:
+        return batched(X.shape[0], 2**15)
+
+    def _candidates(self, rows: sp.csr_array, k: int) -> Pairs:
+        graph = rows[:, self._columns]
+        return Pairs(entry_rows(graph), graph.indices, self._sign * graph.data.astype(np.float64))

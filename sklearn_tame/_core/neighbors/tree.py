@@ -1,0 +1,65 @@
+"""A k-d tree, which wins on few features."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.blocks import compact_blocks
+from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+from sklearn_tame._core.threads import SERIAL, Workers
+
+# Points whose radii are within this factor are searched with the largest of them.
+_RADIUS_STEP = 1.4
+
+
+class TreeNeighbors(Neighbors):
+    """For the Minkowski metrics, and for those that have a chart."""
+
+    def __init__(self, metric: Metric, points: Array, radii: Array | None, slack: float) -> None:
+        super().__init__(len(points), radii, slack)
+        self._metric, self._power = metric, metric.minkowski_power or 2
+        self._tree = cKDTree(self._chart(points), balanced_tree=False)
+
+    def batches(self, X: Array) -> list[Array]:
+        return compact_blocks(X, int(np.clip(len(X) // 8, 1024, 16_384)))
+
+    def closest(self, X: Array, workers: Workers = SERIAL) -> Array:
+        return self._tree.query(self._chart(X), p=self._power, workers=workers.n_threads)[1]
+
+    def _chart(self, X: Array) -> Array:
+        return self._metric.chart(X) if self._metric.has_chart else X
+
+    def _candidates(self, rows: Array, k: int) -> Pairs:
+        rows, metric, parts = self._chart(rows), self._metric, []
+        pending, count, cuts = np.arange(len(rows)), k + 1, None
+        while len(pending):  # repeats only for the rows that have ties on the cut
+            count = min(count, self.n_points)
+            found = self._tree.query(rows[pending], count, p=self._power)
+            chords, points = (part.reshape(-1, count) for part in found)
+            distances = metric.from_chord(chords)
+            cuts = distances[:, k - 1] * self.slack if cuts is None else cuts
+            inside = distances <= cuts[pending, None]
+            unfinished = inside[:, -1] & (count < self.n_points)
+            inside[unfinished] = False
+            owners = np.repeat(pending, np.count_nonzero(inside, axis=1))
+            parts.append(Pairs(owners, points[inside], distances[inside]))
+            pending, count = pending[unfinished], 2 * count
+        if self.radii is not None and cuts is not None:
+            queries = cKDTree(rows)
+            for points, tree, reach in self._by_radius:
+                near = queries.sparse_distance_matrix(tree, reach, self._power, "ndarray")
+                pairs = Pairs(near["i"], points[near["j"]], metric.from_chord(near["v"]))
+                reached = pairs.distances <= self.radii[pairs.points]
+                parts.append(pairs.select(reached & (pairs.distances > cuts[pairs.rows])))
+        return Pairs.join(parts)
+
+    @cached_property
+    def _by_radius(self) -> list[tuple[Array, cKDTree, float]]:
+        assert self.radii is not None
+        chords = self._metric.to_chord(self.radii) * (1 + 1e-12)
+        steps = np.floor(np.log(np.maximum(chords, 1e-300)) / np.log(_RADIUS_STEP))
+        groups = [np.flatnonzero(steps == step) for step in np.unique(steps)]
+        return [(group, cKDTree(self._tree.data[group]), chords[group].max()) for group in groups]

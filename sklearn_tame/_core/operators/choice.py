@@ -1,0 +1,31 @@
+"""Choose the implementation of a kernel."""
+
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Matrix
+from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.operators.bound import BoundKernel
+from sklearn_tame._core.operators.gaussian import GaussianKernel
+from sklearn_tame._core.operators.interface import FULL, Precision
+from sklearn_tame._core.operators.linked import LinkedKernel
+from sklearn_tame._core.operators.sparse import GraphKernel, NeighborKernel
+from sklearn_tame._core.operators.tiled import PairwiseKernel, TiledKernel
+
+
+def bind(kernel: Kernel, centers: Centers, precision: Precision = FULL) -> BoundKernel:
+    """Fix the kernel's second argument."""
+    if kernel.is_graph:
+        return GraphKernel(kernel, centers, FULL)
+    if kernel.n_neighbors:
+        return (NeighborKernel if kernel.link == 0 else LinkedKernel)(kernel, centers, FULL)
+    return _tiled(kernel, centers, precision)
+
+
+def bind_points(kernel: Kernel, points: Matrix, precision: Precision = FULL) -> TiledKernel:
+    """Fix the second argument of a kernel that depends on its two arguments alone."""
+    return _tiled(kernel, Centers(points), precision)
+
+
+def _tiled(kernel: Kernel, centers: Centers, precision: Precision) -> TiledKernel:
+    is_fast = kernel.is_gaussian and not sp.issparse(centers.points)
+    return (GaussianKernel if is_fast else PairwiseKernel)(kernel, centers, precision)

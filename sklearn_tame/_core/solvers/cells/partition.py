@@ -1,0 +1,152 @@
+"""Summarize all rows as small cells, in one pass and with bounded memory."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, derived_seed, group_maxima, group_sums, squared_norms
+from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.bisection import bisect, group_means
+from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import SINGLE
+from sklearn_tame._core.threads import Workers
+
+# Landmarks are found on a sample with this many rows for each cell.
+_ROWS_PER_CELL = 8
+# The share of noise in the spread is read from this many cells.
+_COMPARED_CELLS = 768
+
+
+class Cells(NamedTuple):
+    """Groups of rows. Two summaries of the same group merge exactly."""
+
+    centroids: Array
+    masses: Array
+    counts: Array
+    variances: Array  # the mean squared distance to the centroid
+    members: Array  # one row of each, drawn in proportion to weight
+    keys: Array  # the winning bids of that draw
+
+    @classmethod
+    def of_rows(cls, chunk: Chunk, seed: int) -> "Cells":
+        """Return one cell for each row."""
+        weighty = chunk.weights > 0
+        keys = np.log(chunk.uniform(seed)) / np.where(weighty, chunk.weights, 1)
+        keys[~weighty] = -np.inf
+        return cls(chunk.X, chunk.weights, weighty, np.zeros(len(keys)), chunk.X, keys)
+
+    def select(self, which: Array) -> "Cells":
+        return Cells(*(field[which] for field in self))
+
+    def join(self, other: "Cells") -> "Cells":
+        return Cells(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def merge(self, labels: Array, count: int) -> "Cells":
+        """Merge the cells that share a label. A label that none has gets mass 0."""
+        masses = np.bincount(labels, self.masses, count)
+        shares = self.masses / np.maximum(masses, 1e-300)[labels]
+        keys, winners = group_maxima(labels, count, self.keys)
+        members = self.members[winners]
+        # Measuring from a member keeps copies of one row exact, and data far from 0 accurate.
+        offsets = self.centroids - members.take(labels, axis=0)
+        means = group_sums(labels, count, shares, offsets)
+        squares = np.bincount(labels, shares * (self.variances + squared_norms(offsets)), count)
+        variances = np.maximum(squares - squared_norms(means), 0)
+        counts = np.bincount(labels, self.counts, count)
+        return Cells(members + means, masses, counts, variances, members, keys)
+
+
+def partition(
+    rows: Rows, count: int, seed: int, workers: Workers, coarse: tuple[Cells, Array] | None = None
+) -> Cells:
+    """Return about ``count`` cells. Given coarse ones, spend more on the important ones."""
+    size = rows.bounded(_ROWS_PER_CELL * count, 2 * count)
+    if coarse is None:
+        X, importance = rows.sample(size, seed, workers).X, None
+    else:
+        cells, cell_importance = coarse
+        index, demand = (
+            neighbors_among(cells.centroids, Metric()),
+            cell_importance * cells.variances + 1e-300,
+        )
+        chances = (size * demand / demand.sum() + 4) / cells.counts + count / rows.n_positive
+        X = rows.draw(partial(_of_nearest, index, chances), seed, workers).X.astype(np.float64)
+        importance = _of_nearest(index, cell_importance, X, workers)
+    labels, sizes = bisect(X, count, importance)
+    landmarks = group_means(X, labels)
+    # Rows that the sample missed may be far from every landmark. They get cells of their own.
+    regroup = partial(_regroup, count=count // 2, small_enough=sizes.max() / 2)
+    index, members = neighbors_among(landmarks, Metric()), derived_seed(seed, "members")
+    summarize = partial(_summarize, index, landmarks, 4 * sizes.max(), regroup, members)
+    regular, outliers = rows.reduce(summarize, partial(_combine, regroup), workers, "cells")
+    cells = regular.join(outliers)
+    return cells.select(cells.masses > 0)
+
+
+def place_landmarks(rows: Rows, count: int, workers: Workers) -> Array:
+    """Return about ``count`` evenly spread points, from a sample."""
+    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count), 0, workers).X
+    return group_means(X, bisect(X, count)[0])
+
+
+def _of_nearest(index: Neighbors, values: Array, X: Array, workers: Workers) -> Array:
+    return values[index.closest(X, workers)]
+
+
+def _summarize(
+    index: Neighbors,
+    landmarks: Array,
+    reach: float,
+    regroup: partial,
+    seed: int,
+    chunk: Chunk,
+    workers: Workers,
+) -> tuple[Cells, Cells]:
+    chunk = chunk._replace(X=chunk.X.astype(np.float64, copy=False))
+    points, n_landmarks = Cells.of_rows(chunk, seed), len(landmarks)
+    nearest = index.closest(chunk.X, workers)
+    squares = squared_norms(chunk.X - landmarks.take(nearest, axis=0))
+    outlying = np.flatnonzero((squares > reach) & (chunk.weights > 0))
+    nearest[outlying] = n_landmarks
+    regular = points.merge(nearest, n_landmarks + 1).select(np.arange(n_landmarks))
+    return regular, regroup(points.select(outlying))
+
+
+def _combine(
+    regroup: partial, first: tuple[Cells, Cells], second: tuple[Cells, Cells]
+) -> tuple[Cells, Cells]:
+    count = len(first[0].masses)
+    regular = first[0].join(second[0]).merge(np.tile(np.arange(count), 2), count)
+    return regular, regroup(first[1].join(second[1]))
+
+
+def _regroup(outliers: Cells, count: int, small_enough: float) -> Cells:
+    if not len(outliers.masses):
+        return outliers
+    labels, sizes = bisect(outliers.centroids, count, small_enough=small_enough)
+    return outliers.merge(labels, len(sizes))
+
+
+def cell_damping(kernel: Kernel, cells: Cells, workers: Workers) -> Array:
+    """Return the factor by which each cell's spread lowers its kernel values.
+
+    Spread along the manifold only moves mass about, while spread across it, which is noise,
+    takes every row away from all others. Comparing some members with their centroids measures
+    which share is noise.
+    """
+    scale = 2 * kernel.bandwidth**2
+    some = cells.select(np.arange(0, len(cells.masses), 1 + len(cells.masses) // _COMPARED_CELLS))
+    spread = some.masses @ squared_norms(some.members - some.centroids) / scale
+    if spread == 0:
+        return np.ones(len(cells.masses))
+    density = bind_points(kernel, cells.centroids, SINGLE).product(
+        np.vstack([some.centroids, some.members]), cells.masses[:, None], workers
+    )
+    at_centroids, at_members = np.log(np.maximum(density, 1e-300)).reshape(2, -1)
+    share = np.clip(some.masses @ (at_centroids - at_members) / spread, 0, 1)
+    return np.exp(-np.minimum(share * cells.variances / scale, 30))

@@ -1,0 +1,103 @@
+"""Walks that sum over the cells' centroids."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, take_rows
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.kernel import Centers
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.linalg.lanczos import conjugate_residuals
+from sklearn_tame._core.model import Model
+from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import CONNECTIVITY, SINGLE
+from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, place_landmarks
+from sklearn_tame._core.solvers.walk import Walk, density_correction
+from sklearn_tame._core.threads import Workers
+
+# Interpolation stops at this residual, or after this many steps. f - P f is a thousandth of f.
+_RESIDUAL, _MOST_STEPS = 1e-6, 120
+# The error of interpolation falls steeply with its points, of which it has this many a cell.
+_DENSER = 1.5
+
+
+def cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> Walk:
+    """Return the walk on the cells of rows that share a nearest landmark."""
+    data = rows.whole()
+    nearest = neighbors_among(landmarks, Metric()).closest(data.X, workers)
+    cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
+    place = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
+    cells = cells.select(cells.masses > 0)
+    K = bind_points(model.kernel, cells.centroids, CONNECTIVITY).at(cells.centroids, workers)
+    damping = cell_damping(model.kernel, cells, workers)
+    on_cells = replace(model.on(Centers(cells.centroids)), single_precision=model.single_precision)
+    return Walk(on_cells, K, data, place, workers, damping)
+
+
+class InterpolatedWalk(Walk):
+    """The states are the rows, and their sums are interpolated from true sums at the centroids.
+
+    A sum of Gaussians is so smooth that on few features this is as good as far smaller cells.
+    """
+
+    def __init__(self, model: Model, rows: Rows, workers: Workers) -> None:
+        points = place_landmarks(rows, int(_DENSER * len(model.coefficients)), workers)
+        self._model, self.workers = replace(model, centers=Centers(points)), workers
+        self.data = rows.whole()
+        self.weights = self.data.weights
+        self.place = np.where(self.weights > 0, np.arange(len(self.weights)), -1)
+        self._bound = bind_points(
+            model.kernel, points, SINGLE if model.single_precision else CONNECTIVITY
+        )
+        self._between = self._bound.at(points, workers)
+        self._blocks, self.correction = self._bound.blocks(self.data.X), np.ones(len(self.weights))
+        self._last: tuple[Array, Model] | None = None
+
+    def restrict(self, values: Array) -> Array:
+        return values
+
+    def step(self, F: Array) -> Array:
+        return self.average(F).psi
+
+    def extension(self, F: Array) -> Model:
+        if self._last is None or not np.array_equal(self._last[0], F):  # a check asks first
+            sums = self._sums(F, self._density[1] if self._model.alpha else None)
+            signed = self._interpolate(sums)
+            at_density, density = (
+                self._density if self._model.alpha else (sums[:, :1], signed[:, :1])
+            )
+            ones = np.ones_like(density)
+            fallback = np.hstack([ones, np.hstack([at_density, sums]) / (self._between @ ones)])
+            model = replace(
+                self._model, coefficients=np.hstack([density, signed]), fallback=fallback
+            )
+            self._last = F.copy(), model
+        return self._last[1]
+
+    @cached_property
+    def _density(self) -> tuple[Array, Array]:
+        """The density at the centroids, and its coefficients."""
+        sums = self._sums(np.empty((len(self.weights), 0)), None)
+        return sums, self._interpolate(sums)
+
+    def _sums(self, F: Array, density: Array | None) -> Array:
+        """Return K(centroids, X) c [1, F]. Given the coefficients of q, c is w / q^alpha."""
+        dtype = self._bound.precision.dtype
+
+        def visit(block: Array) -> Array:
+            K, sources = self._bound.block(take_rows(self.data.X, block)), self.weights[block]
+            if density is not None:  # q is at least a row's own part
+                own = np.maximum(K.factor_product(density.astype(dtype))[:, 0], sources)
+                self.correction[block] = density_correction(own, self._model.alpha)
+                sources = sources * self.correction[block]
+            columns = np.column_stack([sources, sources[:, None] * F[block]])
+            return K.transposed_product(columns.astype(dtype))
+
+        return self.workers.reduce(visit, self._blocks, np.add, "sums")
+
+    def _interpolate(self, sums: Array) -> Array:
+        """Return the coefficients that give these sums at the centroids."""
+        return conjugate_residuals(self._between.product, sums, _RESIDUAL, _MOST_STEPS)

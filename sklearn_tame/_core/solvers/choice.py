@@ -1,0 +1,62 @@
+"""Which solver runs, and what happens when its check fails."""
+
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.solvers.cells.solver import CellsSolver
+from sklearn_tame._core.solvers.exact import ExactSolver
+from sklearn_tame._core.solvers.interface import LAZY_ROWS, Problem, Solution, Solver, Task
+from sklearn_tame._core.solvers.low_rank.solver import LowRankSolver
+from sklearn_tame._core.threads import Workers
+
+SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}
+
+# An attempt this many times above tol is too far off for refinement to beat the exact solver.
+_FAR_OFF = 10
+
+
+def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
+    """Refuse a solver that cannot serve these settings or this data."""
+    setting = problem.needs_all_rows
+    if solver != "auto" and (reason := SOLVERS[solver].unsupported(problem, rows)):
+        if not rows.is_lazy or reason != LAZY_ROWS:
+            raise ValueError(
+                f"solver={solver!r} cannot be combined with {reason}. Use solver='auto'."
+            )
+        setting = setting or f"solver={solver!r}"
+    if rows.is_lazy and setting:
+        raise ValueError(
+            f"{setting} needs all the data in one place, and X is a Dask array. Call X.compute() "
+            "first, or fit on a sample: transform then takes the whole array lazily."
+        )
+
+
+def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Solution:
+    """Return the first solution within ``tol``, or the best that the effort allowed has found."""
+    task, best = Task(problem, rows, workers, solver == "auto"), None
+    for chosen in _in_turn(task) if task.is_auto else [SOLVERS[solver]]:
+        for solution in chosen.attempts(task):
+            error = solution.diagnostics.error
+            workers.say(
+                f"{chosen.name} solver: estimated error {error:.2g}, for tol={problem.tol:g}"
+            )
+            if error <= problem.tol:
+                return solution
+            if best is None or error <= best.diagnostics.error:
+                best = solution
+            if error > _FAR_OFF * problem.tol and task.can_go_exact:
+                break
+    if best is None:
+        raise ValueError(
+            "solver='low_rank' needs a kernel with K(x, x) > 0, and this kernel has none. Use "
+            "solver='exact'."
+        )
+    return best
+
+
+def _in_turn(task: Task) -> list[Solver]:
+    """Return the solvers that are worth trying, the most promising first."""
+    able = [
+        s for s in SOLVERS.values() if s.unsupported(task.problem, task.rows) in (None, LAZY_ROWS)
+    ]
+    priorities = {solver: solver.priority(task) for solver in able}
+    able.sort(key=priorities.__getitem__, reverse=True)
+    return [solver for solver in able if priorities[solver] > 0] or able[:1]

@@ -1,0 +1,133 @@
+"""The leading eigenpairs of a normalized kernel, without the trivial one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.linalg.davidson import basis_size, davidson
+from sklearn_tame._core.linalg.dense import Eigenpairs
+from sklearn_tame._core.linalg.pieces import Pieces
+from sklearn_tame._core.linalg.preconditioner import Preconditioner
+from sklearn_tame._core.memory import require_memory
+from sklearn_tame._core.model import EIGENVALUE_ROUNDING, require_positive_degrees
+from sklearn_tame._core.operators.interface import CONNECTIVITY, KernelOperator, Precision
+from sklearn_tame._core.solvers.walk import Degrees, find_degrees
+from sklearn_tame._core.threads import Result, Workers
+
+# Up to this size LAPACK is faster than iterating.
+_DENSE_SIZE = 600
+# Iterations allowed when the matrix is stored, and when each product computes it again.
+_MAX_ITERATIONS, _MAX_STREAMED_ITERATIONS = 400, 150
+# Faint entries and double precision cost most of the time, and matter only to eigenvalues that
+# are very near 1 or 0.
+_QUICK, _LEAST_QUICK_TOL = Precision(1e-6, np.float32), 2e-4
+# The residual that rounding leaves, in each precision.
+_RESIDUAL_FLOOR: dict[type, float] = {np.float64: 1e-13, np.float32: 1e-6}
+
+
+class Eigensystem(NamedTuple):
+    """The eigenproblem's solution on the points of a measure."""
+
+    eigenvalues: Array
+    psi: Array
+    degrees: Degrees
+    self_share: float  # the mean share of K(x, x) in q(x)
+    n_pieces: int
+    error: float
+    precision: Precision
+
+
+def _is_dense_problem(size: int, count: int) -> bool:
+    return size <= max(_DENSE_SIZE, 4 * basis_size(size, count))
+
+
+def require_room(size: int, count: int | None) -> None:
+    """Refuse an eigenproblem that cannot fit, before anything is computed."""
+    require_memory(
+        4 * size**2 if count is None or _is_dense_problem(size, count)
+        else 4 * size * basis_size(size, count),
+        f"Finding {'all' if count is None else count - 1} eigenpairs of {size:,} points",
+        "Set n_components to a smaller number, or fit on fewer rows.",
+    )  # fmt: skip
+
+
+def solve_in_least_precision(
+    solve_in: Callable[[Precision], tuple[Result, Eigensystem]], tol: float
+) -> tuple[Result, Eigensystem]:
+    """Solve in single precision, and again in double unless that met ``tol``. At 0 it cannot."""
+    if tol > _LEAST_QUICK_TOL:
+        matrix, system = solve_in(_QUICK)
+        margin = min(np.abs(1 - system.eigenvalues).min(), system.eigenvalues[-1] / 10)
+        if system.precision != _QUICK or tol * margin > 2 * _QUICK.cutoff:
+            return matrix, system
+        del matrix, system
+    return solve_in(CONNECTIVITY)
+
+
+def solve_measure(
+    weights: Array,
+    alpha: float,
+    tolerances: Array | None,
+    workers: Workers,
+    K: KernelOperator,
+    damping: Array | float = 1.0,
+) -> Eigensystem:
+    """Solve for the kernel damping_i K_ij damping_j under the given probability weights.
+
+    There is one pair for each tolerance. With None, all pairs above rounding are found.
+    """
+    size = len(weights)
+    magnitude, signed = K.magnitudes(weights * damping)
+    connected = magnitude > 0  # an all-zero row is an isolated node, and takes no part
+    if not connected.any():
+        raise ValueError("The kernel is zero everywhere, so there is nothing to embed.")
+    masses, sources, density, degree = degrees = find_degrees(K, weights, alpha, damping)
+    require_positive_degrees(density[connected], 1e-12 * (damping * magnitude)[connected])
+    require_positive_degrees(degree[connected])
+    own = damping * K.diagonal() * masses
+    # A point's share of all the mass is its due under any kernel, and no sign of a narrow one.
+    excess = own[connected] / density[connected] - masses[connected]
+    self_share = float(np.mean(excess / np.maximum(1 - masses[connected], 1e-6)))
+
+    trivial = np.sqrt(weights * degree)
+    inverse_trivial = connected / np.where(connected, trivial, 1.0)
+    scale = sources * inverse_trivial
+    sparsifier = K.sparsifier(scale, trivial)
+    pieces = Pieces(trivial, sparsifier.pieces)
+
+    def multiply(V: Array) -> Array:
+        images = K @ (scale[:, None] * V)
+        images *= scale[:, None]
+        return images
+
+    if tolerances is None or _is_dense_problem(size, len(tolerances)):
+        matrix = K.toarray()
+        matrix *= scale
+        matrix *= scale[:, None]
+        count = None if tolerances is None else len(tolerances)
+        pairs = pieces.dense_pairs(matrix, count, EIGENVALUE_ROUNDING, workers)
+    else:
+        # Without negative entries no eigenvalue exceeds 1, so the pieces' vectors come first.
+        unknown = tolerances if signed else tolerances[pieces.dimension - 1 :]
+        unknown = unknown[: size - pieces.dimension]
+        pairs = Eigenpairs(np.empty(0), np.empty((size, 0)))
+        if len(unknown):
+            preconditioner = None if signed else Preconditioner(*sparsifier, trivial, workers)
+            del sparsifier
+            pairs = davidson(
+                multiply,
+                preconditioner,
+                pieces.project_out,
+                size,
+                unknown,
+                _RESIDUAL_FLOOR[K.precision.dtype],
+                _MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
+                workers,
+            )
+        pairs = pieces.with_contrasts(pairs, len(tolerances))
+    psi = pairs.vectors * (np.sqrt(weights @ degree) * inverse_trivial)[:, None]
+    return Eigensystem(
+        pairs.values, psi, degrees, self_share, pieces.count, pairs.error, K.precision
+    )

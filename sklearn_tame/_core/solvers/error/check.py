@@ -1,0 +1,196 @@
+"""The last pass of an approximate solver: embed every row, and measure the error."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, Matrix, derived_seed, take_rows
+from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
+from sklearn_tame._core.model import Model, Values, reciprocals
+from sklearn_tame._core.operators.bound import BoundKernel
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import Precision
+from sklearn_tame._core.solvers.error.defects import (
+    Defects,
+    ProbeSums,
+    RowSums,
+    row_sums,
+    with_constant,
+)
+from sklearn_tame._core.solvers.error.estimate import estimate_error
+from sklearn_tame._core.solvers.interface import (
+    Diagnostics,
+    Problem,
+    Solution,
+    participation,
+    phi_moments,
+    signs,
+)
+from sklearn_tame._core.solvers.walk import density_correction
+from sklearn_tame._core.threads import Workers
+
+# Enough probes to estimate an error to about a tenth.
+N_PROBES = 512
+# From this many rows on, single precision is used if its rounding stays below this share of tol.
+_MANY_ROWS, _SINGLE_ROUNDING, _OF_TOL = 8000, 1e-7, 0.05
+
+
+class ProbeRows(NamedTuple):
+    """Training rows, drawn more often where the approximation is more likely to be wrong."""
+
+    X: Matrix
+    weights: Array  # of all the rows that each stands for
+    own_weights: Array
+
+
+def draw_probe_rows(
+    X: Matrix, weights: Array, own_weights: Array, importance: Array, seed: int
+) -> ProbeRows:
+    """Draw from candidates that between them stand for all rows, by systematic sampling."""
+    chances = np.minimum(1, N_PROBES * importance / importance.sum())
+    offset = np.random.default_rng(derived_seed(seed, "probes")).random()
+    drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(np.r_[offset, chances]))))
+    return ProbeRows(X[drawn], weights[drawn] / chances[drawn], own_weights[drawn])
+
+
+def blend_shares(parts: list[Array]) -> Array:
+    """Return the mean of several demand to attention, each scaled to sum to 1."""
+    return np.mean([part / (part.sum() + 1e-300) for part in parts], axis=0)
+
+
+class _Totals(NamedTuple):
+    sums: RowSums
+    density: Array  # the true q at the probes
+    gram: Array  # of sqrt(p) [1, psi]
+    moments: Array
+    inverse_density: float
+    min_degree: float
+
+
+def may_use_single_precision(problem: Problem, rows: Rows, gain: float) -> bool:
+    """Whether speed matters, and rounding that is magnified by ``gain`` does not."""
+    return bool(
+        rows.n_rows >= _MANY_ROWS and _SINGLE_ROUNDING * gain <= _OF_TOL * problem.inner_tol
+    )
+
+
+def check(
+    problem: Problem,
+    rows: Rows,
+    model: Model,
+    probes: ProbeRows,
+    find_defects: Callable[[ProbeSums], Defects],
+    solver: str,
+    n_pieces: int,
+    workers: Workers,
+    known_error: float = 0.0,
+) -> Solution:
+    """Return the solution that a model with spare pairs gives, with its estimated error."""
+    n_pairs = problem.n_pairs or 0
+    at_probes = model.evaluate(probes.X, workers)
+    weights = _sources(model, probes.weights, probes.own_weights, at_probes)
+    single = may_use_single_precision(problem, rows, max(100, reciprocals(model.eigenvalues).max()))
+    precision = Precision(EDGE_ROUNDING, np.float32 if single else np.float64)
+    kernel = bind_points(model.kernel, probes.X, precision)
+    output = None if rows.is_lazy else (rows.allocate(n_pairs), np.empty(rows.n_rows))
+    visit = partial(_visit, model, kernel, weights, output)
+    totals = rows.reduce(visit, _add, workers, "embed and check")
+
+    psi, log_density, log_degree = at_probes
+    own_degree = np.exp(log_degree + model.alpha * np.maximum(log_density, -700))
+    f = with_constant(psi)
+    probed = ProbeSums(kernel, weights, f, np.r_[1, model.eigenvalues], own_degree, totals.sums)
+    error = estimate_error(
+        probed,
+        find_defects(probed),
+        probes.weights,
+        np.exp(log_degree),
+        totals.sums.first[:, 0] * density_correction(totals.density, model.alpha),
+        totals.gram / model.mean_degree,
+        model.mean_degree,
+        n_pairs,
+    )
+
+    # Each phi gets unit mean square over the rows themselves.
+    mean_degree, squares = totals.gram[0, 0], totals.gram.diagonal()[1 : n_pairs + 1]
+    alive = (reciprocals(model.eigenvalues[:n_pairs]) > 0) & (squares > 0)
+    squares = np.where(alive, squares, 1.0)
+    factors = alive * np.sqrt(mean_degree / squares)
+    by_position = np.argsort(_first_feature(probes.X), kind="stable")
+    factors *= signs(totals.moments[0, 1 : n_pairs + 1] / squares**1.5, psi[by_position, :n_pairs])
+    if output is not None:
+        np.multiply(output[0], factors, out=output[0], casting="same_kind")
+    own_shares = probes.own_weights * model.kernel.diagonal(probes.X) / (totals.density + 1e-300)
+    fourth_moments = totals.moments[1, : n_pairs + 1] * np.r_[1, factors] ** 4
+    diagnostics = Diagnostics(
+        solver=solver,
+        error=max(error, known_error),
+        n_pieces=n_pieces,
+        self_share=float(np.average(np.minimum(own_shares, 1), weights=probes.weights)),
+        other_eigenvalues=model.eigenvalues[n_pairs : n_pairs + 1],
+        min_degree=totals.min_degree,
+        inverse_density=totals.inverse_density,
+        participation=participation(fourth_moments / mean_degree**2),
+    )
+    model = replace(model.select(np.arange(n_pairs), factors), mean_degree=float(mean_degree))
+    return Solution(model, diagnostics, *(output or (None, None)))
+
+
+def _first_feature(X: Matrix) -> Array:
+    return X[:, 0] if isinstance(X, np.ndarray) and X.ndim == 2 else np.arange(X.shape[0])
+
+
+def _density(model: Model, own_weights: Array, values: Values) -> Array:
+    """Return q, which at a training row is at least that row's own part."""
+    return np.maximum(np.exp(values.log_density), own_weights * model.kernel.least_diagonal)
+
+
+def _sources(model: Model, weights: Array, own_weights: Array, values: Values) -> Array:
+    if not model.alpha:
+        return weights
+    return weights * density_correction(_density(model, own_weights, values), model.alpha)
+
+
+def _visit(
+    model: Model,
+    probes: BoundKernel,
+    probe_weights: Array,
+    output: tuple[Array, Array] | None,
+    chunk: Chunk,
+    workers: Workers,
+) -> _Totals:
+    def visit_block(block: Array) -> _Totals:
+        X, weights = take_rows(chunk.X, block), chunk.weights[block]
+        psi, _, log_degree = values = model.evaluate_block(X)
+        if output is not None:
+            output[0][chunk.start + block] = psi[:, : output[0].shape[1]]
+            output[1][chunk.start + block] = log_degree
+        f = with_constant(psi)
+        sources = _sources(model, weights, weights, values)
+        density, degree = _density(model, weights, values), np.exp(log_degree)
+        # A degree that only underflows is not the zero of an isolated row.
+        lowest = log_degree.min(where=weights > 0, initial=np.inf)
+        return _Totals(
+            *row_sums(probes, probe_weights, X, sources, f, weights),
+            (f.T * (weights * degree)) @ f,
+            phi_moments(weights, degree, f),
+            float(weights @ density_correction(density, 1)),
+            max(np.exp(lowest), 1e-300) if lowest > -np.inf else 0.0,
+        )
+
+    return workers.reduce(visit_block, model.bound.blocks(chunk.X), _add, "blocks")
+
+
+def _add(first: _Totals, second: _Totals) -> _Totals:
+    return _Totals(
+        first.sums.plus(second.sums),
+        first.density + second.density,
+        first.gram + second.gram,
+        first.moments + second.moments,
+        first.inverse_density + second.inverse_density,
+        min(first.min_degree, second.min_degree),
+    )

@@ -1,0 +1,148 @@
+"""What true kernel rows say about a set of approximate eigenfunctions.
+
+For functions f and g, with c = w / q^alpha, the eigenproblem is made of two forms:
+
+    mass(f, g)     = sum_ij c_i c_j K_ij f_i g_i
+    coupling(f, g) = sum_ij c_i c_j K_ij f_i g_j
+
+A solver makes both diagonal for its own kernel. Its defects are what the true kernel adds to
+them. We estimate the sum over i from a few hundred probe rows, and take the sum over j in full.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, Matrix
+from sklearn_tame._core.model import DEGREE, Model
+from sklearn_tame._core.operators.bound import BoundKernel
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.threads import Workers
+
+
+class RowSums(NamedTuple):
+    """Sums over j of K(probe, x_j) c_j times some functions f, of which the first is 1."""
+
+    first: Array  # of f
+    second: Array  # of f^2
+    outer: Array  # of f g, summed over the probes too
+
+    def plus(self, other: "RowSums") -> "RowSums":
+        return RowSums(*map(np.add, self, other))
+
+
+class ProbeSums(NamedTuple):
+    """The model and the truth at the probes."""
+
+    kernel: BoundKernel  # bound to the probes
+    weights: Array  # c, for all the rows that each probe stands for
+    f: Array
+    eigenvalues: Array
+    own_degree: Array  # the model's value of the first true sum
+    true: RowSums
+
+
+class Defects(NamedTuple):
+    mass: Array
+    coupling: Array
+    terms: Array  # each probe's part of the shift in each eigenvalue
+
+    def among(self, pairs: Array) -> "Defects":
+        square = np.ix_(pairs, pairs)
+        return Defects(self.mass[square], self.coupling[square], self.terms[:, pairs])
+
+
+class CellSources(NamedTuple):
+    """The measure that the cells solver put in the place of the rows."""
+
+    model: Model
+    psi: Array  # at the centroids
+    members: Array  # a random row of each cell
+    masses: Array
+    cutoff: float  # kernel values up to this were left out of its eigenproblem
+
+
+def row_sums(
+    probes: BoundKernel,
+    probe_weights: Array,
+    rows: Matrix,
+    c: Array,
+    f: Array,
+    extra: Array,
+    cutoff: float = 0.0,
+) -> tuple[RowSums, Array]:
+    """Return the sums over one block of rows, and K(probes, rows) @ extra."""
+    count = f.shape[1]
+    columns = np.empty((2 * count + 1, len(c)))
+    weighted = np.multiply(f.T, c, out=columns[:count])
+    np.multiply(weighted, f.T, out=columns[count:-1])
+    columns[-1] = extra
+    # Products in double precision, whatever K is in: the sums nearly cancel.
+    K = probes.block(rows).above(cutoff)
+    sums, back = K.transposed_product(columns.T), K @ probe_weights
+    return RowSums(sums[:, :count], sums[:, count:-1], (weighted * back) @ f), sums[:, -1]
+
+
+def with_constant(psi: Array) -> Array:
+    """Return the trivial function and psi, with each column contiguous."""
+    f = np.empty((len(psi), psi.shape[1] + 1), order="F")
+    f[:, 0], f[:, 1:] = 1, psi
+    return f
+
+
+def low_rank_defects(probed: ProbeSums) -> Defects:
+    """Compare each probe's true row with its row in the low-rank kernel."""
+    f, weighted = probed.f, probed.weights[:, None] * probed.f
+    extra_degree = (probed.true.first[:, 0] - probed.own_degree)[:, None]
+    extra_sums = probed.true.first - probed.eigenvalues * f * probed.own_degree[:, None]
+    return Defects(
+        weighted.T @ (extra_degree * f),
+        _symmetric(weighted.T @ extra_sums),
+        weighted * (extra_sums - probed.eigenvalues * extra_degree * f),
+    )
+
+
+def cell_defects(cells: CellSources, workers: Workers, probed: ProbeSums) -> Defects:
+    """Replace the cells by their rows: for j with the probes' true rows, and then for i.
+
+    The forms are made symmetric in i and j, which cancels the terms that are linear in
+    f_i - f_j. Their noise would drown 1 - lambda.
+    """
+    f, weights, eigenvalues = probed.f, probed.weights, probed.eigenvalues
+    own = _against(cells, probed.kernel, weights, workers)
+    extra = RowSums(*map(np.subtract, probed.true, own))
+    mass, coupling = _forms(weights, f, extra)
+    terms = 2 * f * extra.first - eigenvalues * (extra.first[:, :1] * f * f + extra.second)
+    terms *= weights[:, None]
+    model = cells.model
+    if model.kernel.is_smooth:  # then the two steps add the same
+        return Defects(2 * mass, 2 * coupling, terms)
+    psi, log_density, _ = model.evaluate(cells.members, workers)
+    weights = cells.masses * np.exp(-model.alpha * np.maximum(log_density, -100))
+    sums = _against(cells, bind_points(model.kernel, cells.members), weights, workers)
+    own_mass, own_coupling = _forms(weights, with_constant(psi), sums)
+    return Defects(
+        mass + own_mass - model.mean_degree * np.eye(len(mass)),
+        coupling + own_coupling - model.mean_degree * np.diag(eigenvalues),
+        terms,
+    )
+
+
+def _against(cells: CellSources, probes: BoundKernel, weights: Array, workers: Workers) -> RowSums:
+    """Return the probes' sums over the cells."""
+    points, c = cells.model.centers.points, cells.model.coefficients[:, DEGREE]
+
+    def visit(block: Array) -> RowSums:
+        f = with_constant(cells.psi[block])
+        return row_sums(probes, weights, points[block], c[block], f, c[block], cells.cutoff)[0]
+
+    return workers.reduce(visit, probes.blocks(points), RowSums.plus)
+
+
+def _forms(weights: Array, f: Array, sums: RowSums) -> tuple[Array, Array]:
+    weighted = f.T * weights
+    return (weighted @ (sums.first[:, :1] * f) + sums.outer) / 2, _symmetric(weighted @ sums.first)
+
+
+def _symmetric(matrix: Array) -> Array:
+    return (matrix + matrix.T) / 2

@@ -1,0 +1,288 @@
+"""The low-rank solver: K is replaced by F F^T, which leaves an r x r eigenproblem."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from operator import add
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, Matrix, derived_seed, squared_norms
+from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
+from sklearn_tame._core.linalg.sparse import piece_labels
+from sklearn_tame._core.model import DEGREE, DENSITY, Model, reciprocals, require_positive_degrees
+from sklearn_tame._core.operators.bound import BoundKernel
+from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import FULL, SINGLE, KernelOperator
+from sklearn_tame._core.solvers.error.check import (
+    ProbeRows,
+    blend_shares,
+    check,
+    draw_probe_rows,
+    may_use_single_precision,
+)
+from sklearn_tame._core.solvers.error.defects import low_rank_defects
+from sklearn_tame._core.solvers.interface import Problem, Solution, Solver, Task
+from sklearn_tame._core.solvers.low_rank.features import Landmarks, is_indefinite
+from sklearn_tame._core.solvers.low_rank.landmarks import (
+    add_indefinite_landmarks,
+    add_landmarks,
+    centroid_landmarks,
+)
+from sklearn_tame._core.solvers.low_rank.priority import PrioritySample
+from sklearn_tame._core.solvers.low_rank.walk import LowRankWalk, with_coefficients
+from sklearn_tame._core.solvers.walk import Walk, density_correction
+from sklearn_tame._core.threads import Workers
+
+# The first attempt's rank, and the factor by which each next one grows.
+_FIRST_RANK, _RANK_PER_PAIR, _GROWTH = 256, 4, 2.2
+# The effort n r^2 bounds the rank, within these limits.
+_MOST_EFFORT, _HIGHEST_RANKS = 5e11, (1200, 3000)
+# With fewer rows for each landmark, the exact solver is quicker.
+_ROWS_PER_LANDMARK = 10
+# Each patch as wide as the kernel needs this many. With few patches or many dimensions, they
+# beat cells.
+_LANDMARKS_PER_WIDTH, _FEW_WIDTHS, _MANY_DIMENSIONS = 4, 25, 3.5
+# The share of the draw that ignores the residual.
+_BY_WEIGHT = 0.25
+# How many of the worst-explained rows are kept as candidates for more landmarks.
+_POOL = 8000
+# A rough density is a sum over this many rows.
+_REFERENCES = 256
+
+
+def highest_rank(rows: Rows) -> int:
+    return int(np.clip(np.sqrt(_MOST_EFFORT / rows.n_rows), *_HIGHEST_RANKS))
+
+
+class LowRankSolver(Solver):
+    name = "low_rank"
+
+    def unsupported(self, problem: Problem, rows: Rows) -> str | None:
+        return problem.needs_all_rows
+
+    def priority(self, task: Task) -> float:
+        if not task.is_worth_approximating:
+            return 0.0
+        extent = task.extent
+        if _LANDMARKS_PER_WIDTH * extent.n_widths >= _most_landmarks(task):
+            return 0.0
+        return 3.0 if extent.n_widths < _FEW_WIDTHS or extent.dimension > _MANY_DIMENSIONS else 1.0
+
+    def attempts(self, task: Task) -> Iterator[Solution]:
+        problem, rows, workers = task.problem, task.rows, task.workers
+        kernel, (pool, weights, _) = problem.kernel, task.extent.sample
+        extend = add_landmarks if _is_definite(kernel, pool) else add_indefinite_landmarks
+        demand = weights / _rough_density(kernel, pool, workers)
+        rank, landmarks = max(_FIRST_RANK, _RANK_PER_PAIR * problem.n_checked), None
+        limit = max(_most_landmarks(task), 2 * problem.n_checked)
+        if extend is add_landmarks and not kernel.centroid_obstacle:
+            landmarks = centroid_landmarks(
+                kernel, pool, min(rank, limit) // 2, problem.seed, workers
+            )
+        for attempt in count():
+            seed = derived_seed(problem.seed, f"low_rank {attempt}")
+            more = extend(kernel, landmarks, pool, demand, min(rank, limit), seed, workers)
+            if (landmarks := more or (None if attempt else landmarks)) is None:
+                return
+            workers.say(f"low_rank: {len(landmarks.whitening):,} landmarks")
+            seeded = replace(problem, seed=derived_seed(seed, "pool"))
+            model, n_pieces, worst = _solve(seeded, rows, landmarks, workers)
+            probes = _probes(model, worst, seed, workers)
+            yield check(
+                problem, rows, model, probes, low_rank_defects, self.name, n_pieces, workers
+            )
+            if len(landmarks.whitening) >= limit:
+                return
+            pool, inflation, (_, demand) = worst.take(_POOL)
+            rank, demand = int(_GROWTH * len(landmarks.whitening)) + 16, demand * inflation
+
+    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
+        yield LowRankWalk(model, rows, workers)
+
+
+def _most_landmarks(task: Task) -> int:
+    rows_each = _ROWS_PER_LANDMARK if task.can_go_exact else 1
+    return min(highest_rank(task.rows), task.rows.n_positive // rows_each)
+
+
+def _is_definite(kernel: Kernel, X: Matrix) -> bool:
+    if kernel.is_definite is not None:
+        return kernel.is_definite
+    return not is_indefinite(np.linalg.eigvalsh(kernel.matrix(X[:600], X[:600])))
+
+
+def _probes(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> ProbeRows:
+    """Draw by what the landmarks leave unexplained, and by where each eigenfunction lives.
+
+    A light cluster can be well explained and still own an eigenvalue, which its faint edges decide.
+    """
+    X, inflation, (weights, _) = pool.take(_POOL)
+    psi, _, log_degree = model.evaluate(X, workers)
+    presence = (weights * inflation * np.exp(log_degree))[:, None] * psi * psi
+    presence = (presence / (presence.sum(axis=0) + 1e-300)).max(axis=1)
+    unexplained = pool.scores[: len(weights)] * inflation
+    importance = blend_shares([unexplained, unexplained, presence])
+    return draw_probe_rows(X, weights * inflation, weights, importance, seed)
+
+
+def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
+    """Estimate q. The normalized kernel divides by it, so sparse places need more landmarks."""
+    references = X[:_REFERENCES]
+    sums = bind_points(kernel, references).product(X, np.ones((references.shape[0], 1)), workers)
+    density = np.abs(sums[:, 0]) + 0.1 * np.abs(kernel.diagonal(X))
+    return np.where(density > 0, density, np.inf)
+
+
+def _solve(
+    problem: Problem, rows: Rows, landmarks: Landmarks, workers: Workers, quick: bool = True
+) -> tuple[Model, int, PrioritySample]:
+    between = problem.kernel.matrix(landmarks.points, landmarks.points)
+    diagonal, signs = np.abs(between.diagonal()), landmarks.signs
+    model, bound, sums = _degree_model(problem, rows, landmarks, between, quick, workers)
+    trivial = landmarks.whitening.T @ sums
+    mean_degree = float(trivial @ (signs * trivial))
+    require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
+    summarize = partial(
+        _gram, model, bound, landmarks, rows.bounded(_POOL, 2000), rows.is_lazy, problem.seed
+    )
+    gram, worst = rows.reduce(summarize, _add_grams, workers, "low-rank matrix")
+    worst = worst if rows.is_lazy else worst._replace(X=rows.take(worst.X))
+    edges = np.abs(between) > EDGE_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
+    labels = piece_labels(sp.csr_array(edges))
+    eigenvalues, vectors = landmarks.eigenpairs(gram, trivial, labels, problem.n_checked, workers)
+    # Single precision loses the faint edges of an outlier. No probe would show that, because an
+    # outlier becomes a landmark, and a landmark looks perfectly explained.
+    if model.single_precision and problem.tol * np.abs(1 - eigenvalues).min() < 1e-5:
+        return _solve(problem, rows, landmarks, workers, quick=False)
+
+    # Phi(x) = F(x) . v / (q^alpha sqrt(p)), so that psi(x) is F(x) . v over the degree's sum.
+    inverses = reciprocals(eigenvalues)
+    numerators = landmarks.whitening @ vectors * np.sqrt(mean_degree * inverses)
+    model = with_coefficients(model, np.hstack([model.coefficients, numerators]), inverses)
+    return (
+        replace(model, eigenvalues=eigenvalues, mean_degree=mean_degree),
+        int(labels.max()) + 1,
+        worst,
+    )
+
+
+def _degree_model(
+    problem: Problem,
+    rows: Rows,
+    landmarks: Landmarks,
+    between: Array,
+    quick: bool,
+    workers: Workers,
+) -> tuple[Model, BoundKernel, Array]:
+    """Return the model of q and p alone, its kernel, and the landmarks' sums for p."""
+    whitening, diagonal = landmarks.whitening, between.diagonal()
+    # Whitening magnifies rounding by this much.
+    gain = np.sqrt((squared_norms(whitening) * np.abs(diagonal)).max())
+    decays = between.min() >= 0 and np.ptp(diagonal) < 1e-6 * diagonal[0]
+    model = Model(
+        problem.kernel,
+        Centers(landmarks.points),
+        np.ones((len(whitening), 2)),
+        np.empty(0),
+        problem.alpha,
+        mean_degree=1.0,
+        single_precision=quick and may_use_single_precision(problem, rows, gain),
+    )
+    bound = bind_points(
+        problem.kernel, landmarks.points, SINGLE if model.single_precision else FULL
+    )
+
+    def with_sums(density: Array, degree: Array) -> Model:
+        signed, positive = np.stack([density, degree], axis=2)
+        return replace(
+            model,
+            coefficients=landmarks.coefficients(signed),
+            fallback=np.column_stack([1 / diagonal, positive + 1e-30]) if decays else None,
+        )
+
+    def column_sums(divisor: Model | None) -> Array:
+        return rows.reduce(partial(_column_sums, bound, divisor), add, workers, "degrees")
+
+    density = column_sums(None)
+    degree = column_sums(with_sums(density, density)) if problem.alpha else density
+    return with_sums(density, degree), bound, degree[0]
+
+
+def _degree_sums(model: Model, K: KernelOperator, diagonal: Array, weights: Array) -> Array:
+    """Return a block's sums for q and p q^alpha."""
+    sums = K @ model.summands[0]
+    idle = (weights == 0) | (diagonal == 0)
+    if model.fallback is not None:
+        sums = model.blend(sums, 0.0)[0]
+        # Whatever the landmarks miss, a row has its own part.
+        sums[:, DENSITY] = np.maximum(sums[:, DENSITY], weights * diagonal)
+        own = weights * diagonal * density_correction(sums[:, DENSITY], model.alpha)
+        sums[:, DEGREE] = np.maximum(sums[:, DEGREE], own)
+    sums[idle | ~sums.any(axis=1)] = np.inf
+    require_positive_degrees(sums)
+    return sums
+
+
+def _column_sums(bound: BoundKernel, model: Model | None, chunk: Chunk, workers: Workers) -> Array:
+    """Return K(landmarks, X) @ c, and the sum of c over the rows that are nearest each landmark.
+
+    Here c is the weights, divided by the model's q^alpha if there is a model.
+    """
+
+    def visit(block: Array) -> Array:
+        X, sources = chunk.X[block], chunk.weights[block]
+        K = bound.block(X)
+        if model is not None:
+            density = _degree_sums(model, K, model.kernel.diagonal(X), sources)[:, DENSITY]
+            sources = sources * density_correction(density, model.alpha)
+        nearest = np.bincount(K.row_maxima(), sources, bound.n_centers)
+        return np.stack([K.transposed_product(sources[:, None])[:, 0], nearest])
+
+    return workers.reduce(visit, bound.blocks(chunk.X), add)
+
+
+def _gram(
+    model: Model,
+    bound: BoundKernel,
+    landmarks: Landmarks,
+    size: int,
+    is_lazy: bool,
+    seed: int,
+    chunk: Chunk,
+    workers: Workers,
+) -> tuple[Array, PrioritySample]:
+    """Return the normalized kernel in the features' space, and the rows that it explains worst."""
+    demand, residuals = np.empty((2, len(chunk.weights)))
+    whitening: Array = landmarks.whitening.astype(bound.precision.dtype)
+    signs: Array = landmarks.signs.astype(whitening.dtype)
+
+    def visit(block: Array) -> Array:
+        X, weights = chunk.X[block], chunk.weights[block]
+        K, diagonal = bound.block(X), model.kernel.diagonal(X)
+        density, sums = _degree_sums(model, K, diagonal, weights).T
+        demand[block] = weights * density_correction(density, model.alpha) / sums
+        features = K.factor_product(whitening)
+        residuals[block] = np.abs(diagonal - (features * features) @ signs)
+        features *= np.sqrt(demand[block]).astype(features.dtype)[:, None]
+        return (features.T @ features).astype(np.float64)
+
+    gram = workers.reduce(visit, bound.blocks(chunk.X), add, "blocks")
+    # A part of the draw ignores the residual, which an indefinite kernel can hide. It goes by
+    # weight over degree, so that every kernel width of the data has a say, however light.
+    scores = demand * residuals
+    scores += demand * (_BY_WEIGHT * scores.sum() / (demand.sum() + 1e-300) + 1e-30)
+    # Rows that can be fetched afterwards travel as their numbers.
+    items = chunk.X if is_lazy else chunk.start + np.arange(len(scores))
+    sample = PrioritySample.draw(items, scores, chunk.uniform(seed), [chunk.weights, demand], size)
+    return gram, sample
+
+
+def _add_grams(
+    first: tuple[Array, PrioritySample], second: tuple[Array, PrioritySample]
+) -> tuple[Array, PrioritySample]:
+    return first[0] + second[0], first[1].merge(second[1])

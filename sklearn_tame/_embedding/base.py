@@ -1,0 +1,181 @@
+"""What every transformer offers: one function of any row, the way back, and a novelty score."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tame._analysis.preimage import MOST_ROWS, Preimage
+from sklearn_tame._analysis.support import Support
+from sklearn_tame._core.arrays import Array, Data
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import is_dask, is_out_of_core
+from sklearn_tame._core.inputs import like_frame, read_embedding, read_new_rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.spectrum import TrainingRows
+from sklearn_tame._core.threads import Workers
+
+# Of a Dask array, inverse_transform gathers at least this many rows, however wide they are.
+_GATHERED = 10_000
+
+
+def _reads_features(estimator: Any) -> bool:
+    if "precomputed" in (getattr(estimator, "kernel", None), getattr(estimator, "metric", None)):
+        raise AttributeError("Precomputed input has no features to map back to.")
+    return True
+
+
+class Embedding(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredEstimator, metaclass=ABCMeta
+):
+    """A transformer that keeps its training rows, and their ``embedding_``."""
+
+    n_jobs: int | None
+    verbose: int
+    embedding_: Any
+    _training: tuple[Data, Data] | None  # X and the weights, unless a pickle has dropped them
+    _borrowed: bool  # X is a memory map or a Dask array
+    _dropped: tuple[str, ...]  # the lazy attributes that a pickle has dropped
+    _n_features_out: int
+    _fitted: ClassVar[dict[str, type | None]] = dict.fromkeys(
+        ["_training", "_borrowed", "_dropped", "_n_features_out", "_computed"]
+    )
+
+    @property
+    @abstractmethod
+    def _fitted_kernel(self) -> Kernel:
+        """The kernel, which says what X means and how its rows compare."""
+
+    @abstractmethod
+    def _embedder(self) -> Callable[..., Array]:
+        """Return the function (X, workers) -> columns, which can be sent to another process."""
+
+    def transform(self, X: Data) -> Any:
+        """Embed any rows. A row's result does not depend on the others.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Rows to embed. Precomputed input has shape (n_rows, n_samples).
+
+        Returns
+        -------
+        array of shape (n_rows, n_components)
+            The embedding. It is float32 if X is, and a lazy Dask array if X is a Dask array.
+        """
+        return self._embed(self._read(X))
+
+    @available_if(_reads_features)
+    def inverse_transform(self, X: Data) -> Any:
+        """Return rows of the input space whose embedding is near the given one.
+
+        Each is read off a plane through the training rows that lie nearest in the embedding. The
+        first call chooses their number and a ridge, by leaving rows out. The ridge grows with
+        the noise in the training rows, and with a row's distance from them. What the columns do not
+        hold is averaged away, so ``inverse_transform(transform(X))`` denoises X. Precomputed
+        input has no such method.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_components)
+            Rows of the embedding.
+
+        Returns
+        -------
+        array of shape (n_rows, n_features)
+            Dense rows. If X is a data frame and ``fit`` saw feature names, so is the result.
+        """
+        check_is_fitted(self)
+        training, workers = self._kept.read("inverse_transform"), self._workers
+        if training.X.dtype.kind not in "fiub":
+            raise ValueError("inverse_transform averages training rows, so they must be numbers.")
+        rows = read_embedding(X, self.get_feature_names_out())
+
+        def build() -> Preimage:
+            if not training.is_lazy:
+                return Preimage(self.embedding_, training.X, training.probabilities(), workers)
+            some, weights, _ = training.sample(training.bounded(MOST_ROWS, _GATHERED), 0, workers)
+            return Preimage(self._embed(Rows(some)), some, weights, workers)
+
+        values = rows.map(self._kept.once("preimage", build), self.n_features_in_, workers)
+        return like_frame(values, X, getattr(self, "feature_names_in_", None))
+
+    def score_samples(self, X: Data) -> Any:
+        """Say how well the training rows support each row, and so its ``transform``.
+
+        This is the logarithm of the density at the row over that at its 10 nearest training
+        rows, as in the local outlier factor. It uses the kernel's metric, and not its width.
+        Copies of a row count once. Of many training rows, 20,000 to 100,000 are used.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Rows to score. Precomputed input has shape (n_rows, n_samples).
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            A finite number with no units. 0 is typical, and at -0.7 a row's neighbors are twice
+            as far as theirs are. For a threshold, take a low quantile over held-out rows.
+        """
+        rows, training = self._read(X), self._kept.read("score_samples")
+        support = self._kept.once(
+            "support", lambda: Support(self._fitted_kernel, training, self._workers)
+        )
+        return rows.map(support.score, 1, self._workers)[:, 0]
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers.from_n_jobs(self.n_jobs, self.verbose)
+
+    @property
+    def _kept(self) -> TrainingRows:
+        check_is_fitted(self)
+        return TrainingRows(self._training, self.__dict__.setdefault("_computed", {}))
+
+    def _keep(self, rows: Rows, width: int) -> None:
+        """Record the training rows and the number of columns, which marks the fit as done."""
+        self._training, self._borrowed = (rows.X, rows.weights), is_out_of_core(rows.X)
+        self._dropped, self._n_features_out = (), width
+
+    def _read(self, X: Data) -> Rows:
+        check_is_fitted(self)
+        return read_new_rows(self, X, self._fitted_kernel)
+
+    def _embed(self, rows: Rows) -> Any:
+        return rows.map(self._embedder(), self._n_features_out, self._workers)
+
+    def _own_embedding(self) -> Any:
+        """Return ``embedding_``, as a copy unless the data are too large to hold."""
+        return self.embedding_ if self._borrowed else self.embedding_.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_computed", None)
+        if state.get("_borrowed"):
+            lazy = tuple(name for name, value in state.items() if is_dask(value))
+            state = {name: value for name, value in state.items() if name not in lazy}
+            state.update(_training=None, _dropped=state["_dropped"] + lazy)
+        return state
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("_dropped", ()):
+            raise AttributeError(
+                f"{name} was a lazy Dask array, which a pickle does not keep. Call transform on "
+                "the training rows, or fit again."
+            )
+        return object.__getattribute__(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_n_features_out" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,217 @@
+"""What the three transformers share: fit and transform."""
+
+import os
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, check_memory
+
+from sklearn_tame._analysis.checked_walk import checked_walk
+from sklearn_tame._analysis.geodesics import Geodesics
+from sklearn_tame._analysis.signals import Signal
+from sklearn_tame._core.arrays import Array, Data
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.fitting.cache import cached_fit
+from sklearn_tame._core.fitting.fit import Fit, Settings, require_solvable
+from sklearn_tame._core.fitting.localization import localization_warnings
+from sklearn_tame._core.fitting.warnings import accuracy_warnings, spectrum_warnings
+from sklearn_tame._core.inputs import read_training_rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.model import ColumnScaling, Model
+from sklearn_tame._core.parameters import draw_seed, require_flag, require_number, require_option
+from sklearn_tame._core.solvers.choice import SOLVERS
+from sklearn_tame._core.solvers.interface import Diagnostics, Problem
+from sklearn_tame._core.solvers.walk import Walk
+from sklearn_tame._core.spectrum import Spectrum, embed
+from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._embedding.base import Embedding
+
+
+class EigenfunctionTransformer(Embedding):
+    """A transformer whose columns are eigenfunctions of a normalized kernel."""
+
+    n_components: int | str | None
+    select: str
+    drop_first: bool
+    solver: str
+    memory: Any
+    random_state: Any
+    tol: float
+    _model: Model
+    _readout: ColumnScaling
+    _diagnostics: Diagnostics
+    _fitted: ClassVar = {"_model": Model, "_readout": ColumnScaling, "_diagnostics": Diagnostics}
+
+    @abstractmethod
+    def _kernel(self) -> Kernel:
+        """Check the subclass's own settings, and return its kernel."""
+
+    @abstractmethod
+    def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
+        """Return the eigenproblem to solve."""
+
+    @abstractmethod
+    def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
+        """Set the subclass's attributes from the columns' lambdas, and say how to read psi."""
+
+    def fit(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Self:
+        """Find the eigenfunctions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows. A memory map or a Dask array is read in chunks, and is not copied.
+            Precomputed input has shape (n_samples, n_samples).
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._forget_fit()
+        self._check_settings()
+        for warning in self._fit_rows(read_training_rows(self, X, sample_weight, self._kernel())):
+            warnings.warn(warning, stacklevel=2)
+        return self
+
+    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Any:
+        """Fit, and return the embedding of the training rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, as for :meth:`fit`.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row.
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+            The same values as ``embedding_``.
+        """
+        self.fit(X, sample_weight=sample_weight)
+        return self._own_embedding()
+
+    def score(self, X: Data, y: Any = None) -> float:
+        """Say how well the embedding keeps the geometry of held-out rows. Larger is better.
+
+        For each row we rank about 100 training points twice: by distance in the embedding, and
+        by shortest path in a nearest-neighbor graph. The score is the mean rank correlation.
+        The graph depends neither on the bandwidth nor on ``t``, so a search can compare those.
+
+        With a callable or precomputed kernel, a row's neighbors are the points nearest in kernel
+        distance, and an edge's length is the square root of its neighbor's rank. At most 4,000
+        training rows and 1,000 rows of X are used.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Rows to score, best held out from the fit.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            A number in [-1, 1].
+        """
+        rows, training = self._read(X), self._kept.read("score")
+        paths = Geodesics(self._model.kernel, training, rows, self._workers)
+        return paths.score(partial(self._embedder(), workers=self._workers))
+
+    @property
+    def _spectrum(self) -> Spectrum:
+        check_is_fitted(self)
+        parts = self._model, self._diagnostics, self._readout, vars(self).get("embedding_")
+        return Spectrum(*parts, self._kept, self._workers)
+
+    @property
+    def _fitted_kernel(self) -> Kernel:
+        return self._model.kernel
+
+    def _embedder(self) -> Callable[..., Array]:
+        return partial(embed, self._model, self._readout)
+
+    def _checked_walk(self, method: str, signal: Signal | None = None) -> Walk:
+        """Return a walk whose steps are accurate for these functions, or for the fitted ones."""
+        walks = self._spectrum.walks(method, fine=True)
+        return checked_walk(self._model, walks, signal, self.tol)
+
+    def _fit_rows(self, rows: Rows) -> list[Warning]:
+        """Fit, and return what the user should be told."""
+        self._check_settings()
+        is_path, workers = isinstance(self.memory, os.PathLike), self._workers
+        memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
+        with blas.limit(1):
+            settings = self._full_settings(self._kernel(), rows)
+            require_solvable(settings, rows, workers)
+            found = cached_fit(settings, rows, memory, workers)
+        outliers = list(
+            localization_warnings(found.solution, rows, int(not self.drop_first), workers)
+        )
+        self._store_fit(found, rows)
+        return [
+            *accuracy_warnings(self._model, self._diagnostics, self.tol),
+            *spectrum_warnings(self._model, self._diagnostics),
+            *outliers,
+        ]
+
+    def _store_fit(self, found: Fit, rows: Rows) -> None:
+        """Set the fitted attributes. The solution's psi becomes ``embedding_``."""
+        model, diagnostics = found.solution.model, found.solution.diagnostics
+        self._model, self._diagnostics = model, diagnostics
+        self.solver_ = diagnostics.solver
+        self.approximation_error_ = diagnostics.error
+        self.n_connected_components_ = diagnostics.n_pieces
+        self.bandwidth_ = model.bandwidth
+        columns = slice(int(self.drop_first), None)
+        eigenvalues = np.r_[1.0, model.eigenvalues][columns]
+        self.selected_ = np.r_[-1, found.selected][columns]
+        self.participation_ = diagnostics.participation[columns]
+        self._keep(rows, len(eigenvalues))
+        self._readout = self._set_attributes(found, eigenvalues, rows)
+        psi, log_degree = found.solution.psi, found.solution.log_degree
+        known = {"log_degree": log_degree, "matrix": found.solution.matrix}
+        self._computed = {name: value for name, value in known.items() if value is not None}
+        if psi is None or log_degree is None:
+            self.embedding_ = self._embed(rows)
+        else:
+            self.embedding_ = self._readout.columns(model, psi, log_degree)
+
+    def _check_settings(self) -> None:
+        require_number("n_components", self.n_components, 1, integer=True, otherwise=[None, "auto"])
+        require_option("select", self.select, ["leading", "independent"])
+        if (self.n_components, self.select) in [("auto", "leading"), (None, "independent")]:
+            raise ValueError(
+                f"n_components={self.n_components!r} cannot be combined with select="
+                f"{self.select!r}. n_components='auto' with select='independent' keeps the "
+                "independent pairs, and n_components=None with select='leading' keeps all."
+            )
+        require_flag("drop_first", self.drop_first)
+        require_option("solver", self.solver, ["auto", *SOLVERS])
+        require_number("tol", self.tol, 0, exclusive=True)
+        Workers.from_n_jobs(self.n_jobs, self.verbose)
+
+    def _full_settings(self, kernel: Kernel, rows: Rows) -> Settings:
+        select = "auto" if self.n_components == "auto" else self.select
+        return replace(self._settings(kernel, rows), select=select)
+
+    def _problem(self, kernel: Kernel, alpha: float) -> Problem:
+        # "auto" asks for at least one pair.
+        count = 2 - self.drop_first if self.n_components == "auto" else self.n_components
+        n_pairs = None if count is None else int(count) - (not self.drop_first)
+        return Problem(kernel, float(alpha), n_pairs, float(self.tol), draw_seed(self.random_state))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_readout" in vars(self)

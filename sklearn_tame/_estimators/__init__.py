@@ -1,1 +1,0 @@
-"""The public classes, one a file, and what they share."""

@@ -1,1 +1,0 @@
-"""The eigenproblem on all distinct rows."""

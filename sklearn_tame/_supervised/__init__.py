@@ -1,0 +1,1 @@
+"""Features and predictions that labels shape."""

@@ -1,0 +1,312 @@
+"""A diffusion map that tunes itself."""
+
+import warnings
+from collections.abc import Callable
+from copy import copy
+from functools import wraps
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tame._core.arrays import Array, Data
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.targets import read_y, require_length
+from sklearn_tame._core.inputs import read_new_rows, read_training_rows, require_column_order
+from sklearn_tame._core.parameters import draw_seed, require_number, require_option
+from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.solvers.choice import require_compatible
+from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._embedding.basis import (
+    SelfTuning,
+    columns_of,
+    eigenproblem_of,
+    fit_basis,
+    kernel_of,
+    spectrum_of,
+)
+from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
+from sklearn_tame._tuning.candidates import TIES, default_grid
+from sklearn_tame._tuning.evaluation import evaluate
+from sklearn_tame._tuning.folds import SCORINGS, Folds
+
+
+def _of_winner(method: Callable) -> Any:
+    """Return a method that calls the winner's, with the same arguments and docstring."""
+
+    @wraps(method)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return method(self._best, *args, **kwargs)
+
+    return call
+
+
+class TameDiffusionMapCV(
+    SelfTuning, ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredEstimator
+):
+    """A diffusion map that picks its kernel, width, time and columns inside ``fit``.
+
+    It tries candidates on a sample of the rows, and fits the winner on all of them. Candidates
+    that differ only in ``t`` or ``normalization`` share one eigenproblem, and those that differ
+    in ``bandwidth_scale`` share one run of the bandwidth rule. It offers every method of the
+    winner.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of columns.
+    param_grid : dict or list of dicts, default=None
+        Settings of :class:`TameDiffusionMap`, as for ``GridSearchCV``. The best score wins. None
+        tries the default Gaussian, an exponential kernel, neighbor kernels and independent
+        coordinates. The default then wins unless another beats it by more than noise.
+    metric : str or callable, default="euclidean"
+        Any scikit-learn metric, or "precomputed" for dense distances.
+    scoring : {"auto", "neighbors", "labels", "geodesic"} or callable, default="auto"
+        - "neighbors": the share of a row's 5 nearest in the embedding that are among its 30
+          nearest in the data.
+        - "labels": the R^2 with which a row's 8 nearest in the embedding predict y. Classes count
+          as indicator columns.
+        - "geodesic": :meth:`TameDiffusionMap.score`.
+        - "auto": "labels" if ``fit`` is given y, and otherwise "neighbors".
+        - A callable ``scorer(estimator, X, y)``, which is given held-out rows as an array.
+    cv : int, splitter or iterable, default=None
+        The folds. A number gives shuffled ones. None fits each candidate once and scores each row
+        against the others, passing over kernels too narrow to embed new rows. For a callable
+        ``scoring``, None means 3.
+    max_samples : int or None, default=2000
+        The most rows that the search reads. None reads all.
+    n_jobs : int, default=None
+        The number of threads. None takes as many as BLAS may use.
+    random_state : int, RandomState or None, default=0
+        Seeds the sample, the folds and the fits.
+    verbose : int, default=0
+        1 shows progress, and each candidate's score.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The winner's settings: ``TameDiffusionMap(n_components, **best_params_)`` rebuilds it.
+    best_estimator_ : TameDiffusionMap
+        The winner, fitted on all rows.
+    best_score_ : float
+        Its score in the search.
+    cv_results_ : dict
+        For each candidate ``params``, ``param_<name>``, ``split<k>_test_score``,
+        ``mean_test_score``, ``std_test_score`` and ``rank_test_score``.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_tame import TameDiffusionMapCV
+    >>> X, _ = load_digits(return_X_y=True)
+    >>> search = TameDiffusionMapCV().fit(X[:1000])
+    >>> search.best_params_["kernel"]
+    'nearest_neighbors'
+    >>> search.transform(X[1000:]).shape
+    (797, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        param_grid: dict[str, Any] | list[dict[str, Any]] | None = None,
+        metric: str | Callable = "euclidean",
+        scoring: str | Callable = "auto",
+        cv: Any = None,
+        max_samples: int | None = 2000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.param_grid = param_grid
+        self.metric = metric
+        self.scoring = scoring
+        self.cv = cv
+        self.max_samples = max_samples
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data | None = None, sample_weight: Data | None = None) -> Self:
+        """Try the candidates, and fit the winner.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, as for :meth:`TameDiffusionMap.fit`.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            Classes or numbers. They only choose among the candidates.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._forget_fit()
+        rows = read_training_rows(self, X, sample_weight, kernel_of(self._base()))
+        for warning in self._fit_rows(rows, y):
+            warnings.warn(warning, stacklevel=2)
+        return self
+
+    def fit_transform(
+        self, X: Data, y: Data | None = None, sample_weight: Data | None = None
+    ) -> Any:
+        """Fit, and return the embedding of the training rows. The arguments are :meth:`fit`'s."""
+        return columns_of(self.fit(X, y, sample_weight))
+
+    def transform(self, X: Data) -> Any:
+        """Embed any rows with the winner: see :meth:`TameDiffusionMap.transform`."""
+        return columns_of(self, read_new_rows(self, X, spectrum_of(self._best).model.kernel))
+
+    @available_if(lambda self: self.metric != "precomputed")
+    def inverse_transform(self, X: Data) -> Any:
+        """Map back with the winner: see :meth:`TameDiffusionMap.inverse_transform`."""
+        require_column_order(X, self.get_feature_names_out())
+        return self._best.inverse_transform(X)
+
+    score = _of_winner(TameDiffusionMap.score)
+    score_samples = _of_winner(TameDiffusionMap.score_samples)
+    pseudotime = _of_winner(TameDiffusionMap.pseudotime)
+    heat = _of_winner(TameDiffusionMap.heat)
+    error_bounds = _of_winner(TameDiffusionMap.error_bounds)
+    neighbor_graph = _of_winner(TameDiffusionMap.neighbor_graph)
+    normalized_kernel = _of_winner(TameDiffusionMap.normalized_kernel)
+    diffusion_kernel = _of_winner(TameDiffusionMap.diffusion_kernel)
+    diffusion_distance = _of_winner(TameDiffusionMap.diffusion_distance)
+
+    @property
+    def embedding_(self) -> Any:
+        """The winner's embedding of the training rows."""
+        return self._best.embedding_
+
+    @property
+    def _best(self) -> TameDiffusionMap:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._best.eigenvalues_)
+
+    def _fit_rows(self, rows: Rows, y: Data | None = None) -> list[Warning]:
+        scoring, base = self._scoring(y), self._base()
+        workers = Workers.from_n_jobs(self.n_jobs, self.verbose)
+        grid, candidates = self._candidates(base, rows)
+        y = None if y is None else require_length(read_y(y), rows.n_rows)
+        with blas.limit(1):
+            folds = Folds(base, rows, y, self.max_samples, scoring, self.cv)
+            outcomes = np.array([evaluate(candidates, *fold, workers) for fold in folds], float)
+        results = _results(grid, outcomes[..., 0])
+        for params, score in zip(grid, scores := results["mean_test_score"], strict=True):
+            workers.say(f"{score:.3f} for {params}")
+        best = self._winner(scores, outcomes[0, :, 1] * folds.are_in_sample, scoring)
+        found = fit_basis(candidates[best], rows, self)
+        self.cv_results_, self.best_score_ = results, float(scores[best])
+        self.best_params_, self.best_estimator_ = dict(grid[best]), candidates[best]
+        return found
+
+    def _scoring(self, y: Data | None) -> str | Callable:
+        require_option("scoring", self.scoring, ["auto", *SCORINGS], or_callable=True)
+        if self.scoring == "labels" and y is None:
+            raise ValueError("scoring='labels' requires y to be passed, but the target y is None.")
+        if self.scoring == "auto":
+            return "neighbors" if y is None else "labels"
+        return self.scoring
+
+    def _base(self) -> TameDiffusionMap:
+        """Return the candidate that the others vary."""
+        require_number("n_components", self.n_components, 1, integer=True)
+        least = self.n_components + 1
+        require_number("max_samples", self.max_samples, least, integer=True, otherwise=[None])
+        seed = (
+            self.random_state
+            if isinstance(self.random_state, Integral)
+            else draw_seed(self.random_state)
+        )
+        return TameDiffusionMap(
+            self.n_components,
+            metric=self.metric,
+            n_jobs=self.n_jobs,
+            random_state=seed,
+            verbose=self.verbose,
+        )
+
+    def _candidates(
+        self, base: TameDiffusionMap, rows: Rows
+    ) -> tuple[list[dict[str, Any]], list[TameDiffusionMap]]:
+        if self.param_grid is None:
+            grid = default_grid(self.n_components, rows)
+        elif not (grid := list(ParameterGrid(self.param_grid))):
+            raise ValueError("param_grid has no candidates. Give None for the default ones.")
+        if self.metric != "euclidean":
+            grid = [{"metric": self.metric} | params for params in grid]
+        candidates = [_varied(base, params) for params in grid]
+        for candidate in candidates:
+            if kernel_of(candidate).is_precomputed != (self.metric == "precomputed"):
+                raise ValueError(
+                    "param_grid cannot change what X means. For distances, set "
+                    "metric='precomputed' on TameDiffusionMapCV itself. For a precomputed kernel, "
+                    "use GridSearchCV."
+                )
+            require_compatible(eigenproblem_of(candidate, rows).problem, candidate.solver, rows)
+        return grid, candidates
+
+    def _winner(self, scores: Array, is_unsound: Array, scoring: str | Callable) -> int:
+        if np.isnan(scores).all():
+            raise ValueError("Every candidate scored NaN. Check the function given as scoring.")
+        scores = np.where(np.isnan(scores), -np.inf, scores)
+        if not is_unsound.all():
+            scores = np.where(is_unsound, -np.inf, scores)
+        if self.param_grid is None:
+            scores[0] += TIES.get(scoring, 0.0) if isinstance(scoring, str) else 0.0
+        return int(np.argmax(scores >= scores.max() - 1e-9))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "best_estimator_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _varied(base: TameDiffusionMap, params: dict[str, Any]) -> TameDiffusionMap:
+    """Return a candidate. Only one with nested settings, which change objects, gets copies."""
+    direct = {name: value for name, value in params.items() if "__" not in name}
+    candidate = copy(base).set_params(**direct)
+    return (
+        candidate
+        if len(direct) == len(params)
+        else clone(candidate).set_params(
+            **{name: params[name] for name in params.keys() - direct.keys()}
+        )
+    )
+
+
+def _results(grid: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
+    means, results = scores.mean(axis=0), dict[str, Any](params=grid)
+    for name in sorted({name for params in grid for name in params}):
+        results[f"param_{name}"] = [params.get(name) for params in grid]
+    results |= {f"split{number}_test_score": fold for number, fold in enumerate(scores)}
+    ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(int)
+    return results | {
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=0),
+        "rank_test_score": ranks,
+    }
