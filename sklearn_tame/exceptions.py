@@ -7,6 +7,7 @@ __all__ = [
     "ClusterCountWarning",
     "DisconnectedGraphWarning",
     "IsolatedRowsWarning",
+    "LabelWarning",
     "LocalizationWarning",
     "NarrowKernelWarning",
     "PrecomputedInputWarning",
@@ -50,3 +51,7 @@ class PseudotimeWarning(TameWarning):
 
 class ClusterCountWarning(TameWarning):
     """The spectrum does not support the number of clusters."""
+
+
+class LabelWarning(TameWarning):
+    """The labels seem to be misread, or cannot be predicted from the rows."""

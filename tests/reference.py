@@ -28,8 +28,9 @@ def neighbor_kernel(X, k, metric="euclidean", **params):
     def kernel(A, B):
         a, b = (np.sort(cdist(Z, X, metric, **params), axis=1) for Z in (A, B))
         distances, middle = cdist(A, B, metric, **params), (k - 1) // 2
-        near = distances <= np.maximum.outer(a[:, k - 1], b[:, k - 1]) * (1 + 1e-9)
-        return near * np.exp(-(distances**2) / np.outer(a[:, middle], b[:, middle]) / 2)
+        near = np.clip(201 - 200 * distances / np.maximum.outer(a[:, k - 1], b[:, k - 1]), 0, 1)
+        s, t = a[:, middle, None], b[:, middle]
+        return near * np.exp(-(distances**2) / np.maximum(s * t, np.maximum(s, t) ** 2 / 4) / 2)
 
     return kernel
 

@@ -138,9 +138,9 @@ def test_data_frames_go_there_and_back():
         ({"scoring": "labels"}, None, "requires y"),
         ({"max_samples": 1}, None, "max_samples"),
         ({"param_grid": {"width": [1]}}, None, "width"),
-        ({"param_grid": {"t": [1, -1]}}, None, "t must be"),
+        ({"param_grid": {"t": [-1]}}, None, "t must be"),
         ({"param_grid": {"kernel": ["precomputed"]}}, None, "what X means"),
-        ({}, np.full(300, np.nan), "missing"),
+        ({}, np.full(300, np.nan), "no labels"),
         ({}, np.arange(7), "inconsistent"),
     ],
 )

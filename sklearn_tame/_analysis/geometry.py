@@ -56,6 +56,11 @@ def kernel_distance(
     made = make_kernel(kernel, kernel_params, bandwidth="auto" if bandwidth == 1 else bandwidth)
     if made.is_precomputed:
         raise ValueError("kernel_distance evaluates the kernel, so kernel cannot be 'precomputed'.")
+    if made.is_local:
+        raise ValueError(
+            "kernel='nearest_neighbors' depends on the training rows, so it has no distance of its "
+            "own. Fit a TameDiffusionMap with it, and call diffusion_distance."
+        )
     made = replace(made, bandwidth=float(bandwidth))
     rows, others = (
         Rows(

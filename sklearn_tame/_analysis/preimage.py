@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from sklearn_tame._analysis.averaging import Averaging
 from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, squared_norms
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.kernels.metric import Metric
@@ -37,7 +38,9 @@ class _Choice(NamedTuple):
 class Preimage:
     """Maps back to the rows X, whose embedding is Z. It refers to X, and does not copy it."""
 
-    def __init__(self, Z: Array, X: Matrix, weights: Array, workers: Workers) -> None:
+    def __init__(
+        self, Z: Array, X: Matrix, weights: Array, metric: Metric, workers: Workers
+    ) -> None:
         positive = np.flatnonzero(weights > 0)
         if len(positive) > MOST_ROWS:
             positive = np.sort(np.random.default_rng(0).choice(positive, MOST_ROWS, replace=False))
@@ -45,12 +48,17 @@ class Preimage:
             merge_copies(X if len(positive) == len(Z) else X[positive], weights[positive]).first
         ]
         self._X, self._numbers, self._Z = X, first, Z[first].astype(np.float64)
+        self._averaging = Averaging(metric, X if len(positive) == len(Z) else X[positive])
+        if not self._averaging.keeps_rows:
+            self._X, self._numbers = self._averaging.encode(X[first]), np.arange(len(first))
         self._neighbors = neighbors_among(self._Z, Metric(), workers)
         self._far_limit = FarLimit(self._Z)
         self._choice = self._choose(workers) if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
 
     def __call__(self, Z: Array, workers: Workers) -> Array:
         Z = self._far_limit.clip_far_rows(dense(Z).astype(np.float64))
+        if self._averaging.is_discrete:
+            return dense(self._X[self._numbers[self._neighbors.nearest(Z, 1, workers)[1][:, 0]]])
         result, (count, ridge, usual) = np.empty((len(Z), self._X.shape[1])), self._choice
 
         def fill(part: Array) -> None:
@@ -59,7 +67,7 @@ class Preimage:
 
         size = count * max(Z.shape[1], self._X.shape[1] // 8)
         workers.map(fill, batched(len(Z), max(1, _BLOCK_VALUES // size)), "blocks")
-        return result
+        return self._averaging.decode(result)
 
     def _planes(self, Z: Array, distances: Array, found: Array) -> LocalPlanes:
         # The farthest neighbor counts nothing, so the result does not jump when it changes.

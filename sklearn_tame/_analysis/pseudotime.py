@@ -1,7 +1,7 @@
 """Order along a process: the distance from a root, summed over all diffusion times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,16 +19,20 @@ _SAME_PIECE = 1e-3
 _NEGLIGIBLE = 0.15
 # Below this first eigenvalue, one step of the walk crosses the data.
 _WIDE = 0.5
+# There may be one gap to an island for this many rows, and at most this many.
+_ROWS_PER_GAP, _MOST_GAPS = 50, 32
+# Closer to 1 than this, an eigenvalue has no digit of its own.
+_ROUNDING = 1e-13
 
 
-def multiscale(eigenvalues: Array) -> Array:
+def multiscale(eigenvalues: Array, least_gap: float = NEARLY_ONE) -> Array:
     """Return lambda / (1 - lambda), the sum of lambda^t over t >= 1. A piece's is large."""
     if (eigenvalues > 1 + NEARLY_ONE).any():
         raise ValueError(
             "The sum over all times diverges, because the kernel has negative values and an "
             "eigenvalue above 1. Use a positive kernel, such as 'rbf' or 'nearest_neighbors'."
         )
-    return np.maximum(eigenvalues, 0) / np.maximum(1 - eigenvalues, NEARLY_ONE)
+    return np.maximum(eigenvalues, 0) / np.maximum(1 - eigenvalues, least_gap)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class Pseudotime:
     origin: Array
     weights: Array
     tells_pieces: Array
+    # Each empty stretch that is shortened: where it starts, its length, and the share that goes.
+    gaps: Array = field(default_factory=lambda: np.empty((3, 0)))
+    unit: float = 1.0
 
     def at(self, psi: Data, workers: Workers) -> Any:
         return make_rows(psi).map(self._column, 1, workers)[:, 0]
@@ -45,16 +52,18 @@ class Pseudotime:
     def _column(self, psi: Array, workers: Workers) -> Array:
         offsets = psi - self.origin
         is_apart = (np.abs(offsets[:, self.tells_pieces]) > _SAME_PIECE).any(axis=1)
+        distances, (starts, lengths, shares) = norms(offsets * self.weights), self.gaps
+        distances -= np.clip(distances[:, None] - starts, 0, lengths) @ shares
         # Only a row that touches no training point has psi = 0.
-        return np.where(is_apart | ~psi.any(axis=1), np.inf, norms(offsets * self.weights))[:, None]
+        return np.where(is_apart | ~psi.any(axis=1), np.inf, distances / self.unit)[:, None]
 
 
 def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, list[Warning]]:
     """Return the pseudotime from a root, its training values, and the reasons to distrust it."""
     rows, workers = spectrum.training.read("pseudotime"), spectrum.workers
     roots = np.asarray(spectrum.psi[read_root(root, rows.n_rows)])
-    tells_pieces = spectrum.eigenvalues > 1 - NEARLY_ONE
-    weights = multiscale(spectrum.eigenvalues) * ~tells_pieces
+    tells_pieces = _tells_pieces(spectrum)
+    weights = multiscale(spectrum.eigenvalues, _ROUNDING) * ~tells_pieces
     if not weights.any():
         raise ValueError(
             "No fitted pair says anything of order: each is zero, or only tells the graph's "
@@ -64,10 +73,37 @@ def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, l
     if np.isinf(pseudotime.at(roots, workers)).any():
         raise ValueError("The rows of root lie in different pieces. Take them from one.")
     times = np.asarray(pseudotime.at(spectrum.psi, workers))
-    reached = np.isfinite(times)
-    longest = times.max(where=reached & np.asarray(spectrum.weights > 0), initial=0) or 1
-    found = list(_warnings(spectrum, weights, int((~reached).sum())))
-    return replace(pseudotime, weights=weights / longest), times / longest, found
+    counted = np.isfinite(times) & np.asarray(spectrum.weights > 0)
+    pseudotime = replace(pseudotime, gaps=_long_gaps(times[counted]))
+    if pseudotime.gaps.size:
+        times = np.asarray(pseudotime.at(spectrum.psi, workers))
+    longest = times.max(where=counted, initial=0) or 1
+    found = list(_warnings(spectrum, weights, int(np.isinf(times).sum())))
+    return replace(pseudotime, unit=float(longest)), times / longest, found
+
+
+def _tells_pieces(spectrum: Spectrum) -> Array:
+    """Find the pairs that are constant on each piece. A long curve's come as close to 1."""
+    is_flat = spectrum.eigenvalues > 1 - NEARLY_ONE
+    return (
+        is_flat & (spectrum.eigenvalues > 1 - _ROUNDING)
+        if spectrum.diagnostics.n_pieces == 1
+        else is_flat
+    )
+
+
+def _long_gaps(distances: Array) -> Array:
+    """Find the stretches with no row that are longer than all those with rows together.
+
+    Such a gap leads to an island, and its length only tells how weakly that is attached. Between
+    them, these gaps get half as much time as the rest.
+    """
+    ordered = np.unique(distances.astype(np.float64))
+    lengths = np.diff(ordered)
+    occupied = np.sort(lengths)[: -min(1 + len(lengths) // _ROWS_PER_GAP, _MOST_GAPS)].sum()
+    long = np.flatnonzero((lengths > occupied) & (len(lengths) >= _ROWS_PER_GAP))
+    shares = 1 - occupied / (2 * len(long) * lengths[long])
+    return np.stack([ordered[long], lengths[long], shares])
 
 
 def read_root(root: Data, n_rows: int) -> Array:
@@ -86,7 +122,9 @@ def read_root(root: Data, n_rows: int) -> Array:
 
 
 def _warnings(spectrum: Spectrum, weights: Array, n_unreached: int) -> Iterator[Warning]:
-    share = multiscale(spectrum.diagnostics.other_eigenvalues).max(initial=0) / weights.max()
+    share = (
+        multiscale(spectrum.diagnostics.other_eigenvalues, _ROUNDING).max(initial=0) / weights.max()
+    )
     if spectrum.eigenvalues.max() < _WIDE:
         yield PseudotimeWarning(
             "The kernel is so wide that pseudotime is close to straight-line distance, and does "

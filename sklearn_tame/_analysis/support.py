@@ -13,6 +13,7 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import training_neighbors
 from sklearn_tame._core.neighbors.interface import ranked_distances
+from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
 from sklearn_tame._core.neighbors.scan import BruteNeighbors
 from sklearn_tame._core.threads import Workers
 
@@ -30,9 +31,21 @@ class Support:
     def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
         is_fast = kernel.has_metric and kernel.metric.has_chart and not training.is_sparse
         size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
-        X, _, numbers = kernel.sample_points(training, size, workers)
+        X, masses, numbers = kernel.sample_points(training, size, workers)
+        graph = None
+        if kernel.has_metric and not kernel.is_graph:
+            points, metric = kernel.as_points(X, numbers), kernel.row_metric
+            merged = merged_neighbor_graph(X, points, metric, _count(len(numbers)), workers)
+            if _count(len(merged.kept)) == _count(len(numbers)):
+                graph = merged.distances
+            X, numbers, masses = (
+                merged.of_kept(X),
+                numbers[merged.kept],
+                np.bincount(merged.groups, masses),
+            )
+        self._rarities = _rarities(masses)
         self._kernel, self._points, self._numbers = kernel, X, numbers
-        self._count = int(np.clip(len(numbers) // 2, 2, _NEIGHBORS + 1))
+        self._count = _count(len(numbers))
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
         self._has_distances = kernel.function != "precomputed"
         if self._has_distances or kernel.is_graph:
@@ -40,9 +53,9 @@ class Support:
         else:
             self._neighbors = BruteNeighbors(self._negated_values, len(numbers))
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
-        is_space = kernel.has_metric and kernel.metric.is_norm and not sp.issparse(X)
+        is_space = kernel.has_metric and kernel.row_metric.is_norm and not sp.issparse(X)
         self._far_limit = FarLimit(X) if is_space else None
-        graph = self._graph(X, workers)
+        graph = self._graph(X, workers) if graph is None else graph
         radii = ranked_distances(graph, self._count)
         # Distinct rows can be at distance 0, in the cosine metric for one.
         self._radii = np.maximum(radii, radii[radii > 0].min() if (radii > 0).any() else 1.0)
@@ -55,8 +68,18 @@ class Support:
             graph = self._graph(X[part], workers)
             around = _row_means(graph, self._densities[graph.indices])
             ratios = self._density(graph) / np.where(around > 0, around, np.inf)
-            scores[part, 0] = np.log(np.maximum(ratios, _TINY))
+            scores[part, 0] = np.log(np.maximum(ratios, _TINY)) + self._rarity(graph)
         return scores
+
+    def _rarity(self, graph: sp.csr_array) -> Array:
+        """Interpolate the neighbors' rarities, so that a training row gets its own."""
+        if not (self._has_distances and self._rarities.any()):
+            return np.zeros(graph.shape[0])
+        nearest = ranked_distances(graph, 1)[entry_rows(graph)]
+        shares = ((nearest + _TINY) / (graph.data + _TINY)) ** 2
+        return _row_means(graph, shares * self._rarities[graph.indices]) / (
+            _row_means(graph, shares) + _TINY
+        )
 
     def _negated_values(self, X: Matrix) -> Array:
         return -self._kernel.matrix(X, self._numbers)
@@ -77,6 +100,20 @@ class Support:
         cap = -ranked_distances(graph, 2)[entry_rows(graph)]
         values = np.maximum(np.minimum(-graph.data, cap), 0)
         return np.bincount(entry_rows(graph), values, graph.shape[0])
+
+
+def _count(n_points: int) -> int:
+    return int(np.clip(n_points // 2, 2, _NEIGHBORS + 1))
+
+
+def _rarities(masses: Array) -> Array:
+    """Return ln(2 P) where it is negative: P is the share of rows that have no more copies.
+
+    Distances cannot tell a rare pattern from a common one in a table of few distinct rows.
+    """
+    ordered = np.sort(masses)
+    shares = np.cumsum(ordered)[np.searchsorted(ordered, masses * (1 + 1e-9)) - 1] / ordered.sum()
+    return np.minimum(np.log(2 * shares), 0)
 
 
 def _row_means(graph: sp.csr_array, values: Array) -> Array:

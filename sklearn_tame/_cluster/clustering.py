@@ -9,18 +9,14 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._cluster.assignment import (
-    CLEAR_JUMP,
-    MOST_CLUSTERS,
-    count_clusters,
-    find_centers,
-    nearest_center,
-)
+from sklearn_tame._cluster.assignment import find_centers, nearest_center
+from sklearn_tame._cluster.count import count_clusters
+from sklearn_tame._cluster.odd_rows import find_odd_rows
 from sklearn_tame._core.arrays import Data
+from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.parameters import draw_seed, require_number
 from sklearn_tame._core.persistence import StoredEstimator
-from sklearn_tame._core.spectrum import Spectrum
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
@@ -29,23 +25,38 @@ from sklearn_tame._embedding.basis import (
     with_input_tags,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
-from sklearn_tame.exceptions import ClusterCountWarning, DisconnectedGraphWarning
+from sklearn_tame.exceptions import (
+    ClusterCountWarning,
+    DisconnectedGraphWarning,
+    IsolatedRowsWarning,
+    LocalizationWarning,
+    ZeroColumnsWarning,
+)
 
 # Enough to say which spare pieces belong together, and too little to blur a gap.
 _FAINT_LINK = 1e-6
+# "auto" solves for more pairs while there may be more groups, each of at least this many rows.
+_AUTO_PAIRS, _LEAST_CLUSTER = (32, 128, 512), 4
+# The last step is taken only if all eigenvalues so far are this close, as those of pieces are.
+_ALL_PIECES = 1e-5
+# Odd rows can hide others, so they are looked for this many times. A warning names this many.
+_ROUNDS, _NAMED = 5, 10
 
 
 class DiffusionClustering(ClusterMixin, StoredEstimator):
     """Spectral clustering with a ``predict``.
 
     It runs k-means on the rows (1, psi_1, ..., psi_(k-1)), scaled to length 1. A new row gets
-    its psi from the eigenfunction formula, and joins the nearest center.
+    its psi from the eigenfunction formula, and joins the nearest center. So does an odd training
+    row, which is left out of the basis with a warning: one of a stray group of up to ten, or a
+    hub that most rows have as a neighbor.
 
     Parameters
     ----------
     n_clusters : int or "auto", default=8
-        The number of clusters, k. "auto" takes the k up to 32 at which 1 - lambda jumps by the
-        largest factor. That finds groups with gaps between them. If no jump is clear, it warns.
+        The number of clusters, k. "auto" takes the k, up to 512, at which 1 - lambda jumps by the
+        largest factor. That finds groups with gaps between them. If no jump is clear, it warns,
+        and mostly answers 1.
     basis : transformer of this package, default=None
         Supplies the eigenfunctions. It is cloned, and its ``n_components`` is raised if k needs
         more. None is the "nearest_neighbors" kernel, with a link of 1e-6.
@@ -114,11 +125,31 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         )
         basis, seed = clone_basis(self.basis, default), draw_seed(self.random_state)
         rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
-        for warning in fit_basis(self._widened(basis, rows.n_rows), rows, self):
-            if not isinstance(warning, DisconnectedGraphWarning):  # pieces are what we look for
-                warnings.warn(warning, stacklevel=2)
+        if basis.n_components == "auto":
+            raise ValueError("basis has n_components='auto', which may be too few. Give a number.")
+        if self.n_clusters != "auto" and int(self.n_clusters) > rows.n_rows:
+            raise ValueError(
+                f"n_samples={rows.n_rows} must be at least n_clusters={self.n_clusters}."
+            )
+        count, found = self._fit_basis(basis, rows)
+        weights = given = np.asarray(rows.probabilities()) * rows.total_weight
+        for _ in range(_ROUNDS):
+            if not (is_odd := find_odd_rows(spectrum_of(basis), count)).any():
+                break
+            weights = weights * ~is_odd
+            count, found = self._fit_basis(basis, make_rows(rows.X, weights))
+        if len(odd := np.flatnonzero(weights != given)):
+            found = [each for each in found if not isinstance(each, IsolatedRowsWarning)]
+            found.append(
+                LocalizationWarning(
+                    f"{len(odd):,} rows, such as those at positions {odd[:_NAMED].tolist()} of X, are "
+                    "outliers or hubs that would have decided the clusters. They have weight 0 in "
+                    "basis_, and join the nearest cluster."
+                )
+            )
+        for warning in found:
+            warnings.warn(warning, stacklevel=2)
         spectrum = spectrum_of(basis)
-        count = self._count(spectrum)
         self._centers = find_centers(spectrum.psi, spectrum.weights, count, seed)
         self.basis_, self.n_clusters_ = basis, count
         self.labels_ = np.asarray(self._labels(spectrum.psi))
@@ -141,40 +172,45 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         spectrum = spectrum_of(self.basis_)
         return self._labels(spectrum.psi_at(read_new_rows(self, X, spectrum.model.kernel)))
 
-    def _count(self, spectrum: Spectrum) -> int:
-        is_auto, n_pieces = self.n_clusters == "auto", spectrum.diagnostics.n_pieces
-        count, jump = count_clusters(spectrum.model) if is_auto else (int(self.n_clusters), np.inf)
-        if n_pieces > count > 1:
-            warnings.warn(
+    def _fit_basis(self, basis: Any, rows: Rows) -> tuple[int, list[Warning]]:
+        """Fit as many pairs as the clusters need, and return their number and the warnings."""
+        is_auto, most = self.n_clusters == "auto", rows.n_positive // _LEAST_CLUSTER
+        for n_pairs in (
+            sorted({min(n, most) for n in _AUTO_PAIRS}) if is_auto else [int(self.n_clusters) - 1]
+        ):
+            if basis.n_components is not None:
+                n_columns = n_pairs + (not getattr(basis, "drop_first", True))
+                basis.set_params(n_components=max(basis.n_components, n_columns))
+            # Pieces are what clustering looks for, and the user has not asked for spare columns.
+            harmless = (DisconnectedGraphWarning, ZeroColumnsWarning)
+            found = [
+                each for each in fit_basis(basis, rows, self) if not isinstance(each, harmless)
+            ]
+            spectrum = spectrum_of(basis)
+            count, is_clear, needs_more = (
+                count_clusters(spectrum.model) if is_auto else (n_pairs + 1, True, False)
+            )
+            if not needs_more or (
+                n_pairs > _AUTO_PAIRS[0] and np.ptp(spectrum.eigenvalues) > _ALL_PIECES
+            ):
+                break
+        if (n_pieces := spectrum.diagnostics.n_pieces) > count > 1:
+            message = (
                 f"The graph has {n_pieces:,} pieces, so which of them share the {count} clusters "
-                "is arbitrary. Raise n_clusters, or widen the kernel.",
-                ClusterCountWarning,
-                stacklevel=3,
+                "is arbitrary. Raise n_clusters, or widen the kernel."
             )
-        elif jump < CLEAR_JUMP:
-            warnings.warn(
+        elif not is_clear:
+            message = (
                 f"The spectrum has no clear gap, so n_clusters_={count} is only a guess: there may "
-                "be one group, or groups that overlap. Give n_clusters as a number.",
-                ClusterCountWarning,
-                stacklevel=3,
+                "be one group, or groups that overlap. Give n_clusters as a number."
             )
-        return count
+        else:
+            return count, found
+        return count, [*found, ClusterCountWarning(message)]
 
     def _labels(self, psi: Any) -> Any:
         label = partial(nearest_center, self._centers)
         return make_rows(psi).map(label, 1, spectrum_of(self.basis_).workers)[:, 0].astype(np.int64)
-
-    def _widened(self, basis: Any, n_rows: int) -> Any:
-        if basis.n_components == "auto":
-            raise ValueError("basis has n_components='auto', which may be too few. Give a number.")
-        if self.n_clusters == "auto":
-            needed = min(MOST_CLUSTERS, n_rows // 4)
-        elif (needed := int(self.n_clusters) - 1) >= n_rows > 1:
-            raise ValueError(f"n_samples={n_rows} must be at least n_clusters={self.n_clusters}.")
-        if basis.n_components is not None:
-            needed += not getattr(basis, "drop_first", True)
-            basis.set_params(n_components=max(basis.n_components, int(needed)))
-        return basis
 
     def __sklearn_is_fitted__(self) -> bool:
         return "labels_" in vars(self)

@@ -83,7 +83,11 @@ def read_embedding(Z: Data, names: Array) -> Rows:
 
 
 def require_column_order(Z: Data, names: Array) -> None:
-    given = [str(name) for name in getattr(Z, "columns", ())]
+    Z = unwrapped(Z, "X")
+    given = [
+        str(name)
+        for name in (Z.column_names if hasattr(Z, "column_names") else getattr(Z, "columns", ()))
+    ]
     if sorted(given) == sorted(names) and given != list(names):
         raise ValueError(f"The columns of the embedding must be in the order {list(names)}.")
 
@@ -94,10 +98,14 @@ def like_frame(values: Data, model: Data, names: Array | None) -> Data:
         return values
     if hasattr(model, "iloc"):
         return type(model)(values, index=model.index, columns=names)
-    return type(model)(dict(zip(names, values.T, strict=True)))
+    return getattr(type(model), "from_pydict", type(model))(dict(zip(names, values.T, strict=True)))
 
 
 def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> Data:
+    if hasattr(X, "obsm"):
+        raise ValueError(
+            "X is an AnnData. Pass one of its matrices, such as adata.obsm['X_pca'] or adata.X."
+        )
     X = unwrapped(X, "X")
     if is_out_of_core(X):
         return _check_out_of_core(estimator, X, kernel, fitting)
@@ -112,6 +120,7 @@ def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> 
         dtype=[np.float64, np.float32],
         order="C" if fitting else None,
         copy=fitting,
+        ensure_all_finite="allow-nan" if kernel.metric.name == "nan_euclidean" else True,
         ensure_min_samples=2 if fitting else 1,
     )
     if sp.issparse(X):

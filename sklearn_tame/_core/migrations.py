@@ -1,4 +1,4 @@
-"""Reads pickles of format 1, which named private modules and left some constants unsaid."""
+"""Reads pickles of earlier formats. Format 1 named private modules and left constants unsaid."""
 
 import sys
 from types import ModuleType
@@ -33,7 +33,7 @@ def provide_names(public: dict[str, Any]) -> None:
         vars(module).update({name: public.get(name, _Record) for name in names})
 
 
-def upgrade(state: dict[str, Any]) -> dict[str, Any]:
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     """Return an estimator's state in format 2."""
     if "_model" not in state:  # not fitted, or a learner, whose basis is upgraded by itself
         return state
@@ -57,3 +57,14 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
         first = -int(state["_readout"].with_trivial)
         records["selected_"] = np.arange(first, len(model["eigenvalues"]))
     return state | records
+
+
+def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    """Return an estimator's state in format 3. The kernel's new fields take their defaults."""
+    if "cv_results_" in state:
+        shown = [repr(params) for params in state["cv_results_"]["params"]]
+        return state | {"best_index_": shown.index(repr(state["best_params_"]))}
+    return state
+
+
+UPGRADES = (_from_format_1, _from_format_2)

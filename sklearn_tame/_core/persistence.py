@@ -1,7 +1,7 @@
 """The stored format: public class names, and plain arrays, numbers and dicts inside.
 
 A record is stored as a dict of its fields. A field or a constructor argument that a pickle lacks
-takes its default, so adding one needs no new format.
+takes its default, which must therefore mean what earlier releases did.
 """
 
 import sys
@@ -13,9 +13,9 @@ from typing import Any, ClassVar, get_args, get_type_hints
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from sklearn_tame._core.migrations import upgrade
+from sklearn_tame._core.migrations import UPGRADES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -65,7 +65,7 @@ class StoredEstimator(PickledByPublicName, BaseEstimator):
                 f"This pickle has format {version}, from a later sklearn_tame, and this one reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade to load it."
             )
-        if version == 1:
+        for upgrade in UPGRADES[version - 1 :]:
             state = upgrade(state)
         for name in self._fitted.keys() & state.keys():
             state[name] = _from_plain(self._fitted[name], state[name])

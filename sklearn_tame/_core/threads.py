@@ -1,5 +1,7 @@
 """Our own threads, with BLAS held to one thread while they run."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +44,7 @@ class _Blas:
         """Return how many threads BLAS may use when we are not holding it back."""
         with self._reading:
             counts = (library["num_threads"] for library in self._libraries.info())
-            return self._allowed or min(counts, default=0) or effective_n_jobs(-1)
+            return self._allowed or min(counts, default=0) or _accelerate_threads()
 
     @contextmanager
     def limit(self, n_threads: int) -> Iterator[None]:
@@ -62,6 +64,11 @@ class _Blas:
         """Give a new thread the settings that are kept for each thread apart."""
         set_config(**config)
         self._thread_local.limit(limits=1)
+
+
+def _accelerate_threads() -> int:
+    """Return the limit that joblib gives its workers for a BLAS that threadpoolctl cannot see."""
+    return int(os.environ.get("VECLIB_MAXIMUM_THREADS") or 0) or effective_n_jobs(-1)
 
 
 blas = _Blas()
@@ -87,7 +94,7 @@ class Workers:
             print(f"[sklearn_tame] {message}")
 
     def progress(self, items: Iterable[Item], label: str | None, total: int) -> Iterable[Item]:
-        if not (self.verbose and label and total > 1):
+        if not (self.verbose and label and total > 1 and sys.stderr):
             return items
         return tqdm(items, desc=label, total=total, leave=False)
 
@@ -113,7 +120,8 @@ class Workers:
         if len(items) <= 1:
             return consume(map(function, items))
         with blas.limit(1):
-            if self.n_threads == 1:
+            # Python refuses a pool once the main thread has ended.
+            if self.n_threads == 1 or not threading.main_thread().is_alive():
                 return consume(self.progress(map(function, items), label, len(items)))
             # joblib polls every 10 ms, which is longer than most of our products take.
             pool = ThreadPoolExecutor(self.n_threads, "", blas.start_worker, (get_config(),))

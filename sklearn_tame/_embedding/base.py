@@ -77,8 +77,9 @@ class Embedding(
         Each is read off a plane through the training rows that lie nearest in the embedding. The
         first call chooses their number and a ridge, by leaving rows out. The ridge grows with
         the noise in the training rows, and with a row's distance from them. What the columns do not
-        hold is averaged away, so ``inverse_transform(transform(X))`` denoises X. Precomputed
-        input has no such method.
+        hold is averaged away, so ``inverse_transform(transform(X))`` denoises X. The average
+        follows the metric, and a feature keeps its sign and any bound that training rows sit on.
+        Precomputed input has no such method.
 
         Parameters
         ----------
@@ -97,10 +98,13 @@ class Embedding(
         rows = read_embedding(X, self.get_feature_names_out())
 
         def build() -> Preimage:
+            metric = self._fitted_kernel.row_metric
             if not training.is_lazy:
-                return Preimage(self.embedding_, training.X, training.probabilities(), workers)
+                return Preimage(
+                    self.embedding_, training.X, training.probabilities(), metric, workers
+                )
             some, weights, _ = training.sample(training.bounded(MOST_ROWS, _GATHERED), 0, workers)
-            return Preimage(self._embed(Rows(some)), some, weights, workers)
+            return Preimage(self._embed(Rows(some)), some, weights, metric, workers)
 
         values = rows.map(self._kept.once("preimage", build), self.n_features_in_, workers)
         return like_frame(values, X, getattr(self, "feature_names_in_", None))
@@ -110,7 +114,8 @@ class Embedding(
 
         This is the logarithm of the density at the row over that at its 10 nearest training
         rows, as in the local outlier factor. It uses the kernel's metric, and not its width.
-        Copies of a row count once. Of many training rows, 20,000 to 100,000 are used.
+        Where most training rows have copies, a row with few also scores lower. Of many training
+        rows, 20,000 to 100,000 are used.
 
         Parameters
         ----------
@@ -177,5 +182,9 @@ class Embedding(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        metric = getattr(self, "metric", None)
+        tags.input_tags.pairwise = "precomputed" in (getattr(self, "kernel", None), metric)
+        tags.input_tags.positive_only = metric == "precomputed"
+        tags.input_tags.allow_nan = metric == "nan_euclidean"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

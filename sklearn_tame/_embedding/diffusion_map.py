@@ -43,7 +43,7 @@ class TameDiffusionMap(KernelTransformer):
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
-        The lambda of each column, descending.
+        The lambda of each column: descending, unless ``select="independent"`` fills up columns.
     <attributes>
 
     See Also
@@ -169,7 +169,8 @@ class TameDiffusionMap(KernelTransformer):
         array of shape (n_rows,)
             The distances, scaled so that the largest among the training rows is 1. Rows in a
             piece that the root cannot reach get ``inf``, with a warning. The neighbor kernel's
-            link reaches every piece, and a separate one then comes last.
+            link reaches every piece, and a separate one then comes last. The empty stretch
+            before it is shortened, so that it cannot squeeze the other times.
         """
         spectrum = self._spectrum
         pseudotime, times, found = fit_pseudotime(spectrum, root)

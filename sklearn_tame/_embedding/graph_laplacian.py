@@ -34,7 +34,7 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
-        The Laplacian's eigenvalue 1 - lambda of each column, ascending.
+        The Laplacian's eigenvalue 1 - lambda of each column.
     <attributes>
 
     See Also

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import Tags
 
 from sklearn_tame._analysis.bounds import ErrorBounds, error_bounds
 from sklearn_tame._analysis.geometry import normalized_kernel
@@ -16,7 +15,7 @@ from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.fitting.fit import Settings
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.kernels.options import make_kernel, middle_rank
+from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.model import ColumnScaling
 from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.threads import SERIAL
@@ -150,10 +149,9 @@ class KernelTransformer(EigenfunctionTransformer):
                 f"kernel_params={self.kernel_params} cannot be combined with a sparse graph, which "
                 "has no distances for a link. Leave it out, or pass features or dense distances."
             )
-        if kernel.n_neighbors and kernel.scale_rank:
-            count = int(np.median(np.diff(graph.indptr)))
-            kernel = replace(kernel, scale_rank=middle_rank(count))
-        return replace(kernel, is_graph=True, n_neighbors=None, link=0.0)
+        if kernel.n_neighbors:
+            kernel = kernel.with_neighbors(int(np.median(np.diff(graph.indptr))))
+        return replace(kernel, is_graph=True, n_neighbors=None, link=0.0, merges_near_copies=False)
 
     def _make_scaling(self, scales: Array) -> ColumnScaling:
         return ColumnScaling(scales, self.normalization == "symmetric", not self.drop_first)
@@ -161,12 +159,6 @@ class KernelTransformer(EigenfunctionTransformer):
     def _read_pair(self, X: Data, Y: Data | None, method: str) -> tuple[Rows, Rows]:
         left = require_gathered(self._read(X), method)
         return left, left if Y is None else require_gathered(self._read(Y), method)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = "precomputed" in (self.kernel, self.metric)
-        tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
 
 
 def _rounding(kernel: Kernel, rows: Rows) -> float:

@@ -22,6 +22,8 @@ from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
 _ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0}
+# A dimension above the number of features only rescales the volume, and above this is a mistake.
+_ABSURD_DIMENSION = 1000
 
 
 @with_shared_docs
@@ -61,7 +63,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
-        -ln(lambda) / t for each column, ascending, and ``inf`` for a zero column. The columns
+        -ln(lambda) / t for each column, and ``inf`` for a zero column. The columns
         satisfy L psi = D (1 - lambda) / t psi, and -ln(lambda) is the less biased form of
         1 - lambda. D is 1 for the default operator, near 1 for "weighted", and the density d
         for "unnormalized".
@@ -239,6 +241,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         return Kernel()
 
     def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
+        most = max(rows.X.shape[1], _ABSURD_DIMENSION)
+        require_number("intrinsic_dim", self.intrinsic_dim, 1, most, otherwise=["auto"])
         bandwidth = self.bandwidth if self.t is None else np.sqrt(2 * self.t)
         return Settings(
             self._problem(kernel, _ALPHAS[self.operator]),

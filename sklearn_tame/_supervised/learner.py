@@ -15,11 +15,11 @@ from sklearn_tame._core.bandwidth.dimension import find_shape
 from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.bandwidth.rule import learning_widths
 from sklearn_tame._core.data.duplicates import distinct_rows
-from sklearn_tame._core.data.targets import is_missing, plain, read_y, require_length
 from sklearn_tame._core.data.validation import check_weights
 from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.parameters import require_number, require_option, require_type
 from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.targets import read_labels, require_length
 from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.basis import columns_of, fit_basis, kernel_of, spectrum_of
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
@@ -55,16 +55,10 @@ class ManifoldLearner(StoredEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = read_y(y)
-        weights = check_weights(1.0 if sample_weight is None else sample_weight, len(y))
-        labeled = (weights > 0) & ~_is_marker(y, self.unlabeled).reshape(len(y), -1).any(axis=1)
-        if not labeled.any():
-            raise ValueError(
-                f"y has no labels: every row of positive weight has unlabeled={self.unlabeled!r}."
-            )
-        if is_missing(y[labeled]).any():
-            raise ValueError("y contains NaN. If it marks missing labels, set unlabeled=np.nan.")
-        return plain(y[labeled]), labeled, weights
+        n_rows = len(read_labels(y, self.unlabeled, allow_missing=True).labeled)
+        weights = check_weights(1.0 if sample_weight is None else sample_weight, n_rows)
+        labels = read_labels(y, self.unlabeled, weights)
+        return labels.values, labels.labeled, weights
 
     def _fit_targets(self, X: Data, targets: Array, labeled: Array, weights: Array) -> None:
         require_type(
@@ -150,18 +144,3 @@ class ManifoldLearner(StoredEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _is_marker(y: Array, marker: Any) -> Array:
-    if marker is None:
-        return np.zeros(y.shape, dtype=bool)
-    if y.dtype.kind in "US":  # NumPy has turned a marker among strings into one
-        return y.astype(str) == str(marker)
-    missing = is_missing(y)
-    if is_missing(np.array([marker], dtype=object))[
-        0
-    ]:  # NaN, None and pandas' NA stand for each other
-        return missing
-    found = np.zeros(y.shape, dtype=bool)
-    found[~missing] = y[~missing] == marker
-    return found

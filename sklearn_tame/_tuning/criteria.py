@@ -4,7 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, entry_rows, group_sums, take_rows
+from sklearn_tame._core.arrays import (
+    Array,
+    Matrix,
+    entry_rows,
+    group_sums,
+    squared_norms,
+    take_rows,
+)
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Kernel
@@ -60,19 +67,24 @@ class NeighborsKept(_ByNeighbors):
 
 class LabelsPredicted(_ByNeighbors):
     def __init__(
-        self, training: Rows, held_out: Rows | None, targets: Array, held_out_targets: Array
+        self,
+        training: Rows,
+        held_out: Rows | None,
+        targets: Array,
+        held_out_targets: Array,
+        variance: float,
     ) -> None:
         super().__init__(training, held_out)
         nodes = self._nodes
         self._sums = group_sums(nodes.place, len(nodes.first), training.probabilities(), targets)
         self._truth, self._weights = held_out_targets, self._scored.probabilities()
+        self._variance = variance
+        # With few labels, a vote must not outnumber a class.
+        self._n_voters = int(np.clip(len(nodes.first) // (2 * targets.shape[1]), 1, _VOTERS))
 
     def score(self, embed: Callable[[Matrix], Array]) -> float:
         """Return the share of the targets' variance that the neighbors' mean explains."""
-        nearest = self._nearest(embed, _VOTERS)
+        nearest = self._nearest(embed, self._n_voters)
         votes = self._sums[nearest].sum(axis=1) / self._nodes.masses[nearest].sum(axis=1)[:, None]
-        error, variance = (
-            self._weights @ ((self._truth - guess) ** 2).sum(axis=1)
-            for guess in (votes[self._queries.place], self._weights @ self._truth)
-        )
-        return float(1 - error / variance) if variance > 1e-12 else 0.0
+        error = self._weights @ squared_norms(self._truth - votes[self._queries.place])
+        return float(1 - error / self._variance) if self._variance > 1e-12 else 0.0

@@ -1,16 +1,17 @@
 """Fit and score candidates on the same rows, sharing every step that they have in common."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sklearn_tame._core.arrays import Array, Matrix
+from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.fitting.fit import Settings, fit, require_solvable, with_bandwidth
+from sklearn_tame._core.fitting.fit import Fit, Settings, fit, require_solvable, with_bandwidth
 from sklearn_tame._core.fitting.warnings import is_too_narrow
 from sklearn_tame._core.threads import SERIAL, Workers
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
@@ -24,65 +25,102 @@ _AFTER_SOLVING = {"t", "normalization"}
 _AFTER_BANDWIDTH = {*_AFTER_SOLVING, "bandwidth_scale", "alpha", "select", "solver", "tol"}
 # An error of this size in the columns moves no score.
 _TOLERANCE = 0.01
+# An embedding has collapsed if so few squares, each this share of its width, hold this share of
+# the rows. Of many columns, the leading ones are looked at.
+_FEW_DOTS, _DOT, _MOST_ROWS, _SEEN_COLUMNS = 8, 0.02, 0.9, 10
 
 
 class Outcome(NamedTuple):
     score: float
-    is_too_narrow: bool  # then a score on the training rows says nothing of new ones
+    is_too_narrow: bool = False  # then a score on the training rows says nothing of new ones
+    is_collapsed: bool = False  # scores by neighbors cannot see that, as they ignore scale
+    error: Exception | None = None
 
 
 def evaluate(
-    candidates: list[TameDiffusionMap], rows: Rows, criterion: Criterion, workers: Workers
+    candidates: list[TameDiffusionMap],
+    rows: Rows,
+    criterion: Criterion,
+    error_score: Any,
+    workers: Workers,
 ) -> list[Outcome]:
     """Fit and score each candidate, in silence."""
-    quiet, settings = replace(workers, verbose=False), [_settings(c, rows) for c in candidates]
-    for group in _groups(candidates, _AFTER_BANDWIDTH):
-        found = with_bandwidth(settings[group[0]], rows, quiet)
-        for number in group:
-            problem = replace(settings[number].problem, kernel=found.problem.kernel)
-            settings[number] = replace(settings[number], problem=problem, bandwidth=found.bandwidth)
+    outcomes: dict[int, Outcome] = {}
+    settings: dict[int, Settings] = {}
 
-    def run(group: list[int]) -> dict[int, Outcome]:
-        members = [candidates[number] for number in group]
-        outcomes = _share_solution(members, settings[group[0]], rows, criterion)
-        return dict(zip(group, outcomes, strict=True))
+    @contextmanager
+    def failing(*numbers: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if error_score == "raise":
+                raise
+            outcomes.update(
+                {n: Outcome(error_score, error=error) for n in numbers if n not in outcomes}
+            )
 
-    parts = workers.map(run, _groups(candidates, _AFTER_SOLVING), "candidates")
-    outcomes = {number: outcome for part in parts for number, outcome in part.items()}
+    def groups(ignored: set[str]) -> list[list[int]]:
+        return _groups({n: candidates[n] for n in settings if n not in outcomes}, ignored)
+
+    for number, candidate in enumerate(candidates):
+        with failing(number):
+            require_solvable(own := eigenproblem_of(candidate, rows), rows, SERIAL)
+            settings[number] = replace(
+                own, problem=replace(own.problem, small_tolerance=_TOLERANCE)
+            )
+    for group in groups(_AFTER_BANDWIDTH):
+        with failing(*group):
+            found = with_bandwidth(settings[group[0]], rows, replace(workers, verbose=False))
+            for number in group:
+                problem = replace(settings[number].problem, kernel=found.problem.kernel)
+                settings[number] = replace(
+                    settings[number], problem=problem, bandwidth=found.bandwidth
+                )
+
+    def run(group: list[int]) -> None:
+        with failing(*group):
+            solved, seen = fit(settings[group[0]], rows, SERIAL), dict[int, Any]()
+            for number in group:
+                with failing(number):
+                    outcomes[number] = _score(candidates[number], solved, rows, criterion, seen)
+
+    workers.map(run, groups(_AFTER_SOLVING), "candidates")
     return [outcomes[number] for number in range(len(candidates))]
 
 
-def _settings(candidate: TameDiffusionMap, rows: Rows) -> Settings:
-    settings = eigenproblem_of(candidate, rows)
-    require_solvable(settings, rows, SERIAL)
-    return replace(settings, problem=replace(settings.problem, small_tolerance=_TOLERANCE))
+def _score(
+    candidate: TameDiffusionMap, solved: Fit, rows: Rows, criterion: Criterion, seen: dict[int, Any]
+) -> Outcome:
+    """Score one scaling of a solution. ``seen`` holds psi at the rows that criteria keep."""
+    fitted, solution = with_solution(candidate, solved, rows), solved.solution
+    model, seen[id(rows.X)] = solution.model, (solution.psi, solution.log_degree)
 
-
-def _share_solution(
-    candidates: list[TameDiffusionMap], settings: Settings, rows: Rows, criterion: Criterion
-) -> list[Outcome]:
-    found = fit(settings, rows, SERIAL)
-    model, diagnostics, psi = found.solution.model, found.solution.diagnostics, found.solution.psi
-    seen: dict[int, Any] = {id(rows.X): (psi, found.solution.log_degree)}
-
-    def embed(candidate: TameDiffusionMap, X: Matrix) -> Array:
-        if id(X) not in seen:  # a criterion keeps its rows, and asks for them each time
+    def embed(X: Matrix) -> Array:
+        if id(X) not in seen:
             seen[id(X)] = model.evaluate(X, SERIAL)[::2]
-        values, log_degree = seen[id(X)]
-        return spectrum_of(candidate).scaling.columns(model, values.astype(np.float64), log_degree)
+        psi, log_degree = seen[id(X)]
+        return spectrum_of(fitted).scaling.columns(model, psi.astype(np.float64), log_degree)
 
-    outcomes = []
-    for candidate in candidates:
-        fitted = with_solution(candidate, found, rows)
-        score = criterion(fitted, partial(embed, fitted))
-        outcomes.append(Outcome(float(score), is_too_narrow(model, diagnostics)))
-    return outcomes
+    is_collapsed = solution.diagnostics.n_pieces > 1 or _is_a_few_dots(
+        fitted.embedding_, rows, len(model.coefficients)
+    )
+    return Outcome(
+        float(criterion(fitted, embed)), is_too_narrow(model, solution.diagnostics), is_collapsed
+    )
 
 
-def _groups(candidates: list[TameDiffusionMap], ignored: set[str]) -> list[list[int]]:
+def _is_a_few_dots(Z: Array, rows: Rows, n_distinct: int) -> bool:
+    Z = Z[:, :_SEEN_COLUMNS]
+    squares = np.floor((Z - Z.min(axis=0)) / (_DOT * np.ptp(Z, axis=0) + 1e-300))
+    masses = np.sort(merge_copies(squares, rows.probabilities()).masses)
+    n_dots = min(_FEW_DOTS, n_distinct // _FEW_DOTS)
+    return bool(Z.shape[1] > 1 and masses[::-1][:n_dots].sum() > _MOST_ROWS)
+
+
+def _groups(candidates: dict[int, TameDiffusionMap], ignored: set[str]) -> list[list[int]]:
     """Group the candidates that differ only in the ignored settings."""
     groups: dict[tuple, list[int]] = {}
-    for number, candidate in enumerate(candidates):
+    for number, candidate in candidates.items():
         params = candidate.get_params(deep=False)
         key = tuple(_key(value) for name, value in params.items() if name not in ignored)
         groups.setdefault(key, []).append(number)

@@ -1,17 +1,18 @@
 """The rows that a search fits on, and how it scores each fit."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from inspect import signature
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from sklearn_tame._analysis.geodesics import Geodesics
-from sklearn_tame._core.arrays import Array, derived_seed
-from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.targets import as_columns
+from sklearn_tame._core.arrays import Array, Data, dense, derived_seed, squared_norms, stack
+from sklearn_tame._core.data.rows import Rows, Sample
+from sklearn_tame._core.data.validation import unwrapped
+from sklearn_tame._core.targets import Targets, require_length
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._embedding.basis import kernel_of
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -19,8 +20,16 @@ from sklearn_tame._tuning.criteria import LabelsPredicted, NeighborsKept
 from sklearn_tame._tuning.evaluation import Criterion
 
 SCORINGS = ("neighbors", "labels", "geodesic")
-# A scorer expects rows that the fit has not seen.
-_SCORER_FOLDS = 3
+# A scorer and groups expect rows that the fit has not seen.
+_FOLDS = 3
+
+
+class FitArguments(NamedTuple):
+    """The arguments of ``fit`` as the user gave them, which is how a splitter expects them."""
+
+    X: Data
+    y: Data | None = None
+    groups: Data | None = None
 
 
 class Folds:
@@ -30,55 +39,82 @@ class Folds:
         self,
         base: TameDiffusionMap,
         rows: Rows,
-        y: Array | None,
+        given: FitArguments,
+        targets: Targets | None,
         max_samples: int | None,
         scoring: str | Callable,
         cv: Any,
     ) -> None:
         kernel, self._scoring = kernel_of(base), scoring
-        self._workers = Workers.from_n_jobs(base.n_jobs)
+        self._workers, self._is_weighted = (
+            Workers.from_n_jobs(base.n_jobs),
+            rows.weights is not None,
+        )
         if kernel.is_precomputed and rows.is_sparse:
             raise ValueError(
                 "A sample of a sparse precomputed graph falls apart, so the search cannot use one. "
                 "Pass features or dense distances, or use TameDiffusionMap."
             )
-        size = max_samples or rows.n_rows
-        # The draw gives about as many rows as it is asked for, so ask for more.
-        sample = rows.sample(
-            2 * size + 20, derived_seed(base.random_state, "search"), self._workers
+        seed = derived_seed(base.random_state, "search")
+        X, weights, numbers = _sample(
+            rows, max_samples or rows.n_rows, targets, seed, self._workers
         )
-        order = np.argsort(sample.numbers[:size])
-        X, weights, numbers = (part[order] for part in sample)
         self._X = X[:, numbers] if kernel.is_precomputed else X
-        self._weights = weights * rows.total_weight
-        self._y = None if y is None else y[numbers]
-        if scoring == "labels" and self._y is not None:
-            self._y = as_columns(self._y, weights)
-        if kernel.metric.lacks_scales:
-            kernel = replace(kernel, metric=kernel.metric.with_scales(X, weights))
-        self._kernel = kernel
-        cv = _SCORER_FOLDS if cv is None and callable(scoring) else cv
+        self._weights, self._y = weights * rows.total_weight, None
+        if targets is not None:  # NaN marks a row with no label
+            places = np.searchsorted(targets.numbers, numbers).clip(max=len(targets.numbers) - 1)
+            self._y = np.where(
+                (targets.numbers[places] == numbers)[:, None], targets.matrix[places], np.nan
+            )
+        elif given.y is not None and callable(scoring):
+            self._y = require_length(np.asarray(dense(unwrapped(given.y, "y"))), rows.n_rows)[
+                numbers
+            ]
+        self._kernel = kernel.with_metric_scales(Rows(self._X, weights), 0, self._workers)
+        cv = _FOLDS if cv is None and (callable(scoring) or given.groups is not None) else cv
         self.are_in_sample = cv is None
-        self._splits = _splits(cv, numbers, rows.n_rows, y, base.random_state)
+        self._splits = _splits(cv, numbers, rows.n_rows, given, base.random_state)
 
     def __iter__(self) -> Iterator[tuple[Rows, Criterion]]:
-        for train, test in self._splits:
+        splits = [split for split in self._splits if all(map(len, map(self._scored, split)))]
+        if not splits:
+            raise ValueError(
+                "cv gives no fold with training and held-out rows to score. Raise max_samples."
+            )
+        for train, test in splits:
             training = self._rows(train, train)
             yield training, self._criterion(training, train, test)
+
+    def _scored(self, numbers: Array) -> Array:
+        if self._scoring != "labels" or self._y is None:
+            return numbers
+        return numbers[~np.isnan(self._y[numbers, 0])]
 
     def _rows(self, numbers: Array, train: Array) -> Rows:
         X = self._X[numbers]
         return Rows(X[:, train] if self._kernel.is_precomputed else X, self._weights[numbers])
 
     def _criterion(self, training: Rows, train: Array, test: Array) -> Criterion:
-        scoring, y = self._scoring, self._y
+        scoring, y, voters, test = self._scoring, self._y, self._scored(train), self._scored(test)
         held_out = None if self.are_in_sample else self._rows(test, train)
         rows = held_out or training
         if callable(scoring):
-            return lambda fitted, _: scoring(fitted, rows.X, None if y is None else y[test])
+            parameters = signature(scoring).parameters
+            takes_weights = "sample_weight" in parameters or any(
+                p.kind is p.VAR_KEYWORD for p in parameters.values()
+            )
+            extra = {"sample_weight": rows.weights} if self._is_weighted and takes_weights else {}
+            return lambda fitted, _: scoring(
+                fitted, rows.X, None if y is None else y[test], **extra
+            )
         judge: Geodesics | LabelsPredicted | NeighborsKept
         if scoring == "labels" and y is not None:
-            judge = LabelsPredicted(training, held_out, y[train], y[test])
+            # The variance is that of all labels, as a fold may hold only one class.
+            known = self._scored(np.arange(len(y)))
+            mean = np.average(y[known], 0, self._weights[known])
+            variance = np.average(squared_norms(y[known] - mean), weights=self._weights[known])
+            training = training if len(voters) == len(train) else self._rows(voters, train)
+            judge = LabelsPredicted(training, held_out, y[voters], y[test], float(variance))
         elif scoring == "geodesic":
             judge = Geodesics(self._kernel, training, rows, self._workers)
         else:
@@ -86,19 +122,35 @@ class Folds:
         return lambda _, embed: judge.score(embed)
 
 
+def _sample(rows: Rows, size: int, targets: Targets | None, seed: int, workers: Workers) -> Sample:
+    """Draw rows, in their given order. Where labels are scarce, they fill up to half the sample."""
+    # The draw gives about as many rows as it is asked for, so ask for more.
+    sample = Sample(*(part[:size] for part in rows.sample(2 * size + 20, seed, workers)))
+    if targets is not None and 2 * len(targets.numbers) < rows.n_positive > size:
+        labeled = np.sort(np.random.default_rng(seed).permutation(targets.numbers)[: size // 2])
+        others = np.flatnonzero(~np.isin(sample.numbers, labeled))[: size - len(labeled)]
+        extra = rows.take(labeled), np.asarray(rows.probabilities())[labeled], labeled
+        sample = Sample(*(stack([a[others], b]) for a, b in zip(sample, extra, strict=True)))
+    return Sample(*(part[np.argsort(sample.numbers)] for part in sample))
+
+
 def _splits(
-    cv: Any, numbers: Array, n_rows: int, y: Array | None, seed: int
+    cv: Any, numbers: Array, n_rows: int, given: FitArguments, seed: int
 ) -> list[tuple[Array, Array]]:
     """Return the folds, as positions in the sample."""
     if cv is None:
         return [(np.arange(len(numbers)),) * 2]
-    if isinstance(cv, Integral):  # rows often come sorted, and a block of them would be strangers
+    if isinstance(cv, Integral) and given.groups is None:
+        # Rows often come sorted, and a block of them would be strangers.
         return list(KFold(cv, shuffle=True, random_state=seed).split(numbers))
-    everything, splits = np.arange(n_rows), []
-    for fold in check_cv(cv).split(everything, y):
-        train, test = (np.flatnonzero(np.isin(numbers, everything[part])) for part in fold)
-        if len(train) and len(test):
-            splits.append((train, test))
-    if not splits:
-        raise ValueError("cv gives no fold with training and held-out rows. Raise max_samples.")
-    return splits
+    splitter, everything = (
+        GroupKFold(cv) if isinstance(cv, Integral) else check_cv(cv),
+        np.arange(n_rows),
+    )
+    return [
+        (
+            np.flatnonzero(np.isin(numbers, everything[train])),
+            np.flatnonzero(np.isin(numbers, everything[test])),
+        )
+        for train, test in splitter.split(*given)
+    ]

@@ -4,24 +4,24 @@ import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import wraps
-from numbers import Integral
-from typing import Any, Self
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.arrays import Array, Data
+from sklearn_tame._core.arrays import Data
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.targets import read_y, require_length
 from sklearn_tame._core.inputs import read_new_rows, read_training_rows, require_column_order
+from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.persistence import StoredEstimator
 from sklearn_tame._core.solvers.choice import require_compatible
+from sklearn_tame._core.targets import Targets, read_targets
 from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.basis import (
     SelfTuning,
@@ -34,7 +34,11 @@ from sklearn_tame._embedding.basis import (
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._tuning.candidates import TIES, default_grid
 from sklearn_tame._tuning.evaluation import evaluate
-from sklearn_tame._tuning.folds import SCORINGS, Folds
+from sklearn_tame._tuning.folds import SCORINGS, FitArguments, Folds
+from sklearn_tame._tuning.results import failure_warnings, tabulate
+
+# Fewer labels than this choose worse than the rows alone do.
+_FEWEST_LABELS = 30
 
 
 def _of_winner(method: Callable) -> Any:
@@ -73,8 +77,9 @@ class TameDiffusionMapCV(
         - "labels": the R^2 with which a row's 8 nearest in the embedding predict y. Classes count
           as indicator columns.
         - "geodesic": :meth:`TameDiffusionMap.score`.
-        - "auto": "labels" if ``fit`` is given y, and otherwise "neighbors".
-        - A callable ``scorer(estimator, X, y)``, which is given held-out rows as an array.
+        - "auto": "labels" if ``fit`` is given at least 30 labels, and otherwise "neighbors".
+        - A callable ``scorer(estimator, X, y)``, which is given held-out rows as an array, and
+          their ``sample_weight`` if it takes that.
     cv : int, splitter or iterable, default=None
         The folds. A number gives shuffled ones. None fits each candidate once and scores each row
         against the others, passing over kernels too narrow to embed new rows. For a callable
@@ -87,18 +92,26 @@ class TameDiffusionMapCV(
         Seeds the sample, the folds and the fits.
     verbose : int, default=0
         1 shows progress, and each candidate's score.
+    unlabeled : object, default=None
+        The value of y that marks a row with no label, such as -1.
+    error_score : float or "raise", default=np.nan
+        The score of a candidate that fails, with a ``FitFailedWarning``, as in ``GridSearchCV``.
 
     Attributes
     ----------
     best_params_ : dict
-        The winner's settings: ``TameDiffusionMap(n_components, **best_params_)`` rebuilds it.
+        The winner's settings. ``TameDiffusionMap(n_components).set_params(**best_params_)``
+        rebuilds it.
+    best_index_ : int
+        The winner's position in ``cv_results_``.
     best_estimator_ : TameDiffusionMap
         The winner, fitted on all rows.
     best_score_ : float
         Its score in the search.
     cv_results_ : dict
         For each candidate ``params``, ``param_<name>``, ``split<k>_test_score``,
-        ``mean_test_score``, ``std_test_score`` and ``rank_test_score``.
+        ``mean_test_score``, ``std_test_score`` and ``rank_test_score``. The winner has rank 1.
+        A candidate that falls into pieces, or collapses to a few dots, ranks below the others.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -116,6 +129,8 @@ class TameDiffusionMapCV(
     (797, 2)
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         n_components: int = 2,
@@ -128,6 +143,8 @@ class TameDiffusionMapCV(
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
+        unlabeled: Any = None,
+        error_score: float | str = np.nan,
     ) -> None:
         self.n_components = n_components
         self.param_grid = param_grid
@@ -138,8 +155,16 @@ class TameDiffusionMapCV(
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.unlabeled = unlabeled
+        self.error_score = error_score
 
-    def fit(self, X: Data, y: Data | None = None, sample_weight: Data | None = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
+    ) -> Self:
         """Try the candidates, and fit the winner.
 
         Parameters
@@ -147,9 +172,13 @@ class TameDiffusionMapCV(
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows, as for :meth:`TameDiffusionMap.fit`.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            Classes or numbers. They only choose among the candidates.
+            Classes or numbers, which only choose among the candidates. Text and categories are
+            classes, and so are whole numbers, unless there are more than ten and neighboring rows
+            have close ones more than equal ones. A missing value marks a row with no label.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many repeats of its row.
+        groups : array-like of shape (n_samples,), default=None
+            Passed to ``cv``. If that is None or a number, each group stays in one fold.
 
         Returns
         -------
@@ -158,15 +187,19 @@ class TameDiffusionMapCV(
         """
         self._forget_fit()
         rows = read_training_rows(self, X, sample_weight, kernel_of(self._base()))
-        for warning in self._fit_rows(rows, y):
+        for warning in self._fit_rows(rows, FitArguments(X, y, groups)):
             warnings.warn(warning, stacklevel=2)
         return self
 
     def fit_transform(
-        self, X: Data, y: Data | None = None, sample_weight: Data | None = None
+        self,
+        X: Data,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
     ) -> Any:
         """Fit, and return the embedding of the training rows. The arguments are :meth:`fit`'s."""
-        return columns_of(self.fit(X, y, sample_weight))
+        return columns_of(self.fit(X, y, sample_weight, groups))
 
     def transform(self, X: Data) -> Any:
         """Embed any rows with the winner: see :meth:`TameDiffusionMap.transform`."""
@@ -202,30 +235,43 @@ class TameDiffusionMapCV(
     def _n_features_out(self) -> int:
         return len(self._best.eigenvalues_)
 
-    def _fit_rows(self, rows: Rows, y: Data | None = None) -> list[Warning]:
-        scoring, base = self._scoring(y), self._base()
+    def _fit_rows(self, rows: Rows, given: FitArguments | None = None) -> list[Warning]:
+        given, base = given or FitArguments(rows.X), self._base()
         workers = Workers.from_n_jobs(self.n_jobs, self.verbose)
+        scoring, targets = self._scoring(given.y, rows, kernel_of(base), workers)
         grid, candidates = self._candidates(base, rows)
-        y = None if y is None else require_length(read_y(y), rows.n_rows)
         with blas.limit(1):
-            folds = Folds(base, rows, y, self.max_samples, scoring, self.cv)
-            outcomes = np.array([evaluate(candidates, *fold, workers) for fold in folds], float)
-        results = _results(grid, outcomes[..., 0])
+            folds = Folds(base, rows, given, targets, self.max_samples, scoring, self.cv)
+            outcomes = [evaluate(candidates, *fold, self.error_score, workers) for fold in folds]
+        found = list(failure_warnings(grid, outcomes))
+        is_default = self.param_grid is None and isinstance(scoring, str)
+        results = tabulate(
+            grid, outcomes, TIES[str(scoring)] if is_default else 0.0, folds.are_in_sample
+        )
         for params, score in zip(grid, scores := results["mean_test_score"], strict=True):
             workers.say(f"{score:.3f} for {params}")
-        best = self._winner(scores, outcomes[0, :, 1] * folds.are_in_sample, scoring)
-        found = fit_basis(candidates[best], rows, self)
-        self.cv_results_, self.best_score_ = results, float(scores[best])
+        best = int(results["rank_test_score"].argmin())
+        found += fit_basis(candidates[best], rows, self)
+        self.cv_results_, self.best_score_, self.best_index_ = results, float(scores[best]), best
         self.best_params_, self.best_estimator_ = dict(grid[best]), candidates[best]
         return found
 
-    def _scoring(self, y: Data | None) -> str | Callable:
+    def _scoring(
+        self, y: Data | None, rows: Rows, kernel: Kernel, workers: Workers
+    ) -> tuple[str | Callable, Targets | None]:
         require_option("scoring", self.scoring, ["auto", *SCORINGS], or_callable=True)
+        if not isinstance(self.error_score, Real):
+            require_option("error_score", self.error_score, ["raise"])
         if self.scoring == "labels" and y is None:
             raise ValueError("scoring='labels' requires y to be passed, but the target y is None.")
-        if self.scoring == "auto":
-            return "neighbors" if y is None else "labels"
-        return self.scoring
+        if self.scoring not in ("auto", "labels"):
+            return self.scoring, None
+        if y is not None:
+            targets = read_targets(y, self.unlabeled, rows, kernel, workers)
+            is_scarce = len(targets.numbers) < min(_FEWEST_LABELS, rows.n_positive)
+            if self.scoring == "labels" or (np.ptp(targets.matrix, axis=0).any() and not is_scarce):
+                return "labels", targets
+        return "neighbors", None
 
     def _base(self) -> TameDiffusionMap:
         """Return the candidate that the others vary."""
@@ -256,24 +302,17 @@ class TameDiffusionMapCV(
             grid = [{"metric": self.metric} | params for params in grid]
         candidates = [_varied(base, params) for params in grid]
         for candidate in candidates:
-            if kernel_of(candidate).is_precomputed != (self.metric == "precomputed"):
+            if ("precomputed" in (candidate.kernel, candidate.metric)) != (
+                self.metric == "precomputed"
+            ):
                 raise ValueError(
                     "param_grid cannot change what X means. For distances, set "
                     "metric='precomputed' on TameDiffusionMapCV itself. For a precomputed kernel, "
                     "use GridSearchCV."
                 )
-            require_compatible(eigenproblem_of(candidate, rows).problem, candidate.solver, rows)
+            if rows.is_lazy:  # a sample in memory would not show that the winner cannot be fitted
+                require_compatible(eigenproblem_of(candidate, rows).problem, candidate.solver, rows)
         return grid, candidates
-
-    def _winner(self, scores: Array, is_unsound: Array, scoring: str | Callable) -> int:
-        if np.isnan(scores).all():
-            raise ValueError("Every candidate scored NaN. Check the function given as scoring.")
-        scores = np.where(np.isnan(scores), -np.inf, scores)
-        if not is_unsound.all():
-            scores = np.where(is_unsound, -np.inf, scores)
-        if self.param_grid is None:
-            scores[0] += TIES.get(scoring, 0.0) if isinstance(scoring, str) else 0.0
-        return int(np.argmax(scores >= scores.max() - 1e-9))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "best_estimator_" in vars(self)
@@ -282,6 +321,7 @@ class TameDiffusionMapCV(
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -297,16 +337,3 @@ def _varied(base: TameDiffusionMap, params: dict[str, Any]) -> TameDiffusionMap:
             **{name: params[name] for name in params.keys() - direct.keys()}
         )
     )
-
-
-def _results(grid: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
-    means, results = scores.mean(axis=0), dict[str, Any](params=grid)
-    for name in sorted({name for params in grid for name in params}):
-        results[f"param_{name}"] = [params.get(name) for params in grid]
-    results |= {f"split{number}_test_score": fold for number, fold in enumerate(scores)}
-    ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(int)
-    return results | {
-        "mean_test_score": means,
-        "std_test_score": scores.std(axis=0),
-        "rank_test_score": ranks,
-    }

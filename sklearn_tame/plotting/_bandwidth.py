@@ -63,7 +63,8 @@ class BandwidthDisplay:
         Parameters
         ----------
         estimator : transformer
-            One of this package's. It is cloned, and its ``bandwidth_scale`` is set to 1.
+            One of this package's. It is cloned, and its ``bandwidth_scale`` is set to 1. A
+            search stands for its winner.
         X : array-like of shape (n_samples, n_features)
             The rows. Shuffle sorted ones, or pass a ``cv`` that does.
         bandwidths : array-like, default=None
@@ -82,6 +83,9 @@ class BandwidthDisplay:
         BandwidthDisplay
             The display.
         """
+        if hasattr(estimator, "param_grid"):
+            is_fitted = hasattr(estimator, "best_estimator_")
+            estimator = (estimator if is_fitted else clone(estimator).fit(X)).best_estimator_
         estimator = clone(estimator).set_params(bandwidth="auto", bandwidth_scale=1.0)
         if isinstance(estimator, PointCloudLaplacian):  # its t is another way to give the bandwidth
             estimator.set_params(t=None)

@@ -10,10 +10,13 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.arrays import Array, Data
+from sklearn_tame._core.targets import is_missing, plain
 
 # Beyond this many points, one is drawn for each occupied square of a grid.
 _MOST_POINTS, _GRID = 20_000, 250
 _MOST_NEW_POINTS = 1000
+# Whole numbers of at most this many values are classes, as many as one palette tells apart.
+_MOST_CLASSES = 10
 _SCALE = {"cmap", "norm", "vmin", "vmax"}
 
 
@@ -30,7 +33,8 @@ class EmbeddingDisplay:
     new_embedding : array-like of shape (n_new, 2), default=None
         Other points. At most 1,000 of them are drawn, as outlined triangles.
     color, new_color : array-like of shape (n_samples,) and (n_new,), default=None
-        A number or a label for each point. Both share one color scale.
+        A number or a label for each point. Both share one color scale. Infinite values take
+        its ends, and missing ones are gray.
     components : pair of int, default=(0, 1)
         The columns' numbers, for the axis labels.
 
@@ -148,7 +152,9 @@ class EmbeddingDisplay:
         for name, value in given.items():  # a size or a color for each point is thinned with them
             is_each = not isinstance(value, str) and np.shape(value)[:1] == points.shape[:1]
             style[name] = np.asarray(value)[shown] if is_each else value
+        opacity = style.pop("alpha")
         self.scatter_ = ax.scatter(*points[shown].T, **style, **scale if "c" in style else {})
+        self.scatter_.set_alpha(opacity)
         if self.new_embedding is not None:
             new = np.asarray(self.new_embedding)
             some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
@@ -182,11 +188,26 @@ def _thin(points: Array) -> tuple[Array, Array | float]:
 
 def _color_scale(color: Data | None, new_color: Data | None) -> tuple[Any, Any, dict[str, Any]]:
     """Turn both colors into numbers on one scale."""
-    values = np.concatenate([part for part in (color, new_color) if part is not None] or [[0]])
-    if values.dtype.kind != "f":
-        values = np.unique(values, return_inverse=True)[1]
-    scale = {"cmap": "viridis", "vmin": np.nanmin(values), "vmax": np.nanmax(values)}
-    if values.dtype.kind != "f" and values.max() < 10:
-        scale = {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
+    parts = [np.asarray(part) for part in (color, new_color) if part is not None] or [np.zeros(1)]
+    values = np.concatenate(parts)
+    known = ~is_missing(values)
+    given = plain(values[known])
+    classes, codes = np.unique(given, return_inverse=True)
+    is_number = given.dtype.kind in "fiu" and "category" not in (
+        str(getattr(c, "dtype", "")) for c in (color, new_color)
+    )
+    values = np.full(len(values), np.nan)
+    if is_number and (given.dtype.kind == "f" or len(classes) > _MOST_CLASSES):
+        finite = given[np.isfinite(given)]
+        low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
+        values[known], name = np.clip(given, low, high), "viridis"
+    else:
+        count = next(
+            (size for size in (_MOST_CLASSES, 2 * _MOST_CLASSES) if len(classes) <= size), None
+        )
+        values[known], name = codes, f"tab{count}" if count else "turbo"
+        low, high = -0.5, (count or len(classes)) - 0.5
+    cmap = plt.get_cmap(name).with_extremes(bad="lightgray")
+    scale = {"cmap": cmap, "vmin": low, "vmax": high, "plotnonfinite": True}
     first, second = np.split(values, [0 if color is None else len(color)])
     return None if color is None else first, None if new_color is None else second, scale

@@ -85,6 +85,9 @@ class DaskRows(Rows):
             meta=np.empty((0, width), dtype=self.output_dtype),
         )
 
+    def take(self, numbers: Array) -> Matrix:
+        return as_float64(self.X[numbers].compute())
+
     def _gather(self) -> tuple[Matrix, Array | None]:
         return dask.compute(self.X, self.weights)
 

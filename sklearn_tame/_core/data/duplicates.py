@@ -35,6 +35,8 @@ def distinct_rows(X: Matrix) -> tuple[Array, Array]:
         return np.unique(np.array(keys, dtype=object), return_index=True, return_inverse=True)[1:]
     if X.dtype.kind != "f":  # strings and other objects, for a callable kernel
         return np.arange(len(X)), np.arange(len(X))
+    if np.isnan(X.min(initial=0)):  # missing values, for metric="nan_euclidean", equal one another
+        X = np.where(np.isnan(X), 2 * np.abs(X[~np.isnan(X)]).max(initial=0) + 1, X)
     # Sorting by value, unlike by bytes, gives the same order in any units.
     order = np.argsort(X[:, 0])
     if (np.diff(X[order, 0]) != 0).all():

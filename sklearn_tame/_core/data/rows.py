@@ -128,7 +128,7 @@ class Rows:
             "Use fewer rows, or a solver that reads them in chunks: 'cells' or 'low_rank'.",
         )
         X, weights = self._gather()
-        X = X if keep_single and not self._is_unchecked else as_float64(X)
+        X = X if keep_single and not self._is_unchecked else as_float64(X, self._is_unchecked)
         return make_chunk(X, weights, 0, self.total_weight)
 
     def _gather(self) -> tuple[Matrix, Array | None]:
@@ -136,7 +136,7 @@ class Rows:
 
     def take(self, numbers: Array) -> Matrix:
         """Return some rows, in double precision."""
-        return as_float64(take_rows(self.X, numbers))
+        return as_float64(take_rows(self.X, numbers), self._is_unchecked)
 
     def sample(self, size: int, seed: int, workers: Workers) -> Sample:
         """Draw about ``size`` rows of positive weight, or all of them."""

@@ -22,9 +22,13 @@ def is_out_of_core(X: Data) -> bool:
 
 
 def unwrapped(values: Data, name: str) -> Data:
-    """Return the array inside an xarray or a masked array, unless that would drop a mask."""
+    """Return the data inside an xarray or a masked array, unless that would drop a mask."""
     if type(values).__module__.startswith("xarray"):
-        values = (values.to_dataarray().T if hasattr(values, "data_vars") else values).data
+        if not hasattr(values, "data_vars"):
+            values = values.data
+        else:  # a table, whose variables are named columns
+            frame = values.to_dask_dataframe() if values.chunks else values.to_dataframe()
+            values = frame[list(values.data_vars)]
     parts = values if isinstance(values, list | tuple) else [values]
     if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
         raise ValueError(
@@ -34,14 +38,15 @@ def unwrapped(values: Data, name: str) -> Data:
     return values.data if isinstance(values, np.ma.MaskedArray) else values
 
 
-def as_float64(X: Matrix) -> Matrix:
+def as_float64(X: Matrix, check: bool = True) -> Matrix:
     """Convert a chunk. Chunks from disk or from a cluster are first checked here."""
     if sp.issparse(X):
         return X.astype(np.float64, copy=False)
     if X.dtype.kind not in "fiub":  # strings and other objects, for a callable kernel
         return X
     X = np.ascontiguousarray(unwrapped(X, "X"), dtype=np.float64)
-    assert_all_finite(X, input_name="X")
+    if check:
+        assert_all_finite(X, input_name="X")
     return X
 
 
@@ -50,7 +55,7 @@ def require_squarable(X: Matrix) -> None:
     values = X.data if sp.issparse(X) else X
     if values.dtype != np.float64:
         return
-    largest = max(values.max(initial=0), -values.min(initial=0))
+    largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
     if largest and not _SQUARABLE[0] < largest < _SQUARABLE[1]:
         raise ValueError(
             f"The largest value in X is {largest:.1e}, and squared distances of that size do not "

@@ -54,9 +54,7 @@ def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
 def with_bandwidth(settings: Settings, rows: Rows, workers: Workers) -> Settings:
     """Return the settings with a number for all that they leave to the data."""
     kernel, seed = settings.problem.kernel, derived_seed(settings.problem.seed, "scales")
-    if kernel.metric.lacks_scales:
-        X, weights, _ = rows.sample(rows.bounded(100_000, 2000), seed, workers)
-        kernel = replace(kernel, metric=kernel.metric.with_scales(X, weights))
+    kernel = kernel.with_metric_scales(rows, seed, workers)
     sigma, dimension = _bandwidth_and_dimension(settings, kernel, rows, workers)
     problem = replace(settings.problem, kernel=kernel)
     return replace(settings, problem=problem, bandwidth=sigma, dimension=dimension)

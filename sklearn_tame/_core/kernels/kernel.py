@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +18,21 @@ from sklearn_tame._core.threads import Workers
 POWERS = {"rbf": 2, "exponential": 1}
 # The k-th neighbor sits exactly on the cut. This slack keeps rounding from deciding its side.
 CUT_SLACK = 1 + 1e-9
+# A metric's units come from the first number of rows, or down to the second if they are wide.
+_SCALE_ROWS = (100_000, 2000)
+
+
+class Slack(NamedTuple):
+    """How far a cut lies beyond the k-th neighbor: by a factor, and by at most a distance."""
+
+    factor: float = CUT_SLACK
+    most: float = np.inf
+
+    def __call__(self, distances: Array) -> Array:
+        return distances + np.minimum(np.abs(distances) * (self.factor - 1), self.most)
+
+
+TIES_ONLY = Slack()
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,26 @@ class Kernel:
     is_graph: bool = False  # precomputed input that is sparse
     link: float | None = 0.0  # the weak link's share of the mean degree. None: from the data
     cut_slack: float = CUT_SLACK
+    most_slack: float = np.inf
+    is_tapered: bool = False  # K falls to 0 within the slack, and so is continuous
+    least_width: float = 0.0  # a pair's width is at least this share of the larger local scale
+    merges_near_copies: bool = False
+    curve_neighbors: int | None = None  # replaces n_neighbors if the rows trace a curve
+
+    @property
+    def slack(self) -> Slack:
+        return Slack(self.cut_slack, self.most_slack)
+
+    @property
+    def highest_rank(self) -> int:
+        return max(self.n_neighbors or 1, self.scale_rank or 1)
+
+    @property
+    def row_metric(self) -> Metric:
+        """The metric in which this kernel finds rows close."""
+        return (
+            Metric("cosine") if self.function == "cosine" and not self.n_neighbors else self.metric
+        )
 
     @property
     def has_bandwidth(self) -> bool:
@@ -115,6 +150,11 @@ class Kernel:
         settings = ["bandwidth or bandwidth_scale"] * self.has_bandwidth
         return settings + ["n_neighbors"] * bool(self.n_neighbors or self.is_graph)
 
+    def with_neighbors(self, count: int) -> "Kernel":
+        """Return the neighbor kernel of that many. Its local scale reaches the middle one."""
+        rank = self.scale_rank and max(2, (count + 1) // 2)
+        return replace(self, n_neighbors=count, scale_rank=rank)
+
     def with_callables_of(self, other: "Kernel") -> "Kernel":
         metric = replace(self.metric, name=other.metric.name)
         return replace(self, function=other.function, metric=metric)
@@ -125,9 +165,21 @@ class Kernel:
         """Return ln K from distances, and from s(x) and s(y) if the bandwidth is adaptive."""
         ratios = distances / self.bandwidth
         if scales is not None and other_scales is not None:
-            ratios /= np.sqrt(scales) * np.sqrt(other_scales)
+            widths = np.sqrt(scales) * np.sqrt(other_scales)
+            if self.least_width:
+                np.maximum(widths, self.least_width * np.maximum(scales, other_scales), out=widths)
+            ratios /= widths
         ratios *= -0.5 * ratios if self.function == "rbf" else -1
         return ratios
+
+    def log_cut(self, distances: Array, cuts: Array) -> Array:
+        """Return the logarithm of a factor: 1 up to the k-th neighbor, and 0 past the cut."""
+        left = (distances <= cuts).astype(np.float64)
+        if self.is_tapered:
+            margins = np.minimum(cuts * (1 - 1 / self.cut_slack), self.most_slack)
+            fading = (cuts - distances < margins) & (distances < cuts + margins)
+            left[fading] *= (cuts - distances)[fading] / margins[fading]
+        return np.log(left, out=np.full_like(left, -np.inf), where=left > 0)
 
     def reach(self, cutoff: float) -> float:
         """Return the distance, in bandwidths, at which K falls to the cutoff."""
@@ -159,6 +211,13 @@ class Kernel:
     def like(self, X: Matrix, points: Matrix) -> Matrix:
         """Return new rows in the form, dense or sparse, that the training rows had."""
         return sp.csr_array(X) if self.is_graph or sp.issparse(points) else dense(X)
+
+    def with_metric_scales(self, rows: Rows, seed: int, workers: Workers) -> "Kernel":
+        """Fix the units of a metric that takes them from the data."""
+        if not self.metric.lacks_scales:
+            return self
+        X, weights, _ = rows.sample(rows.bounded(*_SCALE_ROWS), seed, workers)
+        return replace(self, metric=self.metric.with_scales(X, weights))
 
     def as_points(self, X: Matrix, numbers: Array) -> Matrix:
         """Return training rows as second arguments: for precomputed input, their numbers."""

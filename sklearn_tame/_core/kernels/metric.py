@@ -19,8 +19,8 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 # Euclidean distances after a linear change of coordinates.
 _LINEAR = ("euclidean", "seuclidean", "mahalanobis")
 # Half the squared distance between directions.
-_ANGULAR = ("cosine", "correlation")
-_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+ANGULAR = ("cosine", "correlation")
+BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Parallel rows should be at an angular distance of 0, and rounding leaves less than this.
 _PARALLEL = 1e-14
 # A distance may be this share of the largest one below 0, as rounding in single precision is.
@@ -52,7 +52,7 @@ class Metric:
     @property
     def has_negative_type(self) -> bool:
         """Whether exp(-d / sigma) is positive definite (Schoenberg)."""
-        return self.name in (*_LINEAR, *_ANGULAR, "sqeuclidean", "manhattan", "haversine")
+        return self.name in (*_LINEAR, *ANGULAR, "sqeuclidean", "manhattan", "haversine")
 
     @property
     def minkowski_power(self) -> float | None:
@@ -67,7 +67,7 @@ class Metric:
 
     @property
     def has_chart(self) -> bool:
-        charted = (*_LINEAR, *_ANGULAR, "sqeuclidean", "haversine")
+        charted = (*_LINEAR, *ANGULAR, "sqeuclidean", "haversine")
         return self.name in charted and set(self.params) <= {"V", "VI"}
 
     @property
@@ -109,7 +109,7 @@ class Metric:
         return np.hstack(parts)
 
     def from_chord(self, chords: Array) -> Array:
-        if self.name in _ANGULAR:
+        if self.name in ANGULAR:
             halves = chords * chords / 2
             return halves * (halves >= _PARALLEL)
         if self.name == "haversine":
@@ -118,7 +118,7 @@ class Metric:
 
     def to_chord(self, distances: Array) -> Array:
         """Return the longest chord whose distance is not above the given one."""
-        if self.name in _ANGULAR:
+        if self.name in ANGULAR:
             return np.sqrt(2 * np.maximum(distances, _PARALLEL))
         if self.name == "haversine":
             return 2 * np.sin(np.minimum(distances, np.pi) / 2)
@@ -156,7 +156,7 @@ class Metric:
         return np.maximum(result, 0, out=result)
 
     def _dense(self, X: Matrix, Y: Matrix) -> Array:
-        X, Y = (dense(Z).astype(bool if self.name in _BOOLEAN else float) for Z in (X, Y))
+        X, Y = (dense(Z).astype(bool if self.name in BOOLEAN else float) for Z in (X, Y))
         return pairwise_distances(X, Y, metric=self.name, **self.params).astype(float, copy=False)
 
     def _standardized(self, X: Matrix) -> Matrix:

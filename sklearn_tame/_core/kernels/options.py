@@ -17,6 +17,15 @@ _KERNEL_PARAMS = {
 _ADAPTIVE_RANK = 8
 # Fewer give sharper pictures of classes, and more keep a sheet or a lineage in one piece.
 _NEIGHBORS = 10
+# Ten neighbors break a curve at a chance gap about once in 5,000 rows, and these never do.
+_CURVE_NEIGHBORS = 24
+# The kernel fades out over this share of the cut: far more than rounding, and few more edges.
+_TAPER = 0.005
+# With this floor, each row is tied to its middle neighbor by at least exp(-2), however far out it
+# is and however crowded the neighbor.
+_LEAST_WIDTH = 0.5
+# Graphs number their rows with 32 bits.
+MOST_NEIGHBORS = 2**31 - 1
 
 
 def make_kernel(
@@ -37,7 +46,7 @@ def make_kernel(
     rules = ["auto", "median", "adaptive"]
     require_number("bandwidth", bandwidth, 0, exclusive=True, otherwise=rules)
     require_number("bandwidth_scale", bandwidth_scale, 0, exclusive=True)
-    require_number("n_neighbors", n_neighbors, 2, integer=True, otherwise=[None])
+    require_number("n_neighbors", n_neighbors, 2, MOST_NEIGHBORS, integer=True, otherwise=[None])
     # A fitted model must not change when the user's objects do.
     function, metric, given = deepcopy((function, metric, params or {}))
     if function == "nearest_neighbors":
@@ -49,6 +58,7 @@ def make_kernel(
         Metric.named(metric, given if of_distance else {}),
         scale_rank=_ADAPTIVE_RANK if bandwidth == "adaptive" else None,
         n_neighbors=n_neighbors and int(n_neighbors),
+        merges_near_copies=bool(n_neighbors) or bandwidth == "adaptive",
     )
 
     def refuse(name: str, value: Any, reason: str) -> None:
@@ -82,15 +92,14 @@ def _neighbor_kernel(params: dict, metric: Any, bandwidth: Any, n_neighbors: Any
             f"kernel='nearest_neighbors' cannot be combined with kernel_params={params!r}: it "
             "takes link, and the parameters of its metric."
         )
-    count = int(n_neighbors or _NEIGHBORS)
-    return Kernel(
+    kernel = Kernel(
         metric=Metric.named(metric, params),
-        scale_rank=middle_rank(count) if bandwidth in ("auto", "adaptive") else None,
-        n_neighbors=count,
+        scale_rank=1 if bandwidth in ("auto", "adaptive") else None,
         link=None if link == "auto" else float(link),
+        cut_slack=1 + _TAPER,
+        is_tapered=True,
+        least_width=_LEAST_WIDTH,
+        merges_near_copies=True,
+        curve_neighbors=None if n_neighbors else _CURVE_NEIGHBORS,
     )
-
-
-def middle_rank(n_neighbors: int) -> int:
-    """Return the neighbor whose distance is the neighbor kernel's local scale."""
-    return max(2, (n_neighbors + 1) // 2)
+    return kernel.with_neighbors(int(n_neighbors or _NEIGHBORS))

@@ -4,7 +4,7 @@ import numpy as np
 
 from sklearn_tame._core.arrays import Array, Matrix
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
-from sklearn_tame._core.kernels.kernel import CUT_SLACK, Kernel
+from sklearn_tame._core.kernels.kernel import TIES_ONLY, Kernel, Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
@@ -23,7 +23,7 @@ def neighbors_among(
     metric: Metric,
     workers: Workers = SERIAL,
     radii: Array | None = None,
-    slack: float = CUT_SLACK,
+    slack: Slack = TIES_ONLY,
 ) -> Neighbors:
     """Arrange rows, or column numbers of precomputed distances, for searches."""
     if isinstance(points, np.ndarray) and points.ndim == 2:
@@ -41,5 +41,5 @@ def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Worke
     if kernel.is_graph:
         return StoredNeighbors(points, 1 if kernel.has_metric else -1)
     if kernel.has_metric:
-        return neighbors_among(points, kernel.metric, workers)
+        return neighbors_among(points, kernel.row_metric, workers)
     return BruteNeighbors(kernel.distance_order_from(X, points), len(numbers))

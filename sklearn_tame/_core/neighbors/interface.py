@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, csr, take_rows
-from sklearn_tame._core.kernels.kernel import CUT_SLACK
+from sklearn_tame._core.arrays import Array, Matrix, batched, csr, entry_rows, take_rows
+from sklearn_tame._core.kernels.kernel import CUT_SLACK, TIES_ONLY, Slack
 from sklearn_tame._core.memory import require_memory
 from sklearn_tame._core.threads import SERIAL, Workers
 
@@ -47,7 +47,7 @@ class Pairs(NamedTuple):
 class Neighbors(ABC):
     """Fixed points, arranged for searches. With ``radii``, each point also has its own reach."""
 
-    def __init__(self, n_points: int, radii: Array | None, slack: float = CUT_SLACK) -> None:
+    def __init__(self, n_points: int, radii: Array | None, slack: Slack = TIES_ONLY) -> None:
         self.n_points, self.radii, self.slack = n_points, radii, slack
 
     @abstractmethod
@@ -103,6 +103,8 @@ class Neighbors(ABC):
 
         def search(batch: Array) -> None:
             part = self._cut(take_rows(X, batch), k)
+            if part.nnz > k * len(batch):
+                part = self._ties_by_number(part, k)
             places = ranked(part, np.arange(1, k + 1))
             distances[batch] = np.append(part.data, np.inf)[places]
             numbers[batch] = np.append(part.indices, 0)[places]
@@ -126,12 +128,19 @@ class Neighbors(ABC):
         """Return a nearest point for each row. Rounding may break a near tie."""
         return self.nearest(X, 1, workers)[1][:, 0]
 
+    def _ties_by_number(self, graph: sp.csr_array, k: int) -> sp.csr_array:
+        """Order the ties on the cut by their numbers, which no batch and no rounding changes."""
+        rows, last = entry_rows(graph), ranked_distances(graph, k)
+        least = last - np.abs(last) * (CUT_SLACK - 1)
+        order = np.lexsort([graph.indices, np.minimum(graph.data, least[rows]), rows])
+        return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
+
     def _cut(self, rows: Matrix, k: int) -> sp.csr_array:
         pairs, n_rows = self._candidates(rows, k).in_order(), rows.shape[0]
         starts = pairs.starts(n_rows)
         if len(pairs.rows):
             cuts = pairs.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]
-            cuts = np.repeat(cuts + np.abs(cuts) * (self.slack - 1), np.diff(starts))
+            cuts = np.repeat(self.slack(cuts), np.diff(starts))
             if self.radii is not None:
                 np.maximum(cuts, self.radii[pairs.points], out=cuts)
             if not (kept := pairs.distances <= cuts).all():

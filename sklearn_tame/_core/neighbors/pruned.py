@@ -8,6 +8,7 @@ product of sketches bounds each distance. What passes both is measured in double
 import numpy as np
 
 from sklearn_tame._core.arrays import Array, batched, squared_norms, take_rows
+from sklearn_tame._core.kernels.kernel import Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.bisection import bisect, lloyd
 from sklearn_tame._core.neighbors.blocks import compact_blocks
@@ -31,7 +32,7 @@ class PrunedNeighbors(Neighbors):
     """For dense rows in a metric that has a chart."""
 
     def __init__(
-        self, metric: Metric, points: Array, radii: Array | None, slack: float, workers: Workers
+        self, metric: Metric, points: Array, radii: Array | None, slack: Slack, workers: Workers
     ) -> None:
         super().__init__(len(points), radii, slack)
         self._given, self._metric, self._points = points, metric, metric.chart(points)
@@ -117,7 +118,7 @@ class PrunedNeighbors(Neighbors):
 
     def _squares(self, distances: Array) -> Array:
         """Return bounds on the sketches' squared distances, for distances in the metric."""
-        return self._sketcher.squares(self._metric.to_chord(distances * self.slack))
+        return self._sketcher.squares(self._metric.to_chord(self.slack(distances)))
 
     def _candidates(self, rows: Array, k: int) -> Pairs:
         chart = self._metric.chart(rows)

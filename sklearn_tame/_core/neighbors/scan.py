@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows
-from sklearn_tame._core.kernels.kernel import CUT_SLACK
+from sklearn_tame._core.kernels.kernel import TIES_ONLY, Slack
 from sklearn_tame._core.kernels.metric import DistancesTo
 from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
 
@@ -17,7 +17,7 @@ class BruteNeighbors(Neighbors):
         distances: DistancesTo,
         n_points: int,
         radii: Array | None = None,
-        slack: float = CUT_SLACK,
+        slack: Slack = TIES_ONLY,
     ) -> None:
         super().__init__(n_points, radii, slack)
         self._distances = distances
@@ -25,7 +25,7 @@ class BruteNeighbors(Neighbors):
     def _candidates(self, rows: Matrix, k: int) -> Pairs:
         distances = self._distances(rows)
         cuts = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
-        inside = distances <= cuts + np.abs(cuts) * (self.slack - 1)
+        inside = distances <= self.slack(cuts)
         if self.radii is not None:
             inside |= distances <= self.radii
         i, j = np.divmod(np.flatnonzero(inside), self.n_points)

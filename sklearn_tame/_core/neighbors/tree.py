@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.kernels.kernel import Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
@@ -18,7 +19,7 @@ _RADIUS_STEP = 1.4
 class TreeNeighbors(Neighbors):
     """For the Minkowski metrics, and for those that have a chart."""
 
-    def __init__(self, metric: Metric, points: Array, radii: Array | None, slack: float) -> None:
+    def __init__(self, metric: Metric, points: Array, radii: Array | None, slack: Slack) -> None:
         super().__init__(len(points), radii, slack)
         self._metric, self._power = metric, metric.minkowski_power or 2
         self._tree = cKDTree(self._chart(points), balanced_tree=False)
@@ -40,7 +41,7 @@ class TreeNeighbors(Neighbors):
             found = self._tree.query(rows[pending], count, p=self._power)
             chords, points = (part.reshape(-1, count) for part in found)
             distances = metric.from_chord(chords)
-            cuts = distances[:, k - 1] * self.slack if cuts is None else cuts
+            cuts = self.slack(distances[:, k - 1]) if cuts is None else cuts
             inside = distances <= cuts[pending, None]
             unfinished = inside[:, -1] & (count < self.n_points)
             inside[unfinished] = False

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
@@ -47,8 +48,10 @@ class BoundKernel(ABC):
         """
 
     @abstractmethod
-    def square(self, X: Matrix, workers: Workers) -> KernelMatrix:
-        """Return K(centers, centers). X holds their rows."""
+    def square(
+        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
+    ) -> KernelMatrix:
+        """Return K(centers, centers), from their rows and perhaps their ``Neighbors.graph``."""
 
     def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
         """Return K(X, centers) @ V."""
@@ -69,7 +72,7 @@ class BoundKernel(ABC):
             if distances_to is not None:
                 distances, (scales, radii) = distances_to(X), self._local_lengths(X, SERIAL)
                 if kernel.n_neighbors:
-                    logs = np.where(distances <= np.maximum.outer(radii, y_radii), logs, -np.inf)
+                    logs = logs + kernel.log_cut(distances, np.maximum.outer(radii, y_radii))
             if not kernel.has_bandwidth:
                 return kernel.matrix(X, Y) * np.exp(logs)
             # In logarithms, a far point's small kernel and its small degree cancel.
@@ -81,9 +84,7 @@ class BoundKernel(ABC):
     @cached_property
     def neighbors(self) -> Neighbors:
         centers, kernel = self.centers, self.kernel
-        return neighbors_among(
-            centers.points, kernel.metric, SERIAL, centers.radii, kernel.cut_slack
-        )
+        return neighbors_among(centers.points, kernel.metric, SERIAL, centers.radii, kernel.slack)
 
     def _local_lengths(self, X: Matrix, workers: Workers) -> tuple[Array, Array]:
         """Return s and r at any rows, which are 1 and infinity for a kernel that has none."""
@@ -94,7 +95,7 @@ class BoundKernel(ABC):
             if kernel.scale_rank:
                 scales = self._positive(nearest[:, ranks[0] - 1])
             if kernel.n_neighbors:
-                radii = nearest[:, ranks[1] - 1] * kernel.cut_slack
+                radii = kernel.slack(nearest[:, ranks[1] - 1])
         return scales, radii
 
     def _positive(self, scales: Array) -> Array:

@@ -23,6 +23,8 @@ from sklearn_tame._core.operators.sparse import NeighborKernel
 from sklearn_tame._core.threads import SERIAL, Workers
 
 _LANDMARKS = 48
+# The degree only breaks ties of the radius. Keys within this share of the usual gap are tied.
+_BY_DEGREE, _TIED = 0.1, 1e-3
 # The features' width, in median distances between landmarks, and the constant among them.
 _WIDTH, _FLOOR = 0.35, 0.01
 # The share on compact data. On a graph that takes more hops to cross than this, it falls as
@@ -30,13 +32,17 @@ _WIDTH, _FLOOR = 0.35, 0.01
 _SHARE, _COMPACT_HOPS = 0.01, 18
 # Beyond this many hops the share is too small to move a connected graph's columns.
 _SHEET_HOPS = 100
+# Pieces get at least this share, so that their eigenvalues stay clear of 1.
+_LEAST_SHARE = 1e-7
 
 
 class LinkedKernel(NeighborKernel):
     _last_sum: tuple[Array, Array] = (np.empty(0), np.empty(0))
 
-    def square(self, X: Matrix, workers: Workers) -> KernelMatrix:
-        near = super().square(X, workers)
+    def square(
+        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
+    ) -> KernelMatrix:
+        near = super().square(X, workers, distances)
         kernel, edges, link = self.kernel, near.K.edges, self.centers.link
         assert edges is not None
         if is_new := link is None:  # or else it is a fitted model's, which keeps its weight
@@ -82,7 +88,11 @@ class LinkedKernel(NeighborKernel):
     def _place_link(self, X: Matrix, centers: Centers, near: sp.csr_array) -> Link:
         # Ranks by radius and degree are a fair draw that ignores row order, units and rotations.
         assert centers.radii is not None
-        order = np.argsort(centers.radii * near.sum(axis=1) ** 0.1, kind="stable")
+        keys = np.log(np.maximum(centers.radii, 1e-300)) + _BY_DEGREE * np.log(near.sum(axis=1))
+        order = np.argsort(keys)
+        # On a lattice many keys are equal but for rounding, which must not order them.
+        ranks = np.cumsum(np.diff(keys[order], prepend=0) > _TIED / len(keys))
+        order = order[np.lexsort([order, ranks])]
         count = min(_LANDMARKS, len(order))
         drawn = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
         landmarks = take_rows(centers.points, drawn)
@@ -121,4 +131,4 @@ def automatic_share(near: sp.csr_array) -> float:
     hops = hops_across(near, labels)[0]
     if hops > _SHEET_HOPS and not labels.any():
         return 0.0
-    return _SHARE * min(1.0, _COMPACT_HOPS / max(hops, 1)) ** 4
+    return max(_SHARE * min(1.0, _COMPACT_HOPS / max(hops, 1)) ** 4, _LEAST_SHARE * labels.any())

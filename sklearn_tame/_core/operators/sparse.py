@@ -46,12 +46,22 @@ class SparseKernel(BoundKernel):
         return entries
 
     def _logs(
-        self, distances: sp.csr_array, scales: Array | None, others: Array | None
+        self,
+        distances: sp.csr_array,
+        scales: Array | None,
+        centers: Centers,
+        radii: Array | None = None,
     ) -> sp.csr_array:
         """Return ln K on some edges, whose distances are overwritten."""
+        kernel = self.kernel
 
         def convert(span: slice, part: sp.csr_array) -> None:
-            part.data[:] = self.kernel.log_values(part.data, *_at_ends(part, span, scales, others))
+            logs = kernel.log_values(part.data, *_at_ends(part, span, scales, centers.scales))
+            if kernel.is_tapered and radii is not None:
+                logs += kernel.log_cut(
+                    part.data, np.maximum(*_at_ends(part, span, radii, centers.radii))
+                )
+            part.data[:] = logs
 
         ThreadedCsr(distances, SERIAL).map(convert)
         return distances
@@ -60,13 +70,15 @@ class SparseKernel(BoundKernel):
 class NeighborKernel(SparseKernel):
     """K(x, y), kept where d <= max(r(x), r(y))."""
 
-    def square(self, X: Matrix, workers: Workers) -> KernelMatrix:
+    def square(
+        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
+    ) -> KernelMatrix:
         kernel = self.kernel
-        search = neighbors_among(
-            self.centers.points, kernel.metric, workers, slack=kernel.cut_slack
-        )
-        distances = search.graph(X, self._rank, workers)
-        del search
+        if distances is None:
+            search = neighbors_among(
+                self.centers.points, kernel.metric, workers, slack=kernel.slack
+            )
+            distances = search.graph(X, kernel.highest_rank, workers)
         scales, radii = self._lengths(distances)
         centers = replace(self.centers, scales=scales, radii=radii)
         # The kernel comes before the symmetry, which would erase the distances of 0.
@@ -77,17 +89,13 @@ class NeighborKernel(SparseKernel):
         K = forward.maximum(backward) if forward.data.min() >= 0 else _mirrored(forward)
         return KernelMatrix(kernel, centers, SparseOperator(K, workers))
 
-    @property
-    def _rank(self) -> int:
-        return max(self.kernel.n_neighbors or 1, self.kernel.scale_rank or 1)
-
     def _entries(self, rows: Matrix) -> sp.csr_array:
-        distances = self.neighbors.graph(self._clip_far_rows(rows), self._rank)
+        distances = self.neighbors.graph(self._clip_far_rows(rows), self.kernel.highest_rank)
         return self._on_edges(rows, distances, *self._lengths(distances), self.centers)
 
     def _lengths(self, distances: sp.csr_array) -> tuple[Array | None, Array]:
         kernel = self.kernel
-        radii = ranked_distances(distances, kernel.n_neighbors or 1) * kernel.cut_slack
+        radii = kernel.slack(ranked_distances(distances, kernel.n_neighbors or 1))
         if not kernel.scale_rank:
             return None, radii
         return self._positive(ranked_distances(distances, kernel.scale_rank)), radii
@@ -101,11 +109,13 @@ class NeighborKernel(SparseKernel):
         centers: Centers,
     ) -> sp.csr_array:
         kernel = self.kernel
-        if self._rank != kernel.n_neighbors and centers.radii is not None:  # s lies beyond r
+        if (
+            self.kernel.highest_rank != kernel.n_neighbors and centers.radii is not None
+        ):  # s lies beyond r
             cuts = np.maximum(radii[entry_rows(distances)], centers.radii[distances.indices])
             distances = keep_entries(distances, distances.data <= cuts)
         if kernel.has_bandwidth:
-            return self._logs(distances, scales, centers.scales)
+            return self._logs(distances, scales, centers, radii)
         for part in batched(distances.shape[0], 128):
             edges = distances[part[0] : part[-1] + 1]
             used, places = np.unique(edges.indices, return_inverse=True)
@@ -121,7 +131,9 @@ class GraphKernel(SparseKernel):
     def neighbors(self) -> Neighbors:
         return StoredNeighbors(self.centers.points)
 
-    def square(self, X: sp.csr_array, workers: Workers) -> KernelMatrix:
+    def square(
+        self, X: sp.csr_array, workers: Workers, distances: sp.csr_array | None = None
+    ) -> KernelMatrix:
         centers = replace(self.centers, scales=self._scales(X))
         K = _mirrored(self._values(self._on_edges(X, centers)))
         return KernelMatrix(self.kernel, centers, SparseOperator(K, workers), is_faithful=False)
@@ -133,9 +145,7 @@ class GraphKernel(SparseKernel):
         graph = rows[:, self.centers.points]
         graph = with_values(graph, graph.data.astype(np.float64))
         return (
-            self._logs(graph, self._scales(rows), centers.scales)
-            if self.kernel.has_bandwidth
-            else graph
+            self._logs(graph, self._scales(rows), centers) if self.kernel.has_bandwidth else graph
         )
 
     def _scales(self, rows: sp.csr_array) -> Array | None:

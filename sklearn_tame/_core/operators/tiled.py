@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, take_rows
 from sklearn_tame._core.kernels.metric import DistancesTo
@@ -61,7 +62,9 @@ class TiledKernel(BoundKernel):
     def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
         return self.at(X, workers, store=False) @ V
 
-    def square(self, X: Matrix, workers: Workers) -> KernelMatrix:
+    def square(
+        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
+    ) -> KernelMatrix:
         centers = replace(self.centers, scales=self._row_scales(X, workers))
         bound = type(self)(self.kernel, centers, self.precision)
         K = TiledOperator(bound, X, centers.scales, workers, store=True)

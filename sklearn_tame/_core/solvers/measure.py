@@ -1,5 +1,6 @@
 """The sample as a measure: its distinct rows of positive weight."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,16 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Centers, Kernel, Link
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.neighbors.blocks import local_order
+from sklearn_tame._core.neighbors.interface import ranked_distances
+from sklearn_tame._core.neighbors.near_copies import NeighborGraph, merged_neighbor_graph
 from sklearn_tame._core.operators.choice import bind
 from sklearn_tame._core.operators.interface import FULL, KernelOperator, Precision
 from sklearn_tame._core.threads import Workers
 
 # A larger graph outgrows the processor's cache, unless neighbors lie together in memory.
 _LARGE = 20_000
+# On a curve, twice the neighbors reach about twice as far. Fewer rows than this rarely have a gap.
+_CURVE_GROWTH, _LONG_CURVE = 1.9, 1000
 
 
 class TrainingMatrix(NamedTuple):
@@ -56,10 +61,38 @@ class Measure(NamedTuple):
     def matrix(
         self, kernel: Kernel, precision: Precision, workers: Workers, link: Link | None = None
     ) -> TrainingMatrix:
-        centers = Centers(kernel.as_points(self.X, self.numbers), link=link)
-        kernel, centers, K, is_faithful = bind(kernel, centers, precision).square(self.X, workers)
-        unlisted = np.flatnonzero((self.place < 0) | (not is_faithful))
-        return TrainingMatrix(kernel, centers, K, self.weights, self.place, unlisted)
+        X, points, distances = self.X, kernel.as_points(self.X, self.numbers), None
+        weights, place, is_listed = self.weights, self.place, self.place >= 0
+        if kernel.merges_near_copies:
+            kernel, graph = _search(kernel, X, points, workers)
+            X, distances = graph.of_kept(X), graph.distances
+            points = kernel.as_points(X, graph.of_kept(self.numbers))
+            weights, place = (
+                np.bincount(graph.groups, weights),
+                np.where(is_listed, graph.groups[place], -1),
+            )
+            is_listed &= graph.kept[place] == self.place
+        bound = bind(kernel, Centers(points, link=link), precision)
+        kernel, centers, K, is_faithful = bound.square(X, workers, distances)
+        return TrainingMatrix(
+            kernel, centers, K, weights, place, np.flatnonzero(~(is_listed & is_faithful))
+        )
+
+
+def _search(
+    kernel: Kernel, X: Matrix, points: Matrix, workers: Workers
+) -> tuple[Kernel, NeighborGraph]:
+    """Return the graph, and the kernel with the settings that it leaves to the graph."""
+    count, rank = kernel.curve_neighbors, kernel.highest_rank
+    graph = merged_neighbor_graph(X, points, kernel.metric, rank, workers, kernel.cut_slack)
+    kernel = replace(kernel, most_slack=graph.slack.most, curve_neighbors=None)
+    if count and len(graph.kept) >= _LONG_CURVE:
+        inner, outer = (
+            kernel.metric.to_chord(ranked_distances(graph.distances, r)) for r in (rank // 2, rank)
+        )
+        if np.mean(outer > _CURVE_GROWTH * inner) > 0.5:
+            return _search(kernel.with_neighbors(count), X, points, workers)
+    return kernel, graph
 
 
 def rebuild_matrix(model: Model, rows: Rows, workers: Workers) -> TrainingMatrix:
