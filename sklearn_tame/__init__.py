@@ -10,6 +10,7 @@ from sklearn_tame._core.persistence import _new_instance as _new_instance
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._embedding.graph_laplacian import NormalizedGraphLaplacianEmbedding
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
+from sklearn_tame._layout.layout import DiffusionLayout
 from sklearn_tame._supervised.classifier import ManifoldClassifier
 from sklearn_tame._supervised.regressor import ManifoldRegressor
 from sklearn_tame._tuning.search import TameDiffusionMapCV
@@ -17,6 +18,7 @@ from sklearn_tame._version import __version__
 
 __all__ = [
     "DiffusionClustering",
+    "DiffusionLayout",
     "ErrorBounds",
     "ManifoldClassifier",
     "ManifoldRegressor",

@@ -12,13 +12,13 @@ from sklearn_tame.datasets import make_lineage
 from tests.reference import Reference, assert_close, assert_close_up_to_sign, blob, rbf
 
 X, NEW = blob(200), blob(30, seed=1)
-REFERENCE = Reference(X, rbf(0.7))
+REFERENCE = Reference(X, rbf(1.5))
 WEIGHTS = REFERENCE.lambdas[1:11] / (1 - REFERENCE.lambdas[1:11])
 
 
 def test_multiscale_columns_sum_over_all_times():
     sums = (REFERENCE.lambdas[1:11, None] ** np.arange(1, 3000)).sum(axis=1)
-    fitted = TameDiffusionMap(10, t="multiscale", bandwidth=0.7).fit(X)
+    fitted = TameDiffusionMap(10, t="multiscale", bandwidth=1.5).fit(X)
     assert_close_up_to_sign(fitted.transform(NEW), REFERENCE.phi(NEW, 10) * sums, 1e-6)
     with pytest.raises(ValueError, match="number for t"):
         fitted.diffusion_distance(NEW)
@@ -26,7 +26,7 @@ def test_multiscale_columns_sum_over_all_times():
         TameDiffusionMap(t="multiscale", drop_first=False).fit(X)
 
 
-@pytest.mark.parametrize("root", [3, -1, [3, 8, 9], X[:, 0] < 0.6])
+@pytest.mark.parametrize("root", [3, -2, [3, 8, 9], X[:, 0] < 0.6])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -37,7 +37,7 @@ def test_multiscale_columns_sum_over_all_times():
     ],
 )
 def test_pseudotime_is_the_distance_in_multiscale_coordinates(root, settings):
-    fitted = TameDiffusionMap(10, bandwidth=0.7).set_params(**settings).fit(X)
+    fitted = TameDiffusionMap(10, bandwidth=1.5).set_params(**settings).fit(X)
     old, new = (REFERENCE.psi(Z, 10) * WEIGHTS for Z in (X, NEW))
     origin = np.atleast_2d(old[root]).mean(axis=0)
     old, new = (np.linalg.norm(Z - origin, axis=1) for Z in (old, new))
@@ -83,4 +83,4 @@ def test_a_piece_out_of_reach_is_infinitely_late():
 @pytest.mark.parametrize("root", [200, -201, 1.5, [], "a", np.zeros(200, bool), [[1]], None])
 def test_a_bad_root_is_named(root):
     with pytest.raises(ValueError, match="root must be"):
-        TameDiffusionMap(bandwidth=0.7).fit(X).pseudotime(root)
+        TameDiffusionMap(bandwidth=1.5).fit(X).pseudotime(root)

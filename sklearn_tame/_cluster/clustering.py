@@ -142,9 +142,9 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             found = [each for each in found if not isinstance(each, IsolatedRowsWarning)]
             found.append(
                 LocalizationWarning(
-                    f"{len(odd):,} rows, such as those at positions {odd[:_NAMED].tolist()} of X, are "
-                    "outliers or hubs that would have decided the clusters. They have weight 0 in "
-                    "basis_, and join the nearest cluster."
+                    f"{len(odd):,} rows, such as those at positions {odd[:_NAMED].tolist()} of X, "
+                    "are outliers or hubs that would have decided the clusters. They have weight 0 "
+                    "in basis_, and join the nearest cluster."
                 )
             )
         for warning in found:

@@ -18,7 +18,7 @@ _SLOW = 0.02
 
 
 class ClusterCount(NamedTuple):
-    count: int
+    n_clusters: int
     is_clear: bool
     needs_more_pairs: bool
 

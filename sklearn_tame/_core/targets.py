@@ -55,9 +55,9 @@ class Targets(NamedTuple):
 def read_labels(
     y: Data, unlabeled: Any, weights: Array | None = None, allow_missing: bool = False
 ) -> Labels:
-    """Keep the rows of positive weight in which no value is ``unlabeled``, or missing if allowed."""
+    """Keep the rows of positive weight with no ``unlabeled`` value, and no missing one."""
     y = dense(unwrapped(y, "y"))
-    kinds = np.ravel(getattr(y, "dtypes", getattr(y, "dtype", None)))
+    kinds = np.ravel(getattr(y, "dtypes", getattr(y, "dtype", "")))
     y = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if y.ndim not in (1, 2) or not y.size:
         raise ValueError(
@@ -71,13 +71,14 @@ def read_labels(
         raise ValueError("y contains NaN. If it marks missing labels, set unlabeled=np.nan.")
     if not (labeled := labeled & ~missing).any():
         raise ValueError(
-            f"y has no labels: every row of positive weight is missing, or has unlabeled={unlabeled!r}."
+            "y has no labels: every row of positive weight is missing, or has "
+            f"unlabeled={unlabeled!r}."
         )
     columns = [plain(column) for column in table[labeled].T]
     is_category = np.resize(
         [str(kind).lower().startswith("categor") for kind in kinds], len(columns)
     )
-    return Labels(columns, list(is_category), labeled, y.ndim == 1)
+    return Labels(columns, list(is_category), np.asarray(labeled), y.ndim == 1)
 
 
 def require_length(values: Array, n_rows: int, name: str = "y") -> Array:

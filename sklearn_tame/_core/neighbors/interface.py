@@ -130,9 +130,9 @@ class Neighbors(ABC):
 
     def _ties_by_number(self, graph: sp.csr_array, k: int) -> sp.csr_array:
         """Order the ties on the cut by their numbers, which no batch and no rounding changes."""
-        rows, last = entry_rows(graph), ranked_distances(graph, k)
-        least = last - np.abs(last) * (CUT_SLACK - 1)
-        order = np.lexsort([graph.indices, np.minimum(graph.data, least[rows]), rows])
+        last = ranked_distances(graph, k)[rows := entry_rows(graph)]
+        is_tied = np.abs(graph.data - last) <= np.abs(last) * (CUT_SLACK - 1)
+        order = np.lexsort([graph.indices, np.where(is_tied, last, graph.data), rows])
         return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
 
     def _cut(self, rows: Matrix, k: int) -> sp.csr_array:

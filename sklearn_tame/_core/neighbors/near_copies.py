@@ -32,6 +32,8 @@ from sklearn_tame._core.threads import Workers
 _CLOSE, _CROWD = 0.1, 4
 # So many evenly spaced rows tell the data's own scale.
 _SPACED_ROWS = 32
+# Beyond this many times the median distance between those, a row is far from all.
+_FAR = 10
 # If the usual distance is below this share of the distance between those, it is itself jitter.
 _JITTER = 1e-4
 # A group is merged only if it lies within this many times the distance that counts as close.
@@ -57,7 +59,7 @@ def merged_neighbor_graph(
     apart = np.sort(metric(take_rows(X, spaced), take_rows(points, spaced)), axis=1)[:, 1:]
     # A far row has all others at nearly one distance, so its slack must not grow with that.
     spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
-    slack = Slack(factor, (factor - 1) * spread if factor > CUT_SLACK else np.inf)
+    slack = Slack(factor, (factor - 1) * _FAR * spread if factor > CUT_SLACK else np.inf)
     distances = neighbors_among(points, metric, workers, slack=slack).graph(X, k, workers)
     spacing = float(np.median(apart[:, 0])) if size > _SPACED_ROWS else 0.0
     leaders = _leaders(X, points, metric, distances, min(k - 1, _CROWD), spacing)

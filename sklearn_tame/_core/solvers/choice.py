@@ -10,7 +10,8 @@ from sklearn_tame._core.threads import Workers
 SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}
 
 # An attempt this many times above tol is too far off for refinement to beat the exact solver.
-_FAR_OFF = 10
+# That solver's cost grows with the pairs, so with many of them the limit does too.
+_FAR_OFF, _FAR_OFF_PER_PAIR = 10, 0.5
 
 
 def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
@@ -32,6 +33,7 @@ def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
 def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Solution:
     """Return the first solution within ``tol``, or the best that the effort allowed has found."""
     task, best = Task(problem, rows, workers, solver == "auto"), None
+    far_off = problem.tol * max(_FAR_OFF, _FAR_OFF_PER_PAIR * (problem.n_pairs or 0))
     for chosen in _in_turn(task) if task.is_auto else [SOLVERS[solver]]:
         for solution in chosen.attempts(task):
             error = solution.diagnostics.error
@@ -42,7 +44,7 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
                 return solution
             if best is None or error <= best.diagnostics.error:
                 best = solution
-            if error > _FAR_OFF * problem.tol and task.can_go_exact:
+            if error > far_off and task.can_go_exact:
                 break
     if best is None:
         raise ValueError(

@@ -1,0 +1,1 @@
+"""Pictures: the neighbor graph, laid out with attraction and repulsion."""

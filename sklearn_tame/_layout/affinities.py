@@ -1,0 +1,64 @@
+"""The affinities p_ij of the t-SNE loss: how strongly each pair of neighbors attracts."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import (
+    Array,
+    Matrix,
+    batched,
+    entry_rows,
+    keep_entries,
+    stack,
+    with_values,
+)
+from sklearn_tame._core.kernels.kernel import CUT_SLACK
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.threads import Workers
+
+# A row's weights are as even as this share of its neighbors would be, so the last has almost none.
+_PERPLEXITY_SHARE, _LEAST_PERPLEXITY = 1 / 3, 2.0
+# ln beta is found by bisection within this range, in units of the mean squared distance.
+_LOG_RANGE, _BISECTIONS = 10.0, 14
+_BATCH = 2**12
+
+
+def affinities(distances: sp.csr_array, count: int, metric: Metric, workers: Workers) -> Matrix:
+    """Return symmetric affinities whose rows sum to 1 on average. ``count`` includes the row."""
+    n_others = min(count, float(np.median(np.diff(distances.indptr)))) - 1
+    perplexity = max(_PERPLEXITY_SHARE * n_others, _LEAST_PERPLEXITY)
+
+    def convert(rows: Array) -> sp.csr_array:
+        part = distances[rows[0] : rows[-1] + 1]
+        part = keep_entries(part, part.indices != rows[entry_rows(part)])
+        return with_values(part, _gaussian_weights(part, metric, perplexity))
+
+    forward = stack(workers.map(convert, batched(distances.shape[0], _BATCH)))
+    return sp.csr_array((forward + forward.T) * np.float32(0.5))
+
+
+def _gaussian_weights(graph: sp.csr_array, metric: Metric, perplexity: float) -> Array:
+    """Return exp(-beta d^2) on the edges, with each row's sum 1 and its entropy ln(perplexity)."""
+    counts = np.diff(graph.indptr)
+    starts, counts = graph.indptr[:-1][counts > 0], counts[counts > 0]
+    if not len(counts):
+        return np.empty(0, np.float32)
+
+    def sums(values: Array) -> Array:
+        return np.add.reduceat(values, starts)
+
+    squares = metric.to_chord(graph.data) ** 2
+    # Neighbors that are equally far but for rounding must stay equal.
+    least_unit = (CUT_SLACK - 1) ** 0.5 * squares[starts]
+    squares -= np.repeat(squares[starts], counts)
+    units = np.maximum(sums(squares) / counts, least_unit)
+    squares = (squares / np.repeat(np.where(units > 0, units, 1), counts)).astype(np.float32)
+    log_beta, step = np.zeros(len(counts), np.float32), _LOG_RANGE
+    for _ in range(_BISECTIONS):
+        exponents = np.minimum(squares * np.repeat(np.exp(log_beta), counts), np.float32(60))
+        weights = np.exp(-exponents)
+        totals = sums(weights)
+        entropies = np.log(totals) + sums(weights * exponents) / totals
+        step /= 2
+        log_beta += np.float32(step) * np.sign(entropies - np.float32(np.log(perplexity)))
+    return weights / np.repeat(totals, counts)

@@ -1,0 +1,88 @@
+"""The function that places any row in a finished picture.
+
+A row's nearest training rows get the weights r / d - 1, where d is their distance and r is that of
+the first one left out. The row goes to the lowest minimum of sum_j w_j ln(1 + |y - y_j|^2) that
+lies near one of them. A mean of their positions would fall between two clusters. At d = 0 the
+weight is infinite, so a training row gets its own position.
+"""
+
+import warnings
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, Matrix, batched
+from sklearn_tame._core.fitting.warnings import isolated_rows_warning
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.blocks import FarLimit
+from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.neighbors.scan import StoredNeighbors
+from sklearn_tame._core.threads import Workers
+
+# More neighbors keep neighborhoods a little better, and classes a little worse.
+_NEIGHBORS = 15
+_REWEIGHTINGS = 5
+# Relative to r, distances below this are 0, and differences below it are ties.
+_ROUNDING = 1e-9
+_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The distinct training rows and their positions. Its fields are stored."""
+
+    kernel: Kernel
+    points: Matrix
+    positions: Array
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def place(self, X: Matrix, workers: Workers) -> Array:
+        X = self.kernel.like(X, self.points)
+        X = X if self._far_limit is None else self._far_limit.clip_far_rows(X)
+        distances, numbers = self._neighbors.nearest(X, _NEIGHBORS + 1, workers)
+        if not np.isfinite(distances[:, 0]).all():
+            warnings.warn(isolated_rows_warning(), stacklevel=2)
+
+        def place_part(part: Array) -> Array:
+            weights = _weights(self.kernel.metric.to_chord(distances[part]))
+            return _modes(self.positions.T[:, numbers[part]], weights)
+
+        return np.vstack(workers.map(place_part, batched(len(numbers), _BATCH)))
+
+    @cached_property
+    def _neighbors(self) -> Neighbors:
+        if self.kernel.is_graph:
+            return StoredNeighbors(self.points)
+        return neighbors_among(self.points, self.kernel.metric)
+
+    @cached_property
+    def _far_limit(self) -> FarLimit | None:
+        is_space = self.kernel.metric.is_norm and isinstance(self.points, np.ndarray)
+        return FarLimit(self.points) if is_space else None
+
+
+def _weights(distances: Array) -> Array:
+    """Return rows that sum to 1, or to 0 if a given graph lists no neighbor."""
+    is_listed = np.isfinite(distances)
+    last = distances.max(axis=1, where=is_listed, initial=0, keepdims=True)
+    ratios = np.clip(distances / np.where(last > 0, last, 1), _ROUNDING, 1)
+    weights = is_listed * np.maximum(1 / ratios - 1, _ROUNDING)
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), _ROUNDING)
+
+
+def _modes(around: Array, weights: Array) -> Array:
+    """Minimize the loss by reweighted means, from the best of the neighbors' positions."""
+    apart = sum((axis[:, :, None] - axis[:, None]) ** 2 for axis in around)
+    losses = np.einsum("ijk,ik->ij", np.log1p(apart), weights)
+    best = (losses <= losses.min(axis=1, keepdims=True) + _ROUNDING).argmax(axis=1)
+    Y = around[:, np.arange(len(best)), best]
+    for _ in range(_REWEIGHTINGS):
+        shares = weights / (1 + ((around - Y[:, :, None]) ** 2).sum(axis=0))
+        totals = shares.sum(axis=1)
+        Y = (around * shares).sum(axis=2) / np.where(totals > 0, totals, 1)
+    return Y.T
