@@ -12,6 +12,7 @@ from sklearn_tame._embedding.graph_laplacian import NormalizedGraphLaplacianEmbe
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
 from sklearn_tame._layout.layout import DiffusionLayout
 from sklearn_tame._supervised.classifier import ManifoldClassifier
+from sklearn_tame._supervised.embedding import SupervisedDiffusionMap
 from sklearn_tame._supervised.regressor import ManifoldRegressor
 from sklearn_tame._tuning.search import TameDiffusionMapCV
 from sklearn_tame._version import __version__
@@ -24,6 +25,7 @@ __all__ = [
     "ManifoldRegressor",
     "NormalizedGraphLaplacianEmbedding",
     "PointCloudLaplacian",
+    "SupervisedDiffusionMap",
     "TameDiffusionMap",
     "TameDiffusionMapCV",
     "__version__",

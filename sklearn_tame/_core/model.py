@@ -132,6 +132,19 @@ class Model:
         coefficients, eigenvalues = self.coefficients[:, columns] * scale, self.eigenvalues[pairs]
         return replace(self, coefficients=coefficients, fallback=fallback, eigenvalues=eigenvalues)
 
+    def combine(self, matrix: Array) -> "Model":
+        """Return the model of psi @ matrix. With one row more, the first is the trivial pair's."""
+
+        def combined(sums: Array, first: int) -> Array:
+            return np.hstack([sums[:, :first], sums[:, -len(matrix) :] @ matrix])
+
+        return replace(
+            self,
+            coefficients=combined(self.coefficients, PSI.start),
+            fallback=None if self.fallback is None else combined(self.fallback, 1 + PSI.start),
+            eigenvalues=np.ones(matrix.shape[1]),
+        )
+
     @property
     def degrees_only(self) -> "Model":
         return self.select(np.arange(0))

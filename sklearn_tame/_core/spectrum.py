@@ -82,6 +82,13 @@ class Spectrum:
         return self.model.eigenvalues
 
     @property
+    def rates(self) -> Array:
+        """-ln(lambda) for each column of the embedding, and infinity for a zero column."""
+        values = np.r_[np.ones(int(self.scaling.with_trivial)), self.eigenvalues]
+        alive = reciprocals(values) > 0
+        return np.where(alive, np.abs(np.log(np.where(alive, np.minimum(values, 1), 1))), np.inf)
+
+    @property
     def weights(self) -> Any:
         """The training rows' weights, which sum to 1."""
         return self.training.read("This method").probabilities()

@@ -81,6 +81,12 @@ def read_labels(
     return Labels(columns, list(is_category), np.asarray(labeled), y.ndim == 1)
 
 
+def require_targets(estimator: Any, y: Data) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+
 def require_length(values: Array, n_rows: int, name: str = "y") -> Array:
     if len(values) != n_rows:
         raise ValueError(
@@ -110,6 +116,7 @@ def read_targets(y: Data, unlabeled: Any, rows: Rows, kernel: Kernel, workers: W
             assert_all_finite(values, input_name="y")
         classes, codes = np.unique(values, return_inverse=True)
         if is_category or _are_classes(classes, codes, neighbors):
+            warn_of_unmarked_rows(values, unlabeled)
             require_memory(
                 2 * len(codes) * len(classes),
                 f"A y of {len(classes):,} classes",

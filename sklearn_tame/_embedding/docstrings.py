@@ -85,11 +85,17 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings."""
 
-_LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
-        Supplies the eigenpairs (mu_i, e_i). It is cloned, and fitted on all rows. None takes up
-        to 100 pairs, or one for every five labeled rows with "truncate". Unless the rows sample
-        a manifold, it tries up to three bandwidths, and keeps the one of least leave-one-out
-        error.
+_LEARNER_PARAMETERS = """basis : estimator, default=None
+        One of this package's transformers, which supplies the eigenpairs (mu_i, e_i). It is
+        cloned, and fitted on all rows. mu is the eigenvalue of a :class:`PointCloudLaplacian`,
+        and -ln(lambda) for the others.
+
+        None takes 100 pairs of a :class:`PointCloudLaplacian` where the rows sample a curve or a
+        surface. On other data, such as tables and images, it takes 100 pairs of the neighbor
+        kernel and adds a wide exponential kernel, whose share the labels choose. With another
+        ``penalty``, a number for ``regularization``, a memory map or a Dask array, it is always
+        the Laplacian, at the best of up to three bandwidths. "truncate" then takes one pair for
+        every five labeled rows.
     penalty : {"smoothness", "heat", "truncate"}, default="smoothness"
         The cost c_i of a squared coefficient: mu_i, exp(time mu_i), or 0.
     regularization : float or "auto", default="auto"
@@ -100,10 +106,10 @@ _LEARNER_PARAMETERS = """basis : PointCloudLaplacian, default=None
         The value of y that marks a row with no label, such as -1. ``np.nan`` and ``pd.NA``
         both match any missing value."""
 
-_LEARNER_ATTRIBUTES = """basis_ : PointCloudLaplacian
+_LEARNER_ATTRIBUTES = """basis_ : estimator
         The fitted basis.
     coef_ : ndarray of shape (n_components,) or (n_outputs, n_components)
-        The coefficients a_i.
+        The coefficients a_i. Where the default adds a wide kernel, they are only the graph's part.
     intercept_ : float or ndarray of shape (n_outputs,)
         The constant, which is not penalized.
     regularization_ : float

@@ -9,7 +9,7 @@ from sklearn_tame._embedding.basis import columns_of, fit_basis
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 
 # This many rows show the large-scale shape, which is all that a start needs.
-_SAMPLE = 3000
+_SAMPLE = 2000
 # A row whose neighbors are this many times as far as is usual would take an axis for itself.
 _FAR = 10
 # Values are clipped at this many times the 99th percentile of their size.

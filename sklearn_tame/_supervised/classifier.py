@@ -1,21 +1,29 @@
 """Classification from few labels."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from sklearn_tame._core.arrays import Array, Data
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.targets import warn_of_unmarked_rows
+from sklearn_tame._embedding.basis import spectrum_of
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._supervised.learner import ManifoldLearner
+from sklearn_tame._supervised.validation import softmax_factor
+
+# So many training rows tell how widely the scores spread.
+_SAMPLE = 1000
 
 
 @with_shared_docs
 class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
-    """Classification from few labels, in the eigenbasis of the point-cloud Laplacian.
+    """Classification from few labels, in a basis of eigenfunctions.
 
     For each class it fits a target of +1 and -1 as :class:`ManifoldRegressor` does, and it
     predicts the class whose function is largest. Rows with no label shape the basis.
@@ -40,6 +48,10 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
     >>> ManifoldClassifier(unlabeled=-1).fit(X, few).score(X, y)
     1.0
     """
+
+    # A model of format 1 or 2 has no fitted factor. This one gives a score of 1 the odds 20 to 1.
+    _softmax_factor = 1.5
+    _fitted: ClassVar = {"_softmax_factor": None}
 
     def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """Fit the basis on all rows, and the coefficients on the labeled ones.
@@ -67,9 +79,16 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
                 f"Unknown label type: {kind}. y must hold classes. For numbers, use "
                 "ManifoldRegressor."
             )
+        warn_of_unmarked_rows(labels, self.unlabeled)
         classes, codes = np.unique(labels, return_inverse=True)
         targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
-        self._fit_targets(X, targets[:, 1] if len(classes) == 2 else targets, labeled, weights)
+        ridge = self._fit_targets(
+            X, targets[:, 1] if len(classes) == 2 else targets, labeled, weights
+        )
+        sample = spectrum_of(self.basis_).training.read("fit").sample(_SAMPLE, 0, self._workers)
+        scores = _by_class(self._values(Rows(sample.distinct().X)), len(classes))
+        left_out, truth = (_by_class(part, len(classes)) for part in (ridge.left_out, ridge.truth))
+        self._softmax_factor = softmax_factor(left_out, (1 + truth) / 2, scores)
         self.classes_ = classes
         return self
 
@@ -87,6 +106,25 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
             The values. With two classes there is one, which is positive for ``classes_[1]``.
         """
         return self._evaluate(X)
+
+    def predict_proba(self, X: Data) -> Array:
+        """Return each class's probability.
+
+        This is the softmax of the classes' functions, at the temperature that best predicts each
+        label from the others. With one or two labels a class, it is a rough guess.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Any rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        scores = _by_class(np.asarray(self._evaluate(X)), len(self.classes_))
+        return softmax(self._softmax_factor * scores, axis=1)
 
     def predict(self, X: Data) -> Array:
         """Return the class whose function is largest.
@@ -129,3 +167,8 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
                 labels, np.asarray(self.predict(X))[labeled], sample_weight=weights[labeled]
             )
         )
+
+
+def _by_class(values: Array, n_classes: int) -> Array:
+    """Return a column for each class. Two classes share one function, with opposite signs."""
+    return np.column_stack([-values, values]) if n_classes == 2 else values

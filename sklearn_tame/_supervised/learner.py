@@ -1,11 +1,10 @@
-"""What the regressor and the classifier share: a penalized fit in the Laplacian's eigenbasis."""
+"""What the regressor and the classifier share: a penalized fit in a basis of eigenfunctions."""
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,28 +14,44 @@ from sklearn_tame._core.bandwidth.dimension import find_shape
 from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.bandwidth.rule import learning_widths
 from sklearn_tame._core.data.duplicates import distinct_rows
-from sklearn_tame._core.data.validation import check_weights
-from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
-from sklearn_tame._core.parameters import require_number, require_option, require_type
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import check_weights, is_out_of_core
+from sklearn_tame._core.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.persistence import StoredEstimator
-from sklearn_tame._core.targets import read_labels, require_length
+from sklearn_tame._core.targets import read_labels, require_length, require_targets
 from sklearn_tame._core.threads import Workers, blas
-from sklearn_tame._embedding.basis import columns_of, fit_basis, kernel_of, spectrum_of
+from sklearn_tame._embedding.basis import (
+    clone_basis,
+    columns_of,
+    fit_basis,
+    kernel_of,
+    spectrum_of,
+    with_input_tags,
+)
+from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
-from sklearn_tame._supervised.ridge import penalized_least_squares
+from sklearn_tame._supervised.mixture import Mixture, fit_mixture
+from sklearn_tame._supervised.ridge import Ridge, first_least, penalized_least_squares
 
 _DEFAULT_PAIRS = 100
 _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
 # A truncated basis has one pair for this many distinct labeled rows.
 _LABELS_PER_PAIR = 5
+# Beyond one pair for this many rows, a neighbor graph's eigenfunctions are noise.
+_ROWS_PER_PAIR = 4
 
 
 class ManifoldLearner(StoredEstimator):
     """Learn a function of few labels, in a basis that all the rows define."""
 
+    _mixture: Mixture | None = None
+    _fitted: ClassVar[dict[str, type | None]] = {"_mixture": Mixture}
+
     def __init__(
         self,
-        basis: PointCloudLaplacian | None = None,
+        basis: Any = None,
         *,
         penalty: str = "smoothness",
         regularization: float | str = "auto",
@@ -51,72 +66,75 @@ class ManifoldLearner(StoredEstimator):
 
     def _read_labels(self, y: Data, sample_weight: Data | None) -> tuple[Array, Array, Array]:
         """Return the labels that count, where they are, and the weights of all rows."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        require_targets(self, y)
         n_rows = len(read_labels(y, self.unlabeled, allow_missing=True).labeled)
         weights = check_weights(1.0 if sample_weight is None else sample_weight, n_rows)
         labels = read_labels(y, self.unlabeled, weights)
         return labels.values, labels.labeled, weights
 
-    def _fit_targets(self, X: Data, targets: Array, labeled: Array, weights: Array) -> None:
-        require_type(
-            "basis", self.basis, (PointCloudLaplacian, type(None)), "a PointCloudLaplacian or None"
-        )
+    def _fit_targets(self, X: Data, targets: Array, labeled: Array, weights: Array) -> Ridge:
+        given = clone_basis(self.basis)
         require_option("penalty", self.penalty, ["smoothness", "heat", "truncate"])
         require_number("regularization", self.regularization, 0, otherwise=["auto"])
         require_number("time", self.time, 0, otherwise=["auto"])
-
-        regularization = None if self.regularization == "auto" else float(self.regularization)
+        kernel = Kernel() if given is None else kernel_of(given)
+        rows = read_training_rows(self, X, None if (weights == 1).all() else weights, kernel)
+        numbers = np.flatnonzero(require_length(labeled, rows.n_rows))
         Y, fits = targets.reshape(len(targets), -1), []
-        for basis, findings in self._bases(X, labeled, weights):
-            E = np.asarray(basis.embedding_[np.flatnonzero(labeled)], dtype=np.float64)
-            fits += [
-                (
-                    penalized_least_squares(E, Y, weights[labeled], costs, regularization),
-                    basis,
-                    findings,
-                )
-                for costs in self._costs(basis.eigenvalues_)
-            ]
-        least = min(ridge.error for ridge, *_ in fits)
-        ridge, basis, findings = next(fit for fit in fits if fit[0].error <= least * (1 + 1e-6))
-        self.basis_ = basis
+        bases, is_mixed = ([given], False) if given is not None else self._defaults(rows, numbers)
+        for basis in bases:
+            found = fit_basis(basis, rows, self)
+            if given is None:  # separate pieces and spare columns do no harm here
+                found = [each for each in found if isinstance(each, ConvergenceWarning)]
+            if is_mixed:
+                with blas.limit(1):
+                    self._mixture, ridge = fit_mixture(basis, rows, numbers, Y, self._workers)
+                fits.append((ridge, basis, found))
+            else:
+                fits += [(r, basis, found) for r in self._ridges(basis, numbers, Y, weights)]
+        ridge, self.basis_, found = fits[first_least([fit[0].error for fit in fits])]
         self.regularization_ = ridge.regularization
         self.coef_ = ridge.coefficients[:, 0] if targets.ndim == 1 else ridge.coefficients.T
         self.intercept_ = float(ridge.intercept[0]) if targets.ndim == 1 else ridge.intercept
-        for warning in findings:
+        for warning in found:
             warnings.warn(warning, stacklevel=3)
+        return ridge
 
-    def _bases(
-        self, X: Data, labeled: Array, weights: Array
-    ) -> Iterator[tuple[PointCloudLaplacian, list[Warning]]]:
-        """Yield the user's basis, or the default ones to choose from, with their warnings."""
-        given = None if (weights == 1).all() else weights
-        reader = PointCloudLaplacian() if self.basis is None else clone(self.basis)
-        rows = read_training_rows(self, X, given, kernel := kernel_of(reader))
-        require_length(labeled, rows.n_rows)
-        if self.basis is not None:
-            yield reader, fit_basis(reader, rows, self)
-            return
-
+    def _defaults(self, rows: Rows, numbers: Array) -> tuple[list[Any], bool]:
+        """Return the bases to choose from, and whether a wide kernel joins them."""
         with blas.limit(1):
-            distances = measure_distances(rows, kernel, 0, Workers.from_n_jobs(None))
-            widths, dimension, wanted = [1.0], 1, 1  # if all rows are the same
-            if distances is not None:
-                shape, wanted = find_shape(distances), distances.size - 1
-                widths = learning_widths(distances, shape, kernel)
-                dimension = min(shape.dimension, rows.X.shape[1])
+            distances = measure_distances(rows, Kernel(), 0, self._workers)
+            if distances is None:  # all rows are the same
+                return [PointCloudLaplacian(1, bandwidth=1.0, intrinsic_dim=1)], False
+            shape, wanted = find_shape(distances), distances.size - 1
+            widths, on_sheet = learning_widths(distances, shape, Kernel())
+        # The other settings are in the Laplacian's units, and a graph needs all rows in one place.
+        is_free = (self.penalty, self.regularization) == ("smoothness", "auto")
+        if is_free and not (on_sheet or is_out_of_core(rows.X)):
+            count = int(np.clip(distances.size // _ROWS_PER_PAIR, 1, _DEFAULT_PAIRS))
+            settings: dict[str, Any] = {
+                "kernel": "nearest_neighbors",
+                "normalization": "random_walk",
+            }
+            return [TameDiffusionMap(count, t=0, **settings)], True
         if self.penalty == "truncate":
-            some = np.flatnonzero(labeled)[: 10 * _LABELS_PER_PAIR * _DEFAULT_PAIRS]
-            wanted = len(distinct_rows(make_rows(rows.X[some]).whole().X)[0]) // _LABELS_PER_PAIR
+            some = numbers[: 10 * _LABELS_PER_PAIR * _DEFAULT_PAIRS]
+            wanted = len(distinct_rows(rows.take(some))[0]) // _LABELS_PER_PAIR
         count = int(np.clip(wanted, 1, _DEFAULT_PAIRS))
-        for width in widths:
-            basis = PointCloudLaplacian(count, bandwidth=float(width), intrinsic_dim=dimension)
-            # Separate pieces and spare columns do no harm here, and the user chose neither.
-            findings = fit_basis(basis, rows, self)
-            yield basis, [each for each in findings if isinstance(each, ConvergenceWarning)]
+        dimension = min(shape.dimension, rows.X.shape[1])
+        bases = [PointCloudLaplacian(count, bandwidth=w, intrinsic_dim=dimension) for w in widths]
+        return bases, False
+
+    def _ridges(self, basis: Any, numbers: Array, Y: Array, weights: Array) -> Iterator[Ridge]:
+        """Yield a fit for each cost to try. The costs are those of columns of unit size."""
+        spectrum = spectrum_of(basis)
+        units = np.where(spectrum.scaling.scales > 0, spectrum.scaling.scales, np.inf)
+        E = np.asarray(spectrum.embedding[numbers], dtype=np.float64) / units
+        regularization = None if self.regularization == "auto" else float(self.regularization)
+        rates = basis.eigenvalues_ if isinstance(basis, PointCloudLaplacian) else spectrum.rates
+        for costs in self._costs(rates):
+            ridge = penalized_least_squares(E, Y, weights[numbers], costs, regularization)
+            yield ridge._replace(coefficients=ridge.coefficients / units[:, None])
 
     def _costs(self, rates: Array) -> Array:
         """Return the cost of each squared coefficient, with a row for each choice to try."""
@@ -131,16 +149,22 @@ class ManifoldLearner(StoredEstimator):
 
     def _evaluate(self, X: Data) -> Array:
         check_is_fitted(self)
-        return (
-            columns_of(self.basis_, read_new_rows(self, X, spectrum_of(self.basis_).model.kernel))
-            @ self.coef_.T
-            + self.intercept_
-        )
+        return self._values(read_new_rows(self, X, spectrum_of(self.basis_).model.kernel))
+
+    def _values(self, rows: Rows) -> Array:
+        columns, mixture = columns_of(self.basis_, rows), self._mixture
+        if mixture is None:
+            return columns @ self.coef_.T + self.intercept_
+        wide = rows.map(mixture.wide, len(mixture.wide.offset), self._workers)
+        wide = wide[:, 0] if self.coef_.ndim == 1 else wide
+        return mixture.graph_features(columns) @ self.coef_.T + self.intercept_ + wide
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers.from_n_jobs(getattr(self.basis, "n_jobs", None))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+        return with_input_tags(super().__sklearn_tags__(), self.basis)

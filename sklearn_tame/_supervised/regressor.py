@@ -14,7 +14,7 @@ from sklearn_tame._supervised.learner import ManifoldLearner
 
 @with_shared_docs
 class ManifoldRegressor(RegressorMixin, ManifoldLearner):
-    """Regression from few labels, in the eigenbasis of the point-cloud Laplacian.
+    """Regression from few labels, in a basis of eigenfunctions.
 
     It fits f = b + sum_i a_i e_i to minimize the mean squared error on the labeled rows plus
     ``regularization`` times sum_i c_i a_i^2. Rows with no label shape the basis.

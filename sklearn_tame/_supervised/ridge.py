@@ -1,6 +1,6 @@
 """Least squares with a cost on each squared coefficient."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,20 @@ from scipy.linalg import svd
 from sklearn_tame._core.arrays import Array, group_sums
 from sklearn_tame._core.data.duplicates import merge_copies
 
+# The penalties to try run from this share of the median squared singular value to this multiple
+# of the largest. Beyond, the fit hardly changes.
+_LEAST_PENALTY, _MOST_PENALTY, _PENALTIES = 1e-3, 10, 40
+# Errors this close are tied, and the first is taken, so that rounding does not choose.
+_TIED = 1e-6
+
 
 class Ridge(NamedTuple):
     error: float  # the mean squared error when each row is left out in turn
     coefficients: Array
     intercept: Array
     regularization: float
+    left_out: Array  # the prediction for each of some distinct rows, from all the others
+    truth: Array  # their targets
 
 
 def penalized_least_squares(
@@ -29,7 +37,7 @@ def penalized_least_squares(
     masses = masses / masses.sum()
     roots, mean_e, mean_y = np.sqrt(masses)[:, None], masses @ E, masses @ Y
     rounding = 1e-8 * np.linalg.norm(roots * E)
-    E, Y = roots * (E - mean_e), roots * (Y - mean_y)
+    truth, E, Y = Y, roots * (E - mean_e), roots * (Y - mean_y)
 
     free = (costs == 0) | (regularization == 0)
     free_basis, free_values, free_axes = _svd(E[:, free], rounding)
@@ -39,17 +47,9 @@ def penalized_least_squares(
     basis, values, axes = _svd(Z, 1e-6 * rounding * scales.max(initial=0))
     squares, projections = values**2, basis.T @ rest
     room = 1 - masses - (free_basis**2).sum(axis=1)
-    # A row that alone decides a free coefficient cannot be predicted from the others.
-    alone = room < 1e-6
-
-    def error(weight: float) -> float:
-        kept = squares / (squares + weight)
-        residuals = rest - basis @ (kept[:, None] * projections)
-        residuals /= np.maximum(room - basis**2 @ kept, 1e-12)[:, None]
-        return float((residuals[~alone] ** 2).sum() + (Y[alone] ** 2).sum())
-
-    if regularization is None:
-        regularization = _least(error, squares)
+    regularization, residuals = leave_one_out(
+        basis, squares, projections, rest, Y, room, regularization
+    )
 
     coefficients = np.zeros((E.shape[1], Y.shape[1]))
     shrunk = (values / (squares + regularization))[:, None] * projections
@@ -57,9 +57,8 @@ def penalized_least_squares(
     coefficients[free] = free_axes.T @ (
         free_basis.T @ (Y - E @ coefficients) / free_values[:, None]
     )
-    return Ridge(
-        error(regularization), coefficients, mean_y - mean_e @ coefficients, regularization
-    )
+    error, intercept = float((residuals**2).sum()), mean_y - mean_e @ coefficients
+    return Ridge(error, coefficients, intercept, regularization, truth - residuals / roots, truth)
 
 
 def _svd(matrix: Array, rounding: float) -> tuple[Array, Array, Array]:
@@ -70,10 +69,36 @@ def _svd(matrix: Array, rounding: float) -> tuple[Array, Array, Array]:
     return left[:, kept], values[kept], right[kept]
 
 
-def _least(error: Callable[[float], float], squares: Array) -> float:
-    """Search the range over which the regularization changes the fit."""
-    if not len(squares):
-        return 0.0
-    candidates = np.geomspace(1e-3 * np.median(squares), 10 * squares[0], 40)
-    errors = np.array([error(candidate) for candidate in candidates])
-    return float(candidates[np.argmax(errors <= errors.min() * (1 + 1e-6))])
+def leave_one_out(
+    basis: Array,
+    squares: Array,
+    projections: Array,
+    rest: Array,
+    Y: Array,
+    room: Array,
+    regularization: float | None,
+    least: float = 0.0,
+) -> tuple[float, Array]:
+    """Return the penalty, which None leaves to the least error, and the left-out residuals.
+
+    ``basis`` holds some rows of the left singular vectors. ``rest`` is what the free coefficients
+    leave of Y there, and ``room`` is 1 less their leverage.
+    """
+    # A row that alone decides a free coefficient cannot be predicted from the others.
+    alone, leverages = room[:, None] < 1e-6, basis**2
+
+    def residuals(weight: float) -> Array:
+        kept = squares / (squares + weight)
+        found = rest - basis @ (kept[:, None] * projections)
+        return np.where(alone, Y, found / np.maximum(room - leverages @ kept, 1e-12)[:, None])
+
+    if regularization is None and len(squares):
+        lowest = max(_LEAST_PENALTY * np.median(squares), least)
+        candidates = np.geomspace(lowest, _MOST_PENALTY * max(squares[0], lowest), _PENALTIES)
+        errors = [(residuals(candidate) ** 2).sum() for candidate in candidates]
+        regularization = float(candidates[first_least(errors)])
+    return regularization or 0.0, residuals(regularization or 0.0)
+
+
+def first_least(errors: Sequence[float]) -> int:
+    return int(np.argmax(np.array(errors) <= min(errors) * (1 + _TIED)))

@@ -100,16 +100,16 @@ def automatic_bandwidth(
 
 def learning_widths(
     distances: NeighborDistances, shape: ManifoldShape, kernel: Kernel
-) -> list[float]:
-    """Return the widths among which labels should choose a basis.
+) -> tuple[list[float], bool]:
+    """Return the widths among which labels should choose a basis, and whether this is a sheet.
 
     Unlike a picture, a model gains from a narrow kernel on clusters, and from a wide one's curves.
     """
     local = local_width(distances, shape)
     if is_sheet(distances, shape, kernel, local, of_surface=True):
-        return [local]
+        return [local], True
     widths = [local] * (shape.dimension < UNRESOLVED_DIMENSION) + [_SMOOTH * distances.spread]
-    return widths + [_SHARP * distances.spread] * (int(distances.n_distinct) in _SHARP_SIZES)
+    return widths + [_SHARP * distances.spread] * (int(distances.n_distinct) in _SHARP_SIZES), False
 
 
 def is_sheet(

@@ -1,0 +1,91 @@
+"""From the ridge's scores to a few columns: the directions that tell the targets apart.
+
+They are fitted on leave-one-out scores, which spread as those of new rows will.
+"""
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from sklearn_tame._core.arrays import Array, squared_norms
+from sklearn_tame._core.linalg.dense import largest_pairs
+from sklearn_tame._core.solvers.interface import signs
+from sklearn_tame._core.threads import Workers
+
+# Every direction has at least this share of the mean variance as its spread within a class. It
+# bounds the columns where the classes are told apart without error.
+_LEAST_SPREAD = 1e-3
+# The likelihood has settled after this many steps. A start at half the size makes it less stiff.
+_STEPS, _START = 60, 0.5
+# Below this share of the largest, a variance is rounding.
+_ROUNDING = 1e-10
+# The leading eigenfunction has this spread beside the labels' columns, so that it decides little.
+_UNLABELED_SPREAD = 0.5
+
+
+def label_directions(
+    scores: Array, Y: Array, weights: Array, count: int, is_classes: bool
+) -> Array:
+    """Return up to ``count`` combinations of the scores, of unit spread for a given target."""
+    weights = weights / weights.sum()
+    roots = np.sqrt(weights)[:, None]
+    scores, targets = scores - weights @ scores, roots * (Y - weights @ Y)
+    left, sizes, axes = np.linalg.svd(targets, full_matrices=False)
+    varies = sizes**2 > _ROUNDING * (weights @ Y**2).sum()
+    left, axes = left[:, varies], axes[varies].T
+    total = roots * scores @ axes
+    if not total.any():
+        return axes[:, :0]
+    within = total - left @ (left.T @ total)
+    floor = _LEAST_SPREAD * (total**2).sum() / total.shape[1] * np.eye(total.shape[1])
+    # Fisher's directions. With numbers for targets, they are the canonical ones.
+    directions = axes @ eigh(total.T @ total, within.T @ within + floor)[1][:, ::-1]
+    if is_classes and count < directions.shape[1]:
+        directions = directions @ _most_telling(scores @ directions, Y, weights, count)
+    directions = directions[:, :count]
+    # Each column rises with the target that it follows best, or the last of two that tie.
+    loadings = targets.T @ (roots * scores @ directions)
+    order = np.abs(loadings) * (1 + np.sqrt(_ROUNDING) * np.arange(len(loadings)))[:, None]
+    return directions * np.where(
+        loadings[order.argmax(axis=0), np.arange(order.shape[1])] < 0, -1, 1
+    )
+
+
+def _most_telling(scores: Array, Y: Array, weights: Array, count: int) -> Array:
+    """Project so that a row is likeliest to be nearest the mean of its own class.
+
+    Fisher's leading directions would part the classes that are far apart already.
+    """
+    shares = weights[:, None] * Y
+    means = shares.T @ scores / np.maximum(shares.sum(axis=0), _ROUNDING)[:, None]
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        Z, centers = (part @ flat.reshape(-1, count) for part in (scores, means))
+        logs = log_softmax(Z @ centers.T - squared_norms(centers) / 2, axis=1)
+        excess = weights[:, None] * np.exp(logs) - shares
+        of_centers = excess.T @ Z - excess.sum(axis=0)[:, None] * centers
+        return -(shares * logs).sum(), (
+            scores.T @ (excess @ centers) + means.T @ of_centers
+        ).ravel()
+
+    start = _START * np.eye(scores.shape[1], count).ravel()
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    projection = found.x.reshape(-1, count)
+    projection = projection @ np.linalg.svd(means @ projection, full_matrices=False)[2].T
+    # The scores have unit spread within a class, so this gives the columns the same on average.
+    return projection * np.sqrt(count / (projection**2).sum())
+
+
+def leading_directions(E: Array, weights: Array, count: int, workers: Workers) -> Array:
+    """Return the features' principal axes, which are the leading eigenfunctions, skewed upwards."""
+    weights, axes = weights / weights.sum(), np.zeros((E.shape[1], count))
+    size, E = weights @ squared_norms(E), E - weights @ E
+    scaled = np.sqrt(weights)[:, None] * E
+    values, vectors, _ = largest_pairs(scaled @ scaled.T, min(count, len(E)), workers)
+    if (alive := values > _ROUNDING * size).any():
+        found = scaled.T @ vectors[:, alive] / np.sqrt(values[alive])
+        columns = E @ found / np.sqrt(values[alive])
+        found *= signs(weights @ columns**3, columns) * _UNLABELED_SPREAD / np.sqrt(values[0])
+        axes[:, : found.shape[1]] = found
+    return axes

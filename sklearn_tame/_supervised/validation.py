@@ -1,0 +1,59 @@
+"""What leaving rows out says of a fit: its score, and how sure its predictions may be."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from sklearn_tame._core.arrays import Array, squared_norms
+from sklearn_tame._core.targets import Targets
+from sklearn_tame._supervised.examples import Examples
+from sklearn_tame._supervised.ridge import Ridge
+
+# The labels are predicted if the gain over their mean is this many standard errors.
+_SIGNIFICANT = 2.0
+# Over the spread of the scores, the factor in the softmax is about this on real data, give or
+# take a factor of exp(0.5). That decides it while the labels are too few to.
+_USUAL_SHARPNESS, _LOG_DEVIATION, _LOG_RANGE = 1.2, 0.5, 4.0
+
+
+def left_out_score(ridge: Ridge, examples: Examples, targets: Targets) -> float:
+    """Return the mean over the targets of the accuracy, or of R^2."""
+    Y, weights, scores = examples.sample_targets, examples.sample.weights, list[float]()
+    is_number = np.ones(Y.shape[1], dtype=bool)
+    for span in targets.class_columns:
+        predicted, is_number[span] = ridge.left_out[:, span].argmax(axis=1), False
+        scores.append(np.average(Y[:, span][np.arange(len(Y)), predicted], weights=weights))
+    for truth, predicted in zip(Y.T[is_number], ridge.left_out.T[is_number], strict=True):
+        variance = weights @ (truth - np.average(truth, weights=weights)) ** 2
+        scores.append(1 - weights @ (truth - predicted) ** 2 / variance if variance else 0.0)
+    return float(np.mean(scores))
+
+
+def beats_chance(ridge: Ridge, examples: Examples) -> bool:
+    """Compare each row's squared error with that of the other rows' mean."""
+    Y, weights = examples.sample_targets, examples.sample.weights
+    if len(Y) < 2:
+        return False
+    weights = weights / weights.sum()
+    by_chance = squared_norms(Y - weights @ Y) / np.maximum(1 - weights, 1e-6) ** 2
+    gains = by_chance - squared_norms(Y - ridge.left_out)
+    mean = weights @ gains
+    return bool(mean > _SIGNIFICANT * np.linalg.norm(weights * (gains - mean)) + 1e-12)
+
+
+def softmax_factor(left_out: Array, is_class: Array, scores: Array) -> float:
+    """Return the factor on the scores that makes their softmax a fair probability.
+
+    ``left_out`` and ``is_class`` are of labeled rows, and ``scores`` of any training rows.
+    """
+    usual = _USUAL_SHARPNESS / (float(np.sqrt(scores.var(axis=1).mean())) or 1.0)
+    # The only label of a class cannot be predicted, and says nothing about the other rows.
+    telling = is_class @ (is_class.sum(axis=0) > 1.5) > 0.5
+    left_out, is_class = left_out[telling], is_class[telling]
+
+    def loss(log_ratio: float) -> float:
+        logs = log_softmax(usual * np.exp(log_ratio) * left_out, axis=1) if len(left_out) else 0
+        return (log_ratio / _LOG_DEVIATION) ** 2 / 2 - (is_class * logs).sum()
+
+    best = minimize_scalar(loss, bounds=(-_LOG_RANGE, _LOG_RANGE), options={"xatol": 1e-3}).x
+    return usual * float(np.exp(np.round(best, 2)))
