@@ -182,7 +182,11 @@ class EigenfunctionTransformer(Embedding):
         self._keep(rows, len(eigenvalues))
         self._readout = self._set_attributes(found, eigenvalues, rows)
         psi, log_degree = found.solution.psi, found.solution.log_degree
-        known = {"log_degree": log_degree, "matrix": found.solution.matrix}
+        known = {
+            "log_degree": log_degree,
+            "matrix": found.solution.matrix,
+            "pair": found.solution.pair,
+        }
         self._computed = {name: value for name, value in known.items() if value is not None}
         if psi is None or log_degree is None:
             self.embedding_ = self._embed(rows)

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.heat import walk_heat
 from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacian
 from sklearn_tame._analysis.signals import read_signal
+from sklearn_tame._analysis.voronoi import VoronoiLaplacian
 from sklearn_tame._core.arrays import Array, Data, Matrix
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.fitting.fit import Fit, Settings
@@ -17,11 +19,13 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
 from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
+from sklearn_tame._core.solvers.voronoi import pair_of
 from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.voronoi.pair import diagonal
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
-_ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0}
+_ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0, "voronoi": 0.0}
 # A dimension above the number of features only rescales the volume, and above this is a mistake.
 _ABSURD_DIMENSION = 1000
 
@@ -40,15 +44,25 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
     ``transform`` gives the solutions psi of L f = mu D f, where D(x) = sum_j w_j W(x, x_j).
 
+    For a curve, a surface or a solid, ``operator="voronoi"`` is several times more accurate. It
+    has no kernel and no width. With a_i the size of the Voronoi cell of x_i, which is the part of
+    the manifold nearest to it, and A_ij the size of the face between two cells::
+
+        L f(x_i) = (1 / a_i) sum_j A_ij (f(x_i) - f(x_j)) / d_ij.
+
+    Noise across the manifold is removed first. ``transform`` interpolates the eigenvectors, and
+    neither copies of a point nor its positive weight change them.
+
     Parameters
     ----------
     <n_components>
-    operator : {"laplace_beltrami", "weighted", "unnormalized"}, default="laplace_beltrami"
+    operator : str, default="laplace_beltrami"
         The weights W, and so the limit under a sampling density P:
 
         - "laplace_beltrami": G / d(y), scaled so that D = 1. The limit is -div grad f.
         - "weighted": G / sqrt(d(x) d(y)). The limit is -div(P grad f) / P.
         - "unnormalized": G. The limit is -div(P^2 grad f) / P.
+        - "voronoi": the cells' faces. The limit is -div grad f, with no flow across an edge.
     bandwidth : float or {"auto", "median"}, default="auto"
         The width sigma. "auto" is narrow where the rows sample a manifold, and elsewhere so
         wide that the result is close to PCA.
@@ -66,16 +80,16 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         -ln(lambda) / t for each column, and ``inf`` for a zero column. The columns
         satisfy L psi = D (1 - lambda) / t psi, and -ln(lambda) is the less biased form of
         1 - lambda. D is 1 for the default operator, near 1 for "weighted", and the density d
-        for "unnormalized".
+        for "unnormalized". With "voronoi" they are the mu of L psi = mu psi.
     t_ : float
-        The heat time, ``bandwidth_ ** 2 / 2``.
+        The heat time, ``bandwidth_ ** 2 / 2``. It is None with "voronoi".
     intrinsic_dim_ : int
         The dimension that was given or estimated.
     volume_ : float
-        The manifold's volume, sum_j w_j / d(x_j).
+        The manifold's volume, sum_j w_j / d(x_j), or that of all cells.
     measure_ : array of shape (n_samples,)
-        The probability weights in which L is self-adjoint. With the default operator, the
-        columns of ``embedding_`` are orthonormal in them.
+        The probability weights in which L is self-adjoint. With the default operator and
+        with "voronoi", the columns of ``embedding_`` are orthonormal in them.
     <attributes>
 
     See Also
@@ -138,6 +152,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         approximate fit the sums are refined until they agree with true kernel rows within
         ``tol``, in root mean square, or a ``ConvergenceWarning`` gives the error.
 
+        With "voronoi", L f is right on average over a few cells, and not at each point. At
+        other rows it is interpolated.
+
         Parameters
         ----------
         f : array-like of shape (n_samples,) or (n_samples, r), or callable
@@ -154,6 +171,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         signal = read_signal(
             "f", f, training, None if X is None else require_gathered(self._read(X), "apply")
         )
+        if self._model.kernel.is_voronoi:
+            return signal.shaped(self._voronoi("apply").apply(signal.training, signal.X))
         walk = self._checked_walk("apply", signal)
         return signal.shaped(apply_laplacian(walk, self._rate, signal))
 
@@ -197,6 +216,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         require_number("time", time, 0)
         training = self._kept.read("heat", gathered=True)
         signal = read_signal("u0", u0, training, None)
+        if self._model.kernel.is_voronoi:
+            return signal.shaped(self._voronoi("heat").heat(signal.training, time))
         return signal.shaped(
             walk_heat(self._spectrum.walk("heat"), self._rate, signal.training, time)
         )
@@ -213,7 +234,36 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         LinearOperator of shape (n_samples, n_samples)
             The operator L.
         """
+        if self._spectrum.model.kernel.is_voronoi:
+            return self._voronoi("laplacian").operator()
         return Laplacian(self._checked_walk("laplacian"), self._rate)
+
+    def stiffness_and_mass(self) -> tuple[sp.csr_array, sp.csr_array]:
+        """Return the sparse pair with L = mass^-1 stiffness. This needs ``operator="voronoi"``.
+
+        The eigenpairs solve stiffness psi = mu mass psi. Copies of a point share its cell's mass.
+        A row of zero weight, or one so far from the others that it has no cell, is zero in both.
+
+        Returns
+        -------
+        stiffness : csr_array of shape (n_samples, n_samples)
+            It is symmetric and positive semidefinite, and its rows sum to 0.
+        mass : csr_array of shape (n_samples, n_samples)
+            It is diagonal, and sums to ``volume_``.
+        """
+        if not self._spectrum.model.kernel.is_voronoi:
+            raise ValueError(
+                "A kernel joins all rows, so its operator has no sparse form. Fit with "
+                "operator='voronoi', or call laplacian()."
+            )
+        operator = self._voronoi("stiffness_and_mass")
+        return operator.stiffness(), diagonal(operator.masses.copy())
+
+    def _voronoi(self, method: str) -> VoronoiLaplacian:
+        kept, model, workers = self._kept, self._model, self._workers
+        rows = kept.read(method, gathered=True)
+        pair = kept.once("pair", partial(pair_of, model.kernel, rows, workers))
+        return kept.once("voronoi", lambda: VoronoiLaplacian(pair, model, rows.whole(), workers))
 
     @property
     def _rate(self) -> JumpRate:
@@ -238,7 +288,14 @@ class PointCloudLaplacian(EigenfunctionTransformer):
                 f"t={self.t!r} and bandwidth={self.bandwidth!r} both set the kernel's width, since "
                 "t = bandwidth ** 2 / 2. Give, or search over, only one of them."
             )
-        return Kernel()
+        if self.operator != "voronoi":
+            return Kernel()
+        if (self.t, self.bandwidth, self.bandwidth_scale) != (None, "auto", 1):
+            raise ValueError(
+                "operator='voronoi' has no width. Leave bandwidth, t and bandwidth_scale at their "
+                "defaults, or use another operator."
+            )
+        return Kernel("voronoi")
 
     def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
         most = max(rows.X.shape[1], _ABSURD_DIMENSION)
@@ -254,8 +311,14 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
     def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
         solution = found.solution
-        self.t_ = solution.model.kernel.bandwidth**2 / 2
         self.intrinsic_dim_ = found.dimension
+        self.t_: Any = solution.model.kernel.bandwidth**2 / 2
+        scaling = ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
+        if (pair := solution.pair) is not None:
+            self.eigenvalues_, self.t_ = (1 / eigenvalues - 1) / self.t_, None
+            self.volume_ = float(pair.volumes.sum())
+            self.measure_ = pair.row_volumes(rows.probabilities()) / self.volume_
+            return scaling
         alive = eigenvalues > EIGENVALUE_ROUNDING
         rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))
         self.eigenvalues_ = np.where(alive, rates / self.t_, np.inf)
@@ -269,7 +332,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
                 self.measure_ = self.measure_ * degrees[:, 0]
             else:
                 self.measure_ *= solution.model.trivial(solution.log_degree) ** 2
-        return ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
+        return scaling
 
 
 def _relative_degree(model: Model, X: Matrix, workers: Workers) -> Array:

@@ -1,6 +1,7 @@
 """From settings to a solved eigenproblem: the work that ``memory`` caches."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn_tame._core.fitting.independence import solve_independent
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.solvers.choice import require_compatible, solve
 from sklearn_tame._core.solvers.interface import Problem, Solution
+from sklearn_tame._core.solvers.voronoi import pair_of, solve_voronoi
 from sklearn_tame._core.threads import Workers
 
 
@@ -68,8 +70,11 @@ def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
         workers.say(f"bandwidth {kernel.bandwidth:.4g}")
     problem, dimension = replace(settings.problem, kernel=kernel), int(settings.dimension or 1)
 
-    def solve_for(problem: Problem) -> Solution:
-        return solve(problem, settings.solver, rows, workers)
+    solve_for = partial(solve, solver=settings.solver, rows=rows, workers=workers)
+    if kernel.is_voronoi:
+        problem = replace(problem, kernel=replace(kernel, params={"dimension": dimension}))
+        pair = pair_of(problem.kernel, rows, workers)
+        solve_for = partial(solve_voronoi, pair, rows=rows, workers=workers)
 
     if settings.select == "leading":
         solution = solve_for(problem)

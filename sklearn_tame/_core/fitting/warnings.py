@@ -83,5 +83,7 @@ def isolated_rows_warning() -> Warning:
 
 
 def _how_to_widen(kernel: Kernel) -> str:
+    if kernel.is_voronoi:
+        return "Fill the gaps with points"
     settings = kernel.widened_by
     return f"Raise {' and '.join(settings)}" if settings else "Use a wider kernel"

@@ -89,6 +89,11 @@ class Kernel:
         return bool(self.scale_rank or self.n_neighbors or cut_by_graph)
 
     @property
+    def is_voronoi(self) -> bool:
+        """Whether Voronoi cells replace K. Then ``params`` holds their dimension."""
+        return self.function == "voronoi"
+
+    @property
     def is_gaussian(self) -> bool:
         return self.function == "rbf" and self.metric.name == "euclidean"
 
@@ -131,6 +136,7 @@ class Kernel:
         settings = {
             "kernel='precomputed'": self.function == "precomputed",
             "metric='precomputed'": self.metric.name == "precomputed",
+            "operator='voronoi'": self.is_voronoi,
             "kernel='nearest_neighbors'": self.link != 0,
             f"n_neighbors={self.n_neighbors}": self.n_neighbors,
             "bandwidth='adaptive'": self.scale_rank,

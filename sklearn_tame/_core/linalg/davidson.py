@@ -12,14 +12,12 @@ from sklearn_tame._core.threads import SERIAL, Workers
 
 Operator = Callable[[Array], Array]
 
-# The preconditioner inverts I - A, so it helps only the pairs that are nearer to 1 than to 0.
-_NEAR_ONE = 0.6
 # The preconditioner is not quite the inverse, so what it says of the error is raised by this.
 _INEXACT = 1.4
 # Vectors this long make the basis the largest thing in memory, so it is kept short.
 _HUGE = 300_000
-# Long vectors are worked on in runs of this length, on threads.
-_RUN = 2**14
+# The basis is worked on in runs of this length, on threads. A large one takes shorter runs.
+_RUN, _RUN_VALUES = 2**14, 2**20
 
 
 def basis_size(size: int, count: int) -> int:
@@ -64,7 +62,9 @@ def davidson(
         lengths = norms(directions.T)
         errors = lengths / np.maximum(margins, 1e-8)
         active = lengths > np.maximum(tolerances * margins, good_enough)
-        near_one = np.flatnonzero(active & (wanted > _NEAR_ONE))
+        near_one = np.flatnonzero(
+            active & (wanted > preconditioner.helps_above if preconditioner else False)
+        )
         if preconditioner and len(near_one):
             residuals = _columns(directions, near_one)
             smooth = preconditioner(residuals, 1 - values[:block][-1])
@@ -106,7 +106,8 @@ class _Space:
         self.capacity, self._used = capacity, 0
         self._basis, self._images = np.empty((capacity, size)), np.empty((capacity, size))
         self._reduced = np.empty((capacity, capacity))
-        self._runs = [slice(start, start + _RUN) for start in range(0, size, _RUN)]
+        length = min(_RUN, _RUN_VALUES // capacity + 1)
+        self._runs = [slice(start, start + length) for start in range(0, size, length)]
         self._workers = workers if len(self._runs) > 2 else SERIAL
 
     def _sum(self, function: Callable[[slice], Array]) -> Array:

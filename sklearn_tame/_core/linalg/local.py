@@ -3,16 +3,20 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, csr
+from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, take_rows
+
+# A batch has at most this many queries, and this many values in one array.
+_RUN, _VALUES = 512, 2**21
 
 
 class LocalPlanes:
     """For each query, a plane through its row of ``neighbors``, which are numbers of points."""
 
-    def __init__(self, points: Array, queries: Array, neighbors: Array, masses: Array) -> None:
-        self._neighbors, self._n_points = neighbors, len(points)
+    def __init__(self, points: Matrix, queries: Matrix, neighbors: Array, masses: Array) -> None:
+        self._neighbors, self._n_points = neighbors, points.shape[0]
+        self._n_features = points.shape[1]
         self._masses = masses / masses.sum(axis=1, keepdims=True)
-        offsets = points[neighbors] - queries[:, None]
+        offsets = local_offsets(points, queries, neighbors)
         self._center = self._masses[:, None] @ offsets
         self._offsets = offsets = offsets - self._center
         self._covariance = (offsets * self._masses[..., None]).swapaxes(1, 2) @ offsets
@@ -27,9 +31,34 @@ class LocalPlanes:
         that is more eccentric than ``usual`` is taken to be noisy, and the excess adds to it.
         """
         size = self._offsets.shape[2]
-        ridges = (ridge + np.maximum(self.eccentricity - usual, 0)) * self._variance / size
+        ridges = (
+            (ridge + np.maximum(self.eccentricity - usual, 0)) * self._variance / self._n_features
+        )
         covariance = self._covariance + ridges[:, None, None] * np.eye(size)
         slopes = np.linalg.solve(covariance, self._center.swapaxes(1, 2))
         weights = self._masses * (1 - (self._offsets @ slopes)[..., 0])
         starts = np.arange(0, weights.size + 1, weights.shape[1])
         return csr(weights.ravel(), self._neighbors.ravel(), starts, self._n_points)
+
+
+def local_offsets(points: Matrix, queries: Matrix, neighbors: Array) -> Array:
+    """Return each query's vectors to its neighbors, turned into at most that many coordinates."""
+    count = neighbors.shape[1]
+    around = dense(take_rows(points, neighbors.ravel())).reshape(len(neighbors), count, -1)
+    offsets = np.subtract(around, dense(queries)[:, None], dtype=np.float64)
+    if offsets.shape[2] <= count:
+        return offsets
+    return np.linalg.qr(offsets.swapaxes(1, 2), mode="r").swapaxes(1, 2)
+
+
+def principal_axes(offsets: Array, masses: Array, count: int) -> tuple[Array, Array]:
+    """Return each neighborhood's largest variances in rising order, and their axes as columns."""
+    shares = (masses / masses.sum(axis=1, keepdims=True))[:, None]
+    centered = offsets - shares @ offsets
+    variances, axes = np.linalg.eigh((centered.swapaxes(1, 2) * shares) @ centered)
+    return variances[:, -count:], axes[:, :, -count:]
+
+
+def neighborhood_batches(n_queries: int, values_each: int) -> list[Array]:
+    """Cut the queries into runs whose work takes little memory."""
+    return batched(n_queries, int(np.clip(_VALUES // values_each, 1, _RUN)))

@@ -30,6 +30,9 @@ _START_LOW, _START_DEGREE = 0.06, 32
 class Preconditioner:
     """For the Laplacian that has these edges, and that sends ``trivial`` to ``leak`` times it."""
 
+    # It inverts I - A, so it helps only the pairs that are nearer to 1 than to 0.
+    helps_above = 0.6
+
     def __init__(
         self,
         edges: sp.csr_array,

@@ -111,6 +111,7 @@ class BoundKernel(ABC):
     @cached_property
     def _far_limit(self) -> FarLimit | None:
         kernel, points = self.kernel, self.centers.points
-        if not (kernel.has_bandwidth and kernel.metric.is_norm and isinstance(points, np.ndarray)):
+        has_length = kernel.has_bandwidth or kernel.is_voronoi
+        if not (has_length and kernel.metric.is_norm and isinstance(points, np.ndarray)):
             return None
         return FarLimit(points, 0.0 if kernel.scale_rank else kernel.bandwidth)

@@ -19,7 +19,7 @@ from sklearn_tame._core.threads import Result, Workers
 # Up to this size LAPACK is faster than iterating.
 _DENSE_SIZE = 600
 # Iterations allowed when the matrix is stored, and when each product computes it again.
-_MAX_ITERATIONS, _MAX_STREAMED_ITERATIONS = 400, 150
+MAX_ITERATIONS, _MAX_STREAMED_ITERATIONS = 400, 150
 # Faint entries and double precision cost most of the time, and matter only to eigenvalues that
 # are very near 1 or 0.
 _QUICK, _LEAST_QUICK_TOL = Precision(1e-6, np.float32), 2e-4
@@ -39,14 +39,14 @@ class Eigensystem(NamedTuple):
     precision: Precision
 
 
-def _is_dense_problem(size: int, count: int) -> bool:
+def is_dense_problem(size: int, count: int) -> bool:
     return size <= max(_DENSE_SIZE, 4 * basis_size(size, count))
 
 
 def require_room(size: int, count: int | None) -> None:
     """Refuse an eigenproblem that cannot fit, before anything is computed."""
     require_memory(
-        4 * size**2 if count is None or _is_dense_problem(size, count)
+        4 * size**2 if count is None or is_dense_problem(size, count)
         else 4 * size * basis_size(size, count),
         f"Finding {'all' if count is None else count - 1} eigenpairs of {size:,} points",
         "Set n_components to a smaller number, or fit on fewer rows.",
@@ -102,7 +102,7 @@ def solve_measure(
         images *= scale[:, None]
         return images
 
-    if tolerances is None or _is_dense_problem(size, len(tolerances)):
+    if tolerances is None or is_dense_problem(size, len(tolerances)):
         matrix = K.toarray()
         matrix *= scale
         matrix *= scale[:, None]
@@ -123,7 +123,7 @@ def solve_measure(
                 size,
                 unknown,
                 _RESIDUAL_FLOOR[K.precision.dtype],
-                _MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
+                MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
                 workers,
             )
         pairs = pieces.with_contrasts(pairs, len(tolerances))

@@ -15,6 +15,7 @@ from sklearn_tame._core.model import Model
 from sklearn_tame._core.solvers.measure import TrainingMatrix
 from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.voronoi.pair import VoronoiPair
 
 DEFAULT_TOL = 0.02
 # The reason of a solver that would have to gather the rows, as only solver="auto" may.
@@ -82,6 +83,7 @@ class Solution:
     psi: Array | None
     log_degree: Array | None
     matrix: TrainingMatrix | None = None  # kept if it is sparse
+    pair: VoronoiPair | None = None
 
     def select(self, pairs: Array) -> "Solution":
         """Keep some of the pairs, in the given order."""
@@ -93,6 +95,7 @@ class Solution:
             None if self.psi is None else self.psi.take(pairs, axis=1),
             self.log_degree,
             self.matrix,
+            self.pair,
         )
 
 

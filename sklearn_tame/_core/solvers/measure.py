@@ -51,7 +51,8 @@ class Measure(NamedTuple):
         if kernel.has_copies:
             first, groups = distinct_rows(X)
             is_spatial = X.dtype.kind == "f" and not rows.is_sparse
-            if kernel.searches_neighbors and len(first) > _LARGE and is_spatial:
+            is_graph = kernel.searches_neighbors or kernel.is_voronoi
+            if is_graph and len(first) > _LARGE and is_spatial:
                 order = local_order(X, first)
                 first, groups = first[order], inverse_permutation(order)[groups]
             X = take_rows(X, first)

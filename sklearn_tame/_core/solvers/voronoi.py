@@ -1,0 +1,122 @@
+"""The least eigenpairs of stiffness psi = mu mass psi, as the largest of I - tau L."""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from sklearn_tame._core.arrays import Array, entry_rows, take_rows, with_values
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.linalg.davidson import davidson
+from sklearn_tame._core.linalg.dense import Eigenpairs
+from sklearn_tame._core.linalg.pieces import Pieces
+from sklearn_tame._core.linalg.preconditioner import Preconditioner
+from sklearn_tame._core.linalg.sparse import ThreadedCsr
+from sklearn_tame._core.model import Model
+from sklearn_tame._core.solvers.eigenproblem import MAX_ITERATIONS, is_dense_problem, require_room
+from sklearn_tame._core.solvers.exact import FULL_TOLERANCE
+from sklearn_tame._core.solvers.interface import (
+    SMALL,
+    Diagnostics,
+    Problem,
+    Solution,
+    participation,
+    phi_moments,
+    signs,
+)
+from sklearn_tame._core.solvers.measure import Measure
+from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.voronoi.pair import VoronoiPair, diagonal, voronoi_pair
+
+# The share of tol to iterate to, in each dimension. On a curve, multigrid understates the error.
+_OF_TOL = {1: 0.05, 2: 0.5, 3: 0.5}
+# tau mu is about this for the last pair: near 1 for the preconditioner, and far above rounding.
+_LAST_GAP = 1e-4
+
+
+def pair_of(kernel: Kernel, rows: Rows, workers: Workers) -> VoronoiPair:
+    measure = Measure.of(rows, kernel)
+    X = measure.X.astype(np.float64, copy=False)
+    return voronoi_pair(X, measure.place, kernel.params["dimension"], workers)
+
+
+def solve_voronoi(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) -> Solution:
+    """The model's eigenvalues are those of one implicit step of heat flow, 1 / (1 + t mu)."""
+    size, total = len(pair.volumes), float(pair.volumes.sum())
+    count = size - 1 if problem.n_pairs is None else problem.n_pairs
+    if count >= size:
+        raise ValueError(
+            f"n_components asks for {count} eigenfunctions, and {size} distinct points can supply "
+            f"{size - 1}. Lower n_components."
+        )
+    require_room(size, count + 1)
+    dimension = problem.kernel.params["dimension"]
+    tolerance = FULL_TOLERANCE if size <= SMALL else _OF_TOL[dimension] * problem.inner_tol
+    shares = pair.volumes / total
+    pieces = Pieces(np.sqrt(shares), labels := connected_components(pair.edges, False)[1])
+    # By Weyl's law, mu grows as (count / volume)^(2 / k).
+    tau = _LAST_GAP * (total / count) ** (2 / dimension)
+    found = _leading_pairs(pair, tau, pieces, labels, np.full(count, tolerance), workers)
+
+    psi, kernel = found.vectors / np.sqrt(shares)[:, None], problem.kernel
+    moments = phi_moments(shares, np.ones(size), psi)
+    psi *= signs(moments[0], psi)
+    eigenvalues = 1 / (1 + pair.radius**2 / 2 * np.maximum(1 - found.values, 0) / tau)
+    coefficients = np.column_stack([np.ones((size, 2)), psi])
+    kernel = Kernel(kernel.function, kernel.params, bandwidth=pair.radius)
+    model = Model(kernel, Centers(pair.points), coefficients, eigenvalues, 0.0, 1.0)
+    diagnostics = Diagnostics(
+        solver="exact",
+        error=max(found.error, tolerance if tolerance > FULL_TOLERANCE else 0.0),
+        n_pieces=pieces.count,
+        self_share=0.0,
+        other_eigenvalues=np.empty(0),
+        min_degree=1.0,
+        inverse_density=total,
+        participation=participation(np.r_[1.0, moments[1]]),
+    )
+    row_psi = rows.allocate(count)
+    row_psi[:] = take_rows(psi, pair.place)
+    if size < rows.n_rows and len(others := _unlike_their_cells(pair, rows)):
+        row_psi[others] = model.evaluate(rows.take(others), workers).psi
+    return Solution(model, diagnostics, row_psi, np.zeros(rows.n_rows), pair=pair)
+
+
+def _unlike_their_cells(pair: VoronoiPair, rows: Rows) -> Array:
+    """Return the rows that are no exact copy of a cell's point."""
+    differences = abs(rows.whole().X - take_rows(pair.points, pair.place)).sum(axis=1)
+    return np.flatnonzero(differences > 0)
+
+
+def _leading_pairs(
+    pair: VoronoiPair,
+    tau: float,
+    pieces: Pieces,
+    labels: Array,
+    tolerances: Array,
+    workers: Workers,
+) -> Eigenpairs:
+    size, count, scale = len(labels), len(tolerances), np.sqrt(tau / pair.volumes)
+    edges = pair.edges.data * scale[entry_rows(pair.edges)] * scale[pair.edges.indices]
+    edges = with_values(pair.edges, edges)
+    rates = pair.edges.sum(axis=1) * scale**2
+    matrix = edges + diagonal(1 - rates)
+    if is_dense_problem(size, count):
+        return pieces.dense_pairs(matrix.toarray(), count, 0.0, workers)
+    found, rounding = Eigenpairs(np.empty(0), np.empty((size, 0))), np.finfo(float).eps * rates
+    if len(unknown := tolerances[pieces.dimension - 1 :]):
+        preconditioner = Preconditioner(edges, labels, rounding, 1 / scale, workers)
+        # The rates differ too widely for a polynomial, and a rough vector's value is far below 0.
+        preconditioner.is_inverse, preconditioner.helps_above = True, -np.inf
+        floor = 100 * max(np.finfo(float).eps, np.sqrt(np.mean(rounding**2)))
+        multiply = ThreadedCsr(matrix, workers).__matmul__
+        found = davidson(
+            multiply,
+            preconditioner,
+            pieces.project_out,
+            size,
+            unknown,
+            floor,
+            MAX_ITERATIONS,
+            workers,
+        )
+    return pieces.with_contrasts(found, count)
