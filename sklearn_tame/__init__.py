@@ -1,6 +1,7 @@
 """Diffusion maps and Laplacian eigenmaps for scikit-learn, with a true ``transform``."""
 
 from sklearn_tame import exceptions as exceptions
+from sklearn_tame._alignment import AlignedEmbedding
 from sklearn_tame._analysis.bounds import ErrorBounds
 from sklearn_tame._analysis.geometry import kernel_distance
 from sklearn_tame._cluster.clustering import DiffusionClustering
@@ -14,12 +15,15 @@ from sklearn_tame._layout.layout import DiffusionLayout
 from sklearn_tame._supervised.classifier import ManifoldClassifier
 from sklearn_tame._supervised.embedding import SupervisedDiffusionMap
 from sklearn_tame._supervised.regressor import ManifoldRegressor
+from sklearn_tame._trajectory.trajectory import DiffusionTrajectory
 from sklearn_tame._tuning.search import TameDiffusionMapCV
 from sklearn_tame._version import __version__
 
 __all__ = [
+    "AlignedEmbedding",
     "DiffusionClustering",
     "DiffusionLayout",
+    "DiffusionTrajectory",
     "ErrorBounds",
     "ManifoldClassifier",
     "ManifoldRegressor",

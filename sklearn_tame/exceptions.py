@@ -4,6 +4,7 @@ A solver that stops above ``tol`` warns with scikit-learn's own ``ConvergenceWar
 """
 
 __all__ = [
+    "AlignmentWarning",
     "ClusterCountWarning",
     "DisconnectedGraphWarning",
     "IsolatedRowsWarning",
@@ -55,3 +56,7 @@ class ClusterCountWarning(TameWarning):
 
 class LabelWarning(TameWarning):
     """The labels seem to be misread, or cannot be predicted from the rows."""
+
+
+class AlignmentWarning(TameWarning):
+    """A reference does not match the embedding, or holds a chain of earlier models."""

@@ -45,6 +45,7 @@ class Pseudotime:
     # Each empty stretch that is shortened: where it starts, its length, and the share that goes.
     gaps: Array = field(default_factory=lambda: np.empty((3, 0)))
     unit: float = 1.0
+    limit: float = np.inf  # a later row counts as out of reach
 
     def at(self, psi: Data, workers: Workers) -> Any:
         return make_rows(psi).map(self._column, 1, workers)[:, 0]
@@ -54,6 +55,7 @@ class Pseudotime:
         is_apart = (np.abs(offsets[:, self.tells_pieces]) > _SAME_PIECE).any(axis=1)
         distances, (starts, lengths, shares) = norms(offsets * self.weights), self.gaps
         distances -= np.clip(distances[:, None] - starts, 0, lengths) @ shares
+        is_apart |= distances > self.limit * self.unit
         # Only a row that touches no training point has psi = 0.
         return np.where(is_apart | ~psi.any(axis=1), np.inf, distances / self.unit)[:, None]
 
@@ -61,7 +63,7 @@ class Pseudotime:
 def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, list[Warning]]:
     """Return the pseudotime from a root, its training values, and the reasons to distrust it."""
     rows, workers = spectrum.training.read("pseudotime"), spectrum.workers
-    roots = np.asarray(spectrum.psi[read_root(root, rows.n_rows)])
+    roots = np.asarray(spectrum.psi[read_positions("root", root, rows.n_rows)])
     tells_pieces = _tells_pieces(spectrum)
     weights = multiscale(spectrum.eigenvalues, _ROUNDING) * ~tells_pieces
     if not weights.any():
@@ -106,18 +108,18 @@ def _long_gaps(distances: Array) -> Array:
     return np.stack([ordered[long], lengths[long], shares])
 
 
-def read_root(root: Data, n_rows: int) -> Array:
-    """Return the positions of the root's rows."""
-    numbers = np.atleast_1d(np.asarray(root))
+def read_positions(name: str, given: Data, n_rows: int) -> Array:
+    """Return the positions of the training rows that an argument picks."""
+    numbers = np.atleast_1d(np.asarray(given))
     if numbers.dtype == bool and numbers.shape == (n_rows,):
         numbers = np.flatnonzero(numbers)
     if numbers.dtype.kind not in "iu" or numbers.ndim != 1 or not len(numbers):
         raise ValueError(
-            "root must be the position of a training row, several such positions, or a mask "
-            f"that picks at least one, and is {root!r}."
+            f"{name} must be the position of a training row, several such positions, or a mask "
+            f"that picks at least one, and is {given!r}."
         )
     if numbers.max() >= n_rows or numbers.min() < -n_rows:
-        raise ValueError(f"root must be among the {n_rows:,} training rows, and is {root!r}.")
+        raise ValueError(f"{name} must be among the {n_rows:,} training rows, and is {given!r}.")
     return numbers.astype(np.intp) % n_rows
 
 

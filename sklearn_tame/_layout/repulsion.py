@@ -58,7 +58,7 @@ class Mesh:
         # What a point feels of itself, by the axes on which two corners of its cell differ.
         self._own = fft.irfftn(potential, self._padded)[(slice(2),) * len(shape)].ravel()
         potential[..., 1 : (self._padded[-1] + 1) // 2] *= 2  # the half that rfftn leaves out
-        self._potential = potential / q.size
+        self._potential = potential / np.size(q)
 
     def repulsion(self, Y: Array, workers: Workers) -> Array:
         places = (Y - Y.min(axis=1, keepdims=True)) / np.float32(self.step)

@@ -48,7 +48,7 @@ def local_offsets(points: Matrix, queries: Matrix, neighbors: Array) -> Array:
     offsets = np.subtract(around, dense(queries)[:, None], dtype=np.float64)
     if offsets.shape[2] <= count:
         return offsets
-    return np.linalg.qr(offsets.swapaxes(1, 2), mode="r").swapaxes(1, 2)
+    return np.swapaxes(np.linalg.qr(offsets.swapaxes(1, 2), mode="r"), 1, 2)
 
 
 def principal_axes(offsets: Array, masses: Array, count: int) -> tuple[Array, Array]:

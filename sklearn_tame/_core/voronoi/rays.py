@@ -44,7 +44,7 @@ def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tu
     faces += count * np.arange(n_points)[:, None]
     powers = np.minimum(lengths, ends) ** dimension
     sums = np.bincount(faces.ravel(), powers.ravel(), n_points * count).reshape(n_points, count)
-    sums *= _BALL_VOLUMES[dimension] / len(rays)
+    sums = sums * (_BALL_VOLUMES[dimension] / len(rays))
     return sums[:, :-1], sums[:, -1]
 
 
@@ -76,7 +76,7 @@ def _supports(heights: Array, n_tied: int) -> Array:
 def _normals(offsets: Array) -> Array:
     """Return normals to the lines, or the planes, through the origin and the given points."""
     if offsets.shape[2] == 2:
-        normals = offsets[..., ::-1] * np.float32([1, -1])
+        normals = offsets[..., ::-1] * np.array([1, -1], dtype=np.float32)
     else:
         first, second = np.triu_indices(offsets.shape[1], 1)
         normals = np.cross(offsets[:, first], offsets[:, second])

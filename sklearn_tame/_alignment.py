@@ -1,0 +1,285 @@
+"""Map a transformer's columns onto those of an earlier fit, or of a template."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import orthogonal_procrustes
+from sklearn.base import MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_array, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tame._core.arrays import Array, Data, dense
+from sklearn_tame._core.data.validation import check_weights, is_dask
+from sklearn_tame._core.inputs import like_frame, read_embedding
+from sklearn_tame._core.parameters import require_option
+from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame.exceptions import AlignmentWarning
+
+# Refits on the same kind of rows leave far less than this unexplained, and unrelated columns more.
+_UNLIKE = 0.5
+
+
+def _inner_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(vars(self).get("estimator_", self.estimator), method))
+
+
+class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
+    """A transformer whose columns keep the meaning that they have in a reference.
+
+    After a refit, the columns of an embedding swap, turn and flip, and a model that was trained on
+    the old ones fails. This fits a clone of ``estimator``, and then the map of its columns that
+    brings the training rows closest to their places in ``reference``.
+
+    Parameters
+    ----------
+    estimator : transformer
+        Any transformer. It is cloned and fitted.
+    reference : fitted transformer, or array-like of shape (n_samples, n_columns)
+        An earlier fit, in a :class:`~sklearn.frozen.FrozenEstimator` so that ``clone`` keeps it,
+        or the place of each training row. A pickle holds the reference too. So in a series of
+        refits, give the same first model each time, or the array ``previous.transform(X)``.
+    method : {"orthogonal", "linear"}, default="orthogonal"
+        "orthogonal" turns and flips the columns, and keeps all distances. "linear" is least
+        squares with an intercept. It also matches scales, and any number of columns.
+
+    Attributes
+    ----------
+    estimator_ : transformer
+        The fitted clone.
+    components_ : ndarray of shape (n_components, n_columns)
+        The map: ``transform(X)`` is ``estimator_.transform(X) @ components_ + intercept_``.
+    intercept_ : ndarray of shape (n_columns,)
+        Zero for "orthogonal".
+    embedding_ : ndarray of shape (n_samples, n_columns)
+        The aligned training rows.
+    disparity_ : float
+        The share of the reference's variance that ``embedding_`` leaves unexplained, after one
+        shift and one common scale. It is 0 for a perfect match, and above 0.5 there is a warning.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.frozen import FrozenEstimator
+    >>> from sklearn_tame import AlignedEmbedding, TameDiffusionMap
+    >>> X = load_digits().data
+    >>> old = TameDiffusionMap(10).fit(X[:1500])
+    >>> new = AlignedEmbedding(TameDiffusionMap(10), FrozenEstimator(old)).fit(X)
+    >>> new.disparity_ < 0.05
+    True
+    """
+
+    def __init__(self, estimator: Any, reference: Any, *, method: str = "orthogonal") -> None:
+        self.estimator = estimator
+        self.reference = reference
+        self.method = method
+
+    def fit(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Self:
+        """Fit the estimator, and then the map.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, as the estimator and the reference take them.
+        y : array-like, default=None
+            Passed to the estimator.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed to the estimator. The map counts the rows by it too.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._forget_fit()
+        require_option("method", self.method, ["orthogonal", "linear"])
+        estimator, template = clone(self.estimator), self._template()
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        Z = np.asarray(_columns(estimator.fit_transform(X, y, **options)))
+        target = self._reference_columns(X) if template is None else template
+        self._require_shapes(Z.shape, target.shape)
+        weights = check_weights(1.0 if sample_weight is None else sample_weight, len(Z))
+        self.components_, self.intercept_, self.disparity_ = _align(
+            Z.astype(np.float64), target, weights / weights.sum(), self.method
+        )
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(estimator, name):
+                setattr(self, name, getattr(estimator, name))
+        self.estimator_, self.embedding_ = estimator, self._mapped(Z)
+        if self.disparity_ > _UNLIKE:
+            warnings.warn(
+                f"The columns leave {self.disparity_:.0%} of the reference unexplained, so the two "
+                "do not describe the same thing. Check that the rows and the features match, use "
+                "method='linear' with more components, or train the next step again.",
+                AlignmentWarning,
+                stacklevel=2,
+            )
+        if (n_models := _count_references(self)) > 1:
+            warnings.warn(
+                f"The reference has a reference of its own, so a pickle holds {n_models} earlier "
+                "models and their training rows. Give the first model each time, or the array "
+                "reference.transform(X).",
+                AlignmentWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Array:
+        """Fit, and return the aligned training rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, as for :meth:`fit`.
+        y : array-like, default=None
+            Passed to the estimator.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_columns)
+            The same values as ``embedding_``.
+        """
+        return self.fit(X, y, sample_weight).embedding_.copy()
+
+    def transform(self, X: Data) -> Any:
+        """Embed any rows in the reference's columns.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Rows to embed.
+
+        Returns
+        -------
+        array of shape (n_rows, n_columns)
+            The aligned embedding. It is lazy if the estimator's is.
+        """
+        check_is_fitted(self)
+        return self._mapped(_columns(self.estimator_.transform(X)))
+
+    @_inner_has("inverse_transform")
+    def inverse_transform(self, X: Data) -> Any:
+        """Undo the map, and call the estimator's ``inverse_transform``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows of the aligned embedding.
+
+        Returns
+        -------
+        array of shape (n_rows, n_features)
+            Rows of the input space.
+        """
+        Z = dense(read_embedding(X, self.get_feature_names_out()).X)
+        inner = (Z - self.intercept_) @ np.linalg.pinv(self.components_)
+        rows = self.estimator_.inverse_transform(inner.astype(np.result_type(Z.dtype, np.float32)))
+        return like_frame(_columns(rows), X, getattr(self, "feature_names_in_", None))
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the names of the columns: the reference's, or else the estimator's.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Passed on to the transformer that names the columns.
+
+        Returns
+        -------
+        ndarray of str objects
+            One name for each column.
+        """
+        check_is_fitted(self)
+        width = len(self.intercept_)
+        for source in (self.reference, self.estimator_):
+            if hasattr(source, "get_feature_names_out"):
+                names = source.get_feature_names_out(input_features)
+            else:
+                names = [name for name in getattr(source, "columns", ()) if isinstance(name, str)]
+            if len(names) == width:
+                return np.asarray(names, dtype=object)
+        return np.array([f"alignedembedding{k}" for k in range(width)], dtype=object)
+
+    def _template(self) -> Array | None:
+        """Check the reference before the fit, and return it if it is an array."""
+        if not hasattr(self.reference, "fit"):
+            return check_array(self.reference, dtype=np.float64, input_name="reference")
+        try:
+            check_is_fitted(self.reference)
+        except NotFittedError as error:
+            raise NotFittedError(
+                "reference is not fitted, perhaps because clone has reset it. Fit it, and wrap it "
+                "in sklearn.frozen.FrozenEstimator."
+            ) from error
+        return None
+
+    def _reference_columns(self, X: Data) -> Array:
+        return np.asarray(_columns(self.reference.transform(X)), dtype=np.float64)
+
+    def _require_shapes(self, own: tuple[int, ...], reference: tuple[int, ...]) -> None:
+        if own[0] != reference[0]:
+            raise ValueError(
+                f"reference has {reference[0]:,} rows, and X has {own[0]:,}. An array needs one "
+                "row for each training row. If those change, give a fitted transformer."
+            )
+        if own[1] != reference[1] and self.method == "orthogonal":
+            raise ValueError(
+                f"reference has {reference[1]} columns, and estimator gives {own[1]}. Set the same "
+                "n_components, or use method='linear'."
+            )
+
+    def _mapped(self, Z: Any) -> Any:
+        return (Z @ self.components_ + self.intercept_).astype(np.result_type(Z.dtype, np.float32))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "embedding_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags, tags.target_tags = inner.input_tags, inner.target_tags
+        if inner.transformer_tags:
+            tags.transformer_tags = inner.transformer_tags
+        return tags
+
+
+def _columns(Z: Data) -> Any:
+    """Return a transformer's output as an array, whatever its ``set_output`` says."""
+    return Z if is_dask(Z) else np.asarray(dense(Z))
+
+
+def _align(Z: Array, target: Array, weights: Array, method: str) -> tuple[Array, Array, float]:
+    """Return the map, the intercept and the disparity."""
+    roots, mean, target_mean = np.sqrt(weights)[:, None], weights @ Z, weights @ target
+    centered, wanted = roots * (Z - mean), roots * (target - target_mean)
+    if method == "orthogonal":
+        matrix = orthogonal_procrustes(roots * Z, roots * target)[0]
+        intercept = np.zeros(target.shape[1])
+    else:
+        # Columns of very different sizes, as powers of eigenvalues give, all count.
+        sizes = np.linalg.norm(centered, axis=0)
+        sizes[sizes == 0] = 1
+        matrix = np.linalg.lstsq(centered / sizes, wanted, rcond=None)[0] / sizes[:, None]
+        intercept = target_mean - mean @ matrix
+    found = centered @ matrix
+    cosine = np.vdot(found, wanted) / (np.linalg.norm(found) * np.linalg.norm(wanted) or np.inf)
+    return matrix, intercept, float(1 - np.clip(cosine, 0, 1) ** 2)
+
+
+def _count_references(estimator: Any) -> int:
+    """Return the length of the longest chain of fitted references in an estimator."""
+    if isinstance(estimator, FrozenEstimator):
+        return _count_references(estimator.estimator)
+    if isinstance(estimator, AlignedEmbedding):
+        return hasattr(estimator.reference, "fit") + _count_references(estimator.reference)
+    parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    holders = (FrozenEstimator, AlignedEmbedding)
+    return max((_count_references(part) for part in parts if isinstance(part, holders)), default=0)
