@@ -6,14 +6,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, take_rows
+from sklearn_tame._core.arrays import Array, Matrix, csr, diagonal, take_rows
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.memory import require_memory
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.threads import Workers
-from sklearn_tame._core.voronoi.pair import VoronoiPair, diagonal
+from sklearn_tame._core.voronoi.pair import VoronoiPair
 
 _TOLERANCE = 1e-9
 # Heat flows by a polynomial in an implicit step of this share of the time, whose degree is low.

@@ -68,6 +68,10 @@ def csr(values: Array, columns: Array, starts: Array, width: int) -> sp.csr_arra
     return sp.csr_array(parts, shape=(len(starts) - 1, width))
 
 
+def diagonal(values: Array) -> sp.csr_array:
+    return csr(values, np.arange(len(values)), np.arange(len(values) + 1), len(values))
+
+
 def with_values(graph: sp.csr_array, values: Array) -> sp.csr_array:
     """Return the same pattern with other values."""
     return csr(values, graph.indices, graph.indptr, graph.shape[1])

@@ -12,7 +12,7 @@ from sklearn_tame._analysis.heat import walk_heat
 from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacian
 from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._analysis.voronoi import VoronoiLaplacian
-from sklearn_tame._core.arrays import Array, Data, Matrix
+from sklearn_tame._core.arrays import Array, Data, Matrix, diagonal
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.fitting.fit import Fit, Settings
 from sklearn_tame._core.kernels.kernel import Kernel
@@ -21,7 +21,6 @@ from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
 from sklearn_tame._core.solvers.voronoi import pair_of
 from sklearn_tame._core.threads import Workers
-from sklearn_tame._core.voronoi.pair import diagonal
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 

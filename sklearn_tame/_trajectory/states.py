@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import Array, csr, group_maxima
+from sklearn_tame._core.arrays import Array, csr, entry_rows, group_maxima, norms, with_values
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.choice import neighbors_among
@@ -17,14 +17,14 @@ from sklearn_tame._core.threads import Workers
 
 _MOST_STATES = 2000
 # A state has this many neighbors, and in a small sample one for this many states.
-_NEIGHBORS, _STATES_PER_NEIGHBOR = 30, 20
+_NEIGHBORS, _STATES_PER_NEIGHBOR = 40, 20
 _FEWEST_NEIGHBORS = 5
 
 
 class States(NamedTuple):
     rows: Array  # the row of each state
     of_row: Array  # the state nearest to each row
-    graph: sp.csr_array  # symmetric, connected, and 1 on every edge
+    graph: sp.csr_array  # symmetric and connected, with the length of each edge
 
 
 def choose_states(Z: Array, weights: Array, required: Array, seed: int, workers: Workers) -> States:
@@ -45,7 +45,9 @@ def choose_states(Z: Array, weights: Array, required: Array, seed: int, workers:
     others = search.nearest_others(Z[rows], count, workers=workers)[1]
     starts = np.arange(0, others.size + 1, others.shape[1])
     graph = _connected(csr(np.ones(others.size), others.ravel(), starts, len(rows)), Z[rows])
-    return States(rows, search.closest(Z, workers), graph.maximum(graph.T))
+    graph = graph.maximum(graph.T)
+    lengths = norms(Z[rows[entry_rows(graph)]] - Z[rows[graph.indices]])
+    return States(rows, search.closest(Z, workers), with_values(graph, lengths))
 
 
 def _connected(graph: sp.csr_array, Z: Array) -> sp.csr_array:

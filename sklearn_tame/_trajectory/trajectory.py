@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse.csgraph import dijkstra
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -32,13 +33,16 @@ from sklearn_tame.exceptions import DisconnectedGraphWarning
 
 # A tree of up to about five ends needs no more pairs.
 _DEFAULT_PAIRS = 10
+# The walks weigh each pair by this power of its weight in pseudotime. At 1 a short branch all but
+# vanishes, and at 0.5 the noise across a branch looks like one.
+_POWER = 0.75
 
 
 class DiffusionTrajectory(StoredEstimator):
     """The ends of a branching process, and any row's chance of reaching each.
 
-    Pseudotime is the distance from the root along the data, from 0 to 1. An end is a row where it
-    peaks. The chances come from random walks that go back in time from each end: the chance of an
+    Pseudotime is the distance from the root along the data, from 0 to 1. An end is the tip of a
+    branch. The chances come from random walks that go back in time from each end: the chance of an
     end at a row is that end's share of the visits there. An end with more rows on its way is
     taken to be that much likelier at the root.
 
@@ -51,7 +55,7 @@ class DiffusionTrajectory(StoredEstimator):
         The positions of the training rows at which the process starts.
     terminals : array-like of int, default=None
         The position of one training row at each end. None finds the ends. It misses a branch that
-        is shorter than about an eighth of the longest time.
+        is shorter than about a tenth of the longest path.
     basis : transformer of this package, default=None
         It is cloned and fitted. None means ten pairs of ``kernel="nearest_neighbors"``. Give
         about two pairs for each end.
@@ -131,7 +135,7 @@ class DiffusionTrajectory(StoredEstimator):
         spectrum, workers = spectrum_of(basis), spectrum_of(basis).workers
         pseudotime, times, doubts = fit_pseudotime(spectrum, roots)
         found = [each for each in found + doubts if not isinstance(each, DisconnectedGraphWarning)]
-        psi, weights = np.asarray(spectrum.psi), np.asarray(spectrum.weights)
+        psi = np.asarray(spectrum.psi)
         pseudotime = _within_reach(spectrum, pseudotime, times, roots)
         times = pseudotime.at(psi, workers)
         if n_apart := int(np.isinf(times).sum()):
@@ -141,8 +145,7 @@ class DiffusionTrajectory(StoredEstimator):
                     "inf and chances of NaN. To join them, give a basis with a larger n_neighbors."
                 )
             )
-        Z = psi * pseudotime.weights
-        self._fates, self.terminals_ = _fit_fates(Z, times, weights, roots, ends, seed, workers)
+        self._fates, self.terminals_ = _fit_fates(spectrum, pseudotime, times, roots, ends, seed)
         self._pseudotime, self.basis_, self.pseudotime_ = pseudotime, basis, times
         self.probabilities_ = self._chances(psi)
         for warning in found:
@@ -213,7 +216,7 @@ class DiffusionTrajectory(StoredEstimator):
 
 
 def _chances(pseudotime: Pseudotime, fates: Fates, psi: Array, workers: Workers) -> Array:
-    chances = fates(psi * pseudotime.weights, workers)
+    chances = fates(psi, workers)
     chances[np.isinf(pseudotime.at(psi, workers))] = np.nan
     return chances
 
@@ -241,7 +244,7 @@ def _within_reach(
 
 
 def _fit_fates(
-    Z: Array, times: Array, weights: Array, roots: Array, ends: Array, seed: int, workers: Workers
+    spectrum: Spectrum, pseudotime: Pseudotime, times: Array, roots: Array, ends: Array, seed: int
 ) -> tuple[Fates, Array]:
     """Return the chances, and the ends. None that are given means to find them."""
     if np.isinf(times[ends]).any():
@@ -249,11 +252,14 @@ def _fit_fates(
             f"The root cannot reach the terminals {ends[np.isinf(times[ends])].tolist()}. Take "
             "others, or give a basis with a larger n_neighbors."
         )
-    reached = np.flatnonzero(np.isfinite(times))
-    Z, times, weights = Z[reached], times[reached], weights[reached]
+    reached, scales = np.flatnonzero(np.isfinite(times)), pseudotime.weights**_POWER
+    Z, times = np.asarray(spectrum.psi)[reached] * scales, times[reached]
+    weights = np.asarray(spectrum.weights)[reached]
     roots, given = np.searchsorted(reached, roots), np.searchsorted(reached, ends)
     start = roots[times[roots].argmin()]
-    states = choose_states(Z, weights, np.r_[start, given], seed, workers)
+    states = choose_states(Z, weights, np.r_[start, given], seed, spectrum.workers)
+    # Pseudotime is a straight line's length, to which a late side branch adds almost nothing.
+    path_lengths = dijkstra(states.graph, indices=(start := states.of_row[start]))
     if len(given):
         peaks = states.of_row[given]
         if len(set(peaks)) < len(peaks) or np.isin(given, roots).any() or not times[given].all():
@@ -261,9 +267,9 @@ def _fit_fates(
                 f"terminals must be different rows, none of them a root, and are {ends.tolist()}."
             )
     else:
-        peaks = find_ends(states.graph, times[states.rows])
+        peaks = find_ends(states.graph, path_lengths)
         latest = group_maxima(states.of_row, len(states.rows), np.where(weights > 0, times, -1))[1]
         ends = reached[latest[peaks]]
     masses = np.bincount(states.of_row, weights, len(states.rows))
-    chances = state_fates(states.graph, times[states.rows], masses, states.of_row[[start]], peaks)
-    return Fates(Z[states.rows], chances), ends
+    chances = state_fates(states.graph, path_lengths, masses, start, peaks)
+    return Fates(scales, Z[states.rows], chances), ends

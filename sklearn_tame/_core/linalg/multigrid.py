@@ -35,6 +35,7 @@ def has_small_separators(graph: sp.csr_array, hops: int, size: int) -> bool:
 
 
 def factorize(laplacian: sp.csr_array, workers: Workers) -> Callable[[Array], Array]:
+    """Return the solver for a diagonally dominant matrix, or its transpose if that differs."""
     laplacian = csr(laplacian.data, laplacian.indices, laplacian.indptr, laplacian.shape[1])
     solve = splu(laplacian.T, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
 

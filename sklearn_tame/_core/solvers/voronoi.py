@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import Array, entry_rows, take_rows, with_values
+from sklearn_tame._core.arrays import Array, diagonal, entry_rows, take_rows, with_values
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.linalg.davidson import davidson
@@ -25,7 +25,7 @@ from sklearn_tame._core.solvers.interface import (
 )
 from sklearn_tame._core.solvers.measure import Measure
 from sklearn_tame._core.threads import Workers
-from sklearn_tame._core.voronoi.pair import VoronoiPair, diagonal, voronoi_pair
+from sklearn_tame._core.voronoi.pair import VoronoiPair, voronoi_pair
 
 # The share of tol to iterate to, in each dimension. On a curve, multigrid understates the error.
 _OF_TOL = {1: 0.05, 2: 0.5, 3: 0.5}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, take_rows
+from sklearn_tame._core.arrays import Array, Matrix, diagonal, take_rows
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.interface import ranked, ranked_distances
 from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
@@ -36,10 +36,6 @@ class VoronoiPair:
         """Share out each cell among its rows."""
         totals = np.bincount(self.place + 1, weights)[1:]
         return weights * np.r_[self.volumes / totals, 0][self.place]
-
-
-def diagonal(values: Array) -> sp.csr_array:
-    return csr(values, np.arange(len(values)), np.arange(len(values) + 1), len(values))
 
 
 def voronoi_pair(X: Matrix, place: Array, dimension: int, workers: Workers) -> VoronoiPair:

@@ -44,8 +44,8 @@ def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tu
     faces += count * np.arange(n_points)[:, None]
     powers = np.minimum(lengths, ends) ** dimension
     sums = np.bincount(faces.ravel(), powers.ravel(), n_points * count).reshape(n_points, count)
-    sums = sums * (_BALL_VOLUMES[dimension] / len(rays))
-    return sums[:, :-1], sums[:, -1]
+    volumes = sums * (_BALL_VOLUMES[dimension] / len(rays))
+    return volumes[:, :-1], volumes[:, -1]
 
 
 def _to_boundary(offsets: Array, lengths: Array, rays: Array) -> Array:
