@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import svd
 
-from sklearn_tame._core.arrays import Array, group_sums
+from sklearn_tame._core.arrays import Array, batched, group_sums
 from sklearn_tame._core.data.duplicates import merge_copies
 
 # The penalties to try run from this share of the median squared singular value to this multiple
@@ -14,6 +14,7 @@ from sklearn_tame._core.data.duplicates import merge_copies
 _LEAST_PENALTY, _MOST_PENALTY, _PENALTIES = 1e-3, 10, 40
 # Errors this close are tied, and the first is taken, so that rounding does not choose.
 _TIED = 1e-6
+_VALUES_AT_ONCE = 2**20
 
 
 class Ridge(NamedTuple):
@@ -85,20 +86,25 @@ def leave_one_out(
     leave of Y there, and ``room`` is 1 less their leverage.
     """
     # A row that alone decides a free coefficient cannot be predicted from the others.
-    alone, leverages = room[:, None] < 1e-6, basis**2
+    alone, leverages, width = room[:, None, None] < 1e-6, basis**2, Y.shape[1]
 
-    def residuals(weight: float) -> Array:
-        kept = squares / (squares + weight)
-        found = rest - basis @ (kept[:, None] * projections)
-        return np.where(alone, Y, found / np.maximum(room - leverages @ kept, 1e-12)[:, None])
+    def residuals(penalties: Array) -> Array:
+        kept = squares[:, None] / (squares[:, None] + penalties)
+        shrunk = (kept[:, :, None] * projections[:, None]).reshape(
+            len(kept), len(penalties) * width
+        )
+        found = rest[:, None] - (basis @ shrunk).reshape(len(Y), len(penalties), width)
+        found /= np.maximum(room[:, None] - leverages @ kept, 1e-12)[:, :, None]
+        return np.where(alone, Y[:, None], found)
 
     if regularization is None and len(squares):
         lowest = max(_LEAST_PENALTY * np.median(squares), least)
         candidates = np.geomspace(lowest, _MOST_PENALTY * max(squares[0], lowest), _PENALTIES)
-        errors = [(residuals(candidate) ** 2).sum() for candidate in candidates]
-        regularization = float(candidates[first_least(errors)])
-    return regularization or 0.0, residuals(regularization or 0.0)
+        parts = batched(candidates, 1 + _VALUES_AT_ONCE // Y.size)
+        errors = np.concatenate([(residuals(part) ** 2).sum(axis=(0, 2)) for part in parts])
+        regularization = float(candidates[first_least(errors.tolist())])
+    return regularization or 0.0, residuals(np.array([regularization or 0.0]))[:, 0]
 
 
-def first_least(errors: Sequence[float]) -> int:
-    return int(np.argmax(np.array(errors) <= min(errors) * (1 + _TIED)))
+def first_least(errors: Sequence[float], allowance: float = 0.0) -> int:
+    return int(np.argmax(np.array(errors) <= min(errors) * (1 + _TIED + allowance)))
