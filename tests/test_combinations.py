@@ -90,11 +90,12 @@ def test_a_random_combination_equals_the_dense_formula(seed, tmp_path):
     X, new = rows[:N_ROWS], rows[N_ROWS:]
     X[0] += 3 * (metric == "seuclidean")  # which needs every feature to vary
     X[-3:] = X[:3]
-    new = np.minimum(new, X.max(axis=0))  # the formula here has no limit on a far row's taper
     weights = pick(None, generator.integers(0, 4, N_ROWS), generator.uniform(0.2, 3, N_ROWS))
     if weights is not None:
         weights[0] = 1
     counts = np.ones(N_ROWS) if weights is None else weights + 0.0
+    # The formula here has no limit on a far row's taper, so no row may lie far outside the sample.
+    X, new = (np.minimum(Z, X[counts > 0].max(axis=0)) for Z in (X, new))
     solvers = ["auto"] + ["exact"] * (container != "dask")
     if kernel != "nearest_neighbors":
         is_dense = container not in ("coordinates", "long indices")

@@ -6,7 +6,14 @@ import pytest
 from sklearn.datasets import load_digits, make_swiss_roll
 from sklearn.neighbors import KNeighborsClassifier
 
-from sklearn_tame import ManifoldClassifier, ManifoldRegressor, PointCloudLaplacian
+from sklearn_tame import (
+    ManifoldClassifier,
+    ManifoldRegressor,
+    NormalizedGraphLaplacianEmbedding,
+    PointCloudLaplacian,
+    TameDiffusionMap,
+)
+from sklearn_tame.exceptions import LabelWarning
 from tests.reference import assert_close, blob
 
 ROLL, POSITION = make_swiss_roll(1300, noise=0.1, random_state=0)
@@ -70,3 +77,40 @@ def test_unlabeled_digits_beat_the_nearest_label():
     few = np.where(np.isin(np.arange(len(y)), known), y, -1)
     nearest = KNeighborsClassifier(1).fit(X[known], y[known])
     assert ManifoldClassifier(unlabeled=-1).fit(X, few).score(X, y) > nearest.score(X, y) + 0.04
+
+
+def first_labels(y, count):
+    known = np.concatenate([np.flatnonzero(y == label)[:count] for label in np.unique(y)])
+    return np.where(np.isin(np.arange(len(y)), known), y, -1)
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_new_digits_get_their_class_and_a_fair_probability(count):
+    X, y = load_digits(return_X_y=True)
+    few = first_labels(y[::2], count)
+    fitted = ManifoldClassifier(unlabeled=-1).fit(X[::2], few)
+    nearest = KNeighborsClassifier(1).fit(X[::2][few >= 0], few[few >= 0])
+    accuracy, chances = fitted.score(X[1::2], y[1::2]), fitted.predict_proba(X[1::2])
+    assert accuracy > nearest.score(X[1::2], y[1::2]) + 0.03
+    assert np.array_equal(chances.argmax(axis=1), fitted.predict(X[1::2]))
+    assert chances.max(axis=1).mean() == pytest.approx(accuracy, abs=0.2 if count == 1 else 0.1)
+
+
+@pytest.mark.parametrize(
+    "basis",
+    [
+        TameDiffusionMap(20, kernel="nearest_neighbors"),
+        NormalizedGraphLaplacianEmbedding(20),
+        PointCloudLaplacian(20, operator="voronoi"),
+    ],
+    ids=str,
+)
+def test_any_transformer_is_a_basis(basis):
+    few = np.where(np.arange(1000) < 60, POSITION[:1000], np.nan)
+    fitted = ManifoldRegressor(basis, unlabeled=np.nan).fit(ROLL[:1000], few)
+    assert fitted.score(ROLL[1000:], POSITION[1000:]) > 0.9
+
+
+def test_a_forgotten_marker_gets_a_warning():
+    with pytest.warns(LabelWarning, match="unlabeled=-1"):
+        ManifoldClassifier().fit(ROLL[:200], first_labels((POSITION[:200] > 9).astype(int), 3))

@@ -4,16 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 
 from sklearn_tame import (
+    AlignedEmbedding,
     DiffusionClustering,
+    DiffusionLayout,
+    DiffusionTrajectory,
     ManifoldClassifier,
     ManifoldRegressor,
+    SupervisedDiffusionMap,
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
@@ -22,9 +29,14 @@ from tests.reference import TRANSFORMERS, assert_close, blob
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def first_feature(X):
+    return check_array(X, accept_sparse="csr")[:, [0]]
+
+
 @parametrize_with_checks(
     [cls() for cls in (*TRANSFORMERS, ManifoldRegressor, ManifoldClassifier, TameDiffusionMapCV)]
-    + [DiffusionClustering(3)]
+    + [DiffusionClustering(3), DiffusionLayout(max_iter=30), SupervisedDiffusionMap()]
+    + [DiffusionTrajectory(0)]
 )
 def test_defaults_pass_the_estimator_checks(estimator, check):
     check(estimator)
@@ -81,3 +93,9 @@ def test_grid_search_in_a_pipeline_on_two_processes():
     search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X[:800], y[:800])
     assert list(search.best_params_.values()) == [1, 1]
     assert search.score(X[800:], y[800:]) > 0.9
+
+
+def test_an_alignment_passes_the_estimator_checks():
+    reference = FrozenEstimator(FunctionTransformer(first_feature))
+    aligned = AlignedEmbedding(TameDiffusionMap(), reference, method="linear")
+    assert not [(r["check_name"], r["exception"]) for r in failures(aligned)]

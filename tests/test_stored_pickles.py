@@ -15,10 +15,14 @@ from sklearn.base import clone
 from sklearn.neighbors import kneighbors_graph
 
 from sklearn_tame import (
+    AlignedEmbedding,
     DiffusionClustering,
+    DiffusionLayout,
+    DiffusionTrajectory,
     ManifoldClassifier,
     ManifoldRegressor,
     PointCloudLaplacian,
+    SupervisedDiffusionMap,
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
@@ -37,14 +41,27 @@ CASES |= {
     "clustering": DiffusionClustering(3),
     "regressor": ManifoldRegressor(PointCloudLaplacian(5)),
     "classifier": ManifoldClassifier(PointCloudLaplacian(5)),
+    "default-classifier": ManifoldClassifier(),
+    "layout": DiffusionLayout(max_iter=20),
+    "supervised": SupervisedDiffusionMap(3),
+    "voronoi": PointCloudLaplacian(operator="voronoi", intrinsic_dim=2),
+    "trajectory": DiffusionTrajectory(0, terminals=[1, 2]),
+    "aligned": AlignedEmbedding(TameDiffusionMap(), blob(40)[:, :2]),
 }
 
 
 def outputs(fitted, X):
     """Return results that between them read all of an estimator's state."""
     if hasattr(fitted, "predict"):
-        return {"predict": fitted.predict(X), "basis": fitted.basis_.embedding_}
+        methods = [
+            name for name in ("predict", "predict_proba", "pseudotime") if hasattr(fitted, name)
+        ]
+        return {name: getattr(fitted, name)(X) for name in methods} | {
+            "basis": fitted.basis_.embedding_
+        }
     fitted = getattr(fitted, "best_estimator_", fitted)
+    if not hasattr(fitted, "heat"):
+        return {"transform": fitted.transform(X), "embedding": fitted.embedding_}
     return {
         "transform": fitted.transform(X),
         "embedding": fitted.embedding_,
@@ -63,7 +80,7 @@ def test_a_stored_estimator_gives_its_stored_output(path):
     got = outputs(fitted, X)
     for name, want in expected.items():
         assert_close(got[name], want, 1e-6)
-    if hasattr(fitted, "transform"):  # a method that came later works too
+    if hasattr(fitted, "score_samples"):  # a method that came later works too
         assert np.isfinite(fitted.score_samples(X)).all()
     assert clone(fitted).get_params().keys() == fitted.get_params().keys()
 

@@ -33,7 +33,7 @@ _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
     n_neighbors : int, default=None
         Keep K(x, y) only where d <= max(r(x), r(y)), r being the distance to this nearest
         distinct training point. A training point is its own first. None keeps all of K,
-        except that "nearest_neighbors" then takes 10.
+        except that "nearest_neighbors" then takes 10, or 24 on a long curve.
     alpha : float, default=0.0
         The density correction, in [0, 1]. At 1 the sampling density drops out.
     normalization : {"symmetric", "random_walk"}, default="symmetric"
