@@ -7,10 +7,14 @@ import os
 import sklearn
 
 NAMES = [
-    "real",
+    "labels",
+    "pictures",
+    "shapes",
+    "fates",
     "jobs",
     "peers",
     "growth",
+    "costs",
     "throughput",
     "cluster",
     "accuracy",

@@ -80,10 +80,13 @@ def test_colors_keep_their_values():
 @pytest.mark.parametrize("n_rows", [300, 25_000])
 def test_a_legend_of_text_with_missing_values(n_rows):
     names = pd.Series(["a", "b", None] * n_rows)[:n_rows]
-    legend = EmbeddingDisplay(blob(n_rows)[:, :2], color=names).plot().ax_.get_legend()
-    assert [text.get_text() for text in legend.get_texts()][:2] == ["a", "b"]
+    display = EmbeddingDisplay(blob(n_rows)[:, :2], color=names).plot(label="cells")
+    assert [text.get_text() for text in display.ax_.legend().get_texts()] == ["cells"]
+    display.figure_.canvas.draw()
+    assert len(np.unique(display.scatter_.get_facecolors()[:, :3], axis=0)) == 3
 
 
 def test_the_bandwidth_display_takes_the_search():
     search = TameDiffusionMapCV(param_grid={"bandwidth_scale": [1, 2]}).fit(X)
-    assert BandwidthDisplay.from_estimator(search).bandwidth == search.best_estimator_.bandwidth_
+    got, want = (BandwidthDisplay.from_estimator(e, X) for e in (search, search.best_estimator_))
+    assert_close(got.scores, want.scores)

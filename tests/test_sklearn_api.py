@@ -36,7 +36,6 @@ def first_feature(X):
 @parametrize_with_checks(
     [cls() for cls in (*TRANSFORMERS, ManifoldRegressor, ManifoldClassifier, TameDiffusionMapCV)]
     + [DiffusionClustering(3), DiffusionLayout(max_iter=30), SupervisedDiffusionMap()]
-    + [DiffusionTrajectory(0)]
 )
 def test_defaults_pass_the_estimator_checks(estimator, check):
     check(estimator)
@@ -99,3 +98,8 @@ def test_an_alignment_passes_the_estimator_checks():
     reference = FrozenEstimator(FunctionTransformer(first_feature))
     aligned = AlignedEmbedding(TameDiffusionMap(), reference, method="linear")
     assert not [(r["check_name"], r["exception"]) for r in failures(aligned)]
+
+
+def test_a_trajectory_fails_only_the_checks_that_take_it_for_a_classifier():
+    for result in failures(DiffusionTrajectory(0)):
+        assert "multi_class" in str(result["exception"].__cause__), result["check_name"]

@@ -70,8 +70,7 @@ def test_an_island_gets_no_chances(basis):
 
 def test_a_few_strays_are_no_end():
     strays = X[ROOT] + 3 + 0.3 * np.random.default_rng(0).normal(size=(3, 50))
-    with pytest.warns(UserWarning, match="few rows"):
-        fitted = DiffusionTrajectory(ROOT).fit(np.r_[X, strays])
+    fitted = DiffusionTrajectory(ROOT).fit(np.r_[X, strays])
     assert sorted(np.r_[BRANCH, 0, 0, 0][fitted.terminals_]) == [1, 2]
 
 

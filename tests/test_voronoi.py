@@ -81,10 +81,11 @@ def test_a_jump_in_density_is_no_edge():
     assert error(X[(X[:, 0] > 0.8) | (np.arange(len(X)) < 1500)], SPHERE) < 0.02
 
 
-def test_scan_lines_are_joined():
-    angles, heights = np.meshgrid(np.arange(500) * 2 * np.pi / 500, np.linspace(0, 2.5, 13))
+@pytest.mark.parametrize("count", [120, 250, 500])
+def test_scan_lines_are_joined(count):
+    angles, heights = np.meshgrid(np.arange(count) * 2 * np.pi / count, np.linspace(0, 2.5, 13))
     X = np.c_[np.cos(angles).ravel(), np.sin(angles).ravel(), heights.ravel()]
-    assert error(X, np.array([1, 1, (np.pi / 2.5) ** 2]), intrinsic_dim=2) < 0.05
+    assert error(X, np.array([1, 1, (np.pi / 2.5) ** 2]), intrinsic_dim=2) < 0.03
 
 
 @pytest.mark.parametrize(("width", "noise"), [(3, 0.03), (70, 0.008)])
@@ -140,7 +141,7 @@ def test_transform_is_continuous_and_bounded():
     assert_close(fitted.transform(da.from_array(new, chunks=99)).compute(), fitted.transform(new))
     far = fitted.transform(np.r_[1.2 * new, 1e200 * new])
     assert np.abs(far).max() < 1.5 * np.abs(fitted.embedding_).max()
-    assert relative_error(fitted.apply(lambda Z: Z[:, 2], new), 2 * new[:, 2]) < 0.5
+    assert_close(fitted.apply(lambda Z: Z[:, 2], X[:50]), fitted.apply(X[:, 2])[:50], 1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])

@@ -23,7 +23,7 @@ _SHARPNESS = 30.0
 
 
 class VoronoiLaplacian:
-    """A function's value in a cell is the mean over its rows, from which each decays at 1 / t."""
+    """A function's value in a cell is the mean over its rows, towards which each decays quickly."""
 
     def __init__(self, pair: VoronoiPair, model: Model, data: Chunk, workers: Workers) -> None:
         self._pair, self._model, self._X, self._workers = pair, model, data.X, workers
@@ -32,14 +32,16 @@ class VoronoiLaplacian:
         shares = self.masses[self._is_placed] / pair.volumes[cells]
         to_rows = csr(shares, cells, np.r_[0, np.cumsum(self._is_placed)], size)
         self._mean = sp.csr_array(to_rows.T)
-        self._rate = 2 / pair.radius**2
+        # No mode of the cells around it decays faster than this.
+        self._rates = 2 * pair.edges.sum(axis=1) / pair.volumes
+        self._row_rates = self._rates[pair.place, None]
 
     def stiffness(self) -> sp.csr_array:
         pair, counts = self._pair, np.diff(self._mean.indptr).astype(np.float64)
         n_entries = counts @ ((pair.edges > 0) @ counts + counts)
         require_memory(4 * n_entries, f"A matrix of {n_entries:,.0f} entries", "Remove the copies.")
         # Copies are tied together, or each difference between them would be an eigenvalue 0.
-        ties = self._rate * pair.volumes * (counts > 1)
+        ties = self._rates * pair.volumes * (counts > 1)
         among_rows = self._mean.T @ (pair.stiffness - diagonal(ties)) @ self._mean
         matrix = among_rows + diagonal(self._mean.T @ ties)
         return sp.csr_array((matrix + matrix.T) / 2)
@@ -49,7 +51,7 @@ class VoronoiLaplacian:
         values = self._stiffness @ (means - means.mean(axis=0)) / self._pair.volumes[:, None]
         if X is not None:
             return self._interpolate(values, X)
-        return self._at_rows(values) + self._rate * self._within_cells(F, means)
+        return self._at_rows(values) + self._row_rates * self._within_cells(F, means)
 
     def heat(self, u0: Array, time: float) -> Array:
         if time == 0:
@@ -57,7 +59,8 @@ class VoronoiLaplacian:
         volumes, means = self._pair.volumes, self._mean @ u0
         roots, level = np.sqrt(volumes)[:, None], volumes @ means / volumes.sum()
         moved = level + self._flow(roots * (means - level), roots, time) / roots
-        return self._at_rows(moved) + np.exp(-time * self._rate) * self._within_cells(u0, means)
+        left = np.exp(-time * self._row_rates)
+        return self._at_rows(moved) + left * self._within_cells(u0, means)
 
     def operator(self) -> LinearOperator:
         def transposed(F: Array) -> Array:

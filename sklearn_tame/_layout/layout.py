@@ -28,6 +28,7 @@ from sklearn_tame._layout.forces import Forces
 from sklearn_tame._layout.placement import Picture
 from sklearn_tame._layout.start import (
     diffusion_start,
+    in_frame_of,
     jittered,
     principal_start,
     standardized,
@@ -176,6 +177,8 @@ default="diffusion"
                 start = self._start(kernel, X, numbers, radii, given, seed)
                 attraction, is_picture = float(self.attraction), given is not None
                 positions = descend(forces, start, attraction, n_iter, is_picture, workers)
+                if given is not None:
+                    positions = in_frame_of(given[numbers], positions)
         self._picture = Picture(kernel, kernel.as_points(X, numbers), positions)
         self.embedding_, self.n_iter_ = positions[place].astype(rows.output_dtype), n_iter
         if len(others := np.flatnonzero((place < 0) | ~is_own[place])):

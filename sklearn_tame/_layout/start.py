@@ -16,6 +16,8 @@ _FAR = 10
 _CLIP = 1.5
 # Points that start in one place would never part. This share of the spread parts them.
 _JITTER = 1e-3
+# A refit of a picture changes its size by less than this factor.
+_SAME_SIZE = 2.5
 
 
 def usual_rows(radii: Array, seed: int, is_graph: bool) -> Array:
@@ -50,3 +52,13 @@ def jittered(start: Array, width: int, seed: int) -> Array:
     """Add a little noise, which also fills the columns that too few rows could not give."""
     noise = np.random.default_rng(seed).normal(size=(len(start), width))
     return np.pad(start, [(0, 0), (0, width - start.shape[1])]) + _JITTER * noise
+
+
+def in_frame_of(earlier: Array, positions: Array) -> Array:
+    """Give centered positions an earlier picture's center and size, since a descent keeps growing.
+
+    A start of quite another size was no such picture, and leaves them as they are.
+    """
+    center = earlier.mean(axis=0)
+    scale = np.vdot(earlier - center, positions) / np.vdot(positions, positions)
+    return center + scale * positions if 1 / _SAME_SIZE < scale < _SAME_SIZE else positions

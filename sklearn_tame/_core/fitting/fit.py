@@ -15,10 +15,15 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core, require_squarable
 from sklearn_tame._core.fitting.independence import solve_independent
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
 from sklearn_tame._core.solvers.choice import require_compatible, solve
 from sklearn_tame._core.solvers.interface import Problem, Solution
 from sklearn_tame._core.solvers.voronoi import pair_of, solve_voronoi
 from sklearn_tame._core.threads import Workers
+
+# Near copies are sought among so many rows and neighbors. If this share is left, they do no harm.
+_NEAR_COPY_ROWS, _NEAR_COPY_RANK, _NEARLY_ALL = 20_000, 10, 0.98
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ def _bandwidth_and_dimension(
         return graph_bandwidth(rows.X[positive][:, positive], str(rule)), None
     if not (from_data or settings.dimension == "auto"):
         return sigma, dimension
+    if kernel.is_voronoi:
+        rows = _without_near_copies(rows, workers)
     distances = measure_distances(
         rows, kernel, derived_seed(settings.problem.seed, "distances"), workers
     )
@@ -108,6 +115,13 @@ def _bandwidth_and_dimension(
         problem, of_surface = replace(settings.problem, kernel=kernel), bool(settings.dimension)
         sigma = automatic_bandwidth(distances, shape, problem, of_surface)
     return sigma, dimension or min(shape.dimension, rows.X.shape[-1])
+
+
+def _without_near_copies(rows: Rows, workers: Workers) -> Rows:
+    """Return rows whose dimension is the manifold's, and not that of the jitter between copies."""
+    X = rows.sample(_NEAR_COPY_ROWS, 0, workers).distinct().X
+    kept = merged_neighbor_graph(X, X, Metric(), _NEAR_COPY_RANK, workers).kept
+    return rows if len(kept) > _NEARLY_ALL * X.shape[0] else Rows(X[kept])
 
 
 def _require_enough_rows(problem: Problem, rows: Rows) -> None:

@@ -18,9 +18,11 @@ N_CANDIDATES = {1: 30, 2: 24, 3: 48}
 _LEAST_LENGTH = 0.003
 # A cell reaches as far as its candidates' neighborhoods do, not counting this many strays.
 _STRAYS = 2
+# A point whose neighborhood is this many times as wide as another's is a stray, and bounds no cell.
+_SPARSER = 20
 # Candidates whose least variance is below this share of their largest lie on one scan line. Such a
-# point takes so many times the candidates, and so many times the rays for its thin cell.
-_COLLINEAR, _MORE_CANDIDATES, _MORE_RAYS = 0.05, 12, 4
+# point takes so many times the candidates, to find the next line.
+_COLLINEAR, _MORE_CANDIDATES = 0.05, 12
 
 
 class Cells(NamedTuple):
@@ -39,9 +41,9 @@ def voronoi_cells(
     X: Matrix, neighbors: Array, radii: Array, dimension: int, workers: Workers
 ) -> Cells:
     """``neighbors`` start with the point itself, and ``radii`` reach the last of them."""
+    rays = spread_rays(dimension)
 
-    def measure(numbers: Array, candidates: Array, reach: Array, factor: int = 1) -> _Measured:
-        rays = spread_rays(dimension, factor)
+    def measure(numbers: Array, candidates: Array, reach: Array) -> _Measured:
         parts = workers.map(
             lambda part: _measure(X, numbers[part], candidates[part], reach, rays),
             neighborhood_batches(len(numbers), candidates.shape[1] * max(X.shape[1], len(rays))),
@@ -63,7 +65,7 @@ def voronoi_cells(
         count = _MORE_CANDIDATES * neighbors.shape[1]
         distances, candidates = search.nearest(take_rows(X, numbers), count, workers)
         reach[numbers] = distances[:, -1]
-        volumes[numbers], part, *_ = measure(numbers, candidates, reach, _MORE_RAYS)
+        volumes[numbers], part, *_ = measure(numbers, candidates, reach)
         parts.append(part)
     halves = stack(parts)[inverse_permutation(np.concatenate(groups))]
     return Cells(volumes, sp.csr_array(halves + halves.T))
@@ -73,7 +75,8 @@ def _measure(X: Matrix, numbers: Array, candidates: Array, radii: Array, rays: A
     dimension, radius = rays.shape[1], radii[numbers, None]
     offsets = local_offsets(X, take_rows(X, numbers), candidates) / radius[..., None]
     squares = (offsets**2).sum(axis=2)
-    variances, axes = principal_axes(offsets, np.maximum(1 - squares, 0) + 1e-3, dimension)
+    masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
+    variances, axes = principal_axes(offsets, masses, dimension)
     reach = np.sort(radii[candidates], axis=1)[:, -1 - _STRAYS, None]
     cones, rest = cone_sizes(offsets @ axes, squares, rays, reach / radius)
     # A cone of volume V stands on a face of area 2 k V / d.
@@ -97,6 +100,7 @@ def _with_reverse(neighbors: Array, radii: Array, is_wanted: Array) -> Array:
     sources, ranks = np.nonzero(is_wanted[neighbors])
     targets, count = neighbors[sources, ranks], neighbors.shape[1]
     is_new = (neighbors[targets] != sources[:, None]).all(axis=1)
+    is_new &= radii[sources] < _SPARSER * radii[targets]
     sources, targets = sources[is_new], (np.cumsum(is_wanted) - 1)[targets[is_new]]
     order = np.lexsort([radii[sources], targets])
     sources, targets = sources[order], targets[order]

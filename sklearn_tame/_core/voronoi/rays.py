@@ -13,13 +13,15 @@ _N_RAYS = {2: 64, 3: 192}
 _BALL_VOLUMES = {1: 2.0, 2: np.pi, 3: 4 * np.pi / 3}
 # The edge is sought along the lines or planes through this many nearest neighbors.
 _SPANNING = 6
+# A cell that is this many times as long as it is wide is measured again, at most this often.
+_THIN, _RECASTS = 2.5, 2
 
 
-def spread_rays(dimension: int, factor: int = 1) -> Array:
+def spread_rays(dimension: int) -> Array:
     """Return unit vectors that are evenly spread. In space they follow Fibonacci's spiral."""
     if dimension == 1:
         return np.array([[1.0], [-1.0]], dtype=np.float32)
-    steps = np.arange(factor * _N_RAYS[dimension]) + 0.5
+    steps = np.arange(_N_RAYS[dimension]) + 0.5
     if dimension == 2:
         angles = 2 * np.pi * steps / len(steps)
         return np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
@@ -34,18 +36,40 @@ def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tu
     ``offsets`` are in the tangent plane and start with the point itself. ``squares`` are their
     squared lengths in space, and no ray is longer than its point's limit.
     """
+    poles = 2 * offsets[:, 1:] / (squares[:, 1:, None] + 1e-30)
+    volumes, moments = _cast(offsets, poles, rays, limits)
+    # Few rays meet the ends of a thin cell, so it is measured again in axes that make it round.
+    thin, stretches = np.arange(len(offsets)), np.eye(rays.shape[1])[None]
+    for _ in range(_RECASTS):
+        variances, axes = np.linalg.eigh(moments)
+        if not (is_thin := variances[:, -1] > _THIN**2 * variances[:, 0]).any():
+            break
+        widths = np.sqrt(np.maximum(variances / variances[:, -1:], 1e-4))
+        thin, stretches = thin[is_thin], (stretches @ (axes * widths[:, None]))[is_thin]
+        found, moments = _cast(
+            offsets[thin] @ np.linalg.inv(stretches).swapaxes(1, 2),
+            poles[thin] @ stretches,
+            rays,
+            limits[thin] / np.linalg.norm(stretches @ rays.T, axis=1),
+        )
+        volumes[thin] = found * np.abs(np.linalg.det(stretches))[:, None]
+    return volumes[:, :-1], volumes[:, -1]
+
+
+def _cast(offsets: Array, poles: Array, rays: Array, limits: Array) -> tuple[Array, Array]:
+    """Return the cones' volumes and the second moments of the cells {y: pole . y <= 1}."""
     n_points, count, dimension = offsets.shape
-    poles = (2 * offsets[:, 1:] / (squares[:, 1:, None] + 1e-30)).astype(np.float32)
-    inverses = rays @ poles.swapaxes(1, 2)
+    inverses = rays @ poles.astype(np.float32).swapaxes(1, 2)
     faces = inverses.argmax(axis=2)
     lengths = 1 / np.maximum(np.take_along_axis(inverses, faces[..., None], 2)[..., 0], 1e-9)
     ends = np.minimum(limits, _to_boundary(offsets.astype(np.float32), lengths, rays))
     faces[lengths > ends] = count - 1
     faces += count * np.arange(n_points)[:, None]
-    powers = np.minimum(lengths, ends) ** dimension
-    sums = np.bincount(faces.ravel(), powers.ravel(), n_points * count).reshape(n_points, count)
-    volumes = sums * (_BALL_VOLUMES[dimension] / len(rays))
-    return volumes[:, :-1], volumes[:, -1]
+    lengths = np.minimum(lengths, ends)
+    cones = lengths**dimension * (_BALL_VOLUMES[dimension] / len(rays))
+    volumes = np.bincount(faces.ravel(), cones.ravel(), n_points * count).reshape(n_points, count)
+    moments = cones * lengths**2 @ (rays[:, :, None] * rays[:, None]).reshape(len(rays), -1)
+    return volumes, moments.reshape(n_points, dimension, dimension)
 
 
 def _to_boundary(offsets: Array, lengths: Array, rays: Array) -> Array:
