@@ -1,15 +1,10 @@
-"""Convergence to closed forms, and learning from few labels."""
+"""Convergence to closed forms."""
 
 import numpy as np
 from scipy.special import ive
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks.report import table
 from sklearn_tame import (
-    ManifoldClassifier,
     NormalizedGraphLaplacianEmbedding,
     PointCloudLaplacian,
     heat_time_schedule,
@@ -50,28 +45,6 @@ def convergence(m):
     return f"{m:,}", operator, bound, eigenfunction, np.mean([*map(laplacian_error, range(4))])
 
 
-def few_labels(n_labels):
-    X, y = load_digits(return_X_y=True)
-    learners = [
-        ManifoldClassifier(unlabeled=-1),
-        ManifoldClassifier(penalty="heat", unlabeled=-1),
-        ManifoldClassifier(penalty="truncate", unlabeled=-1),
-        LabelSpreading(kernel="knn", n_neighbors=7, alpha=0.9, max_iter=1000),
-    ]
-    scores = []
-    for seed in range(5):
-        known, rest = train_test_split(
-            np.arange(len(y)), train_size=n_labels, stratify=y, random_state=seed
-        )
-        few = np.where(np.isin(np.arange(len(y)), known), y, -1)
-        fits = [learner.fit(X, few) for learner in learners]
-        fits.append(KNeighborsClassifier(1).fit(X[known], y[known]))
-        scores.append([fit.score(X[rest], y[rest]) for fit in fits])
-    return n_labels, *np.mean(scores, axis=0)
-
-
 def main():
     header = ["m", "operator error", "its bound", "eigenfunction error", "Laplacian error"]
     table(header, map(convergence, [1000, 10_000, 100_000]))
-    header = ["labels", "smoothness", "heat", "truncate", "LabelSpreading", "nearest neighbor"]
-    table(header, map(few_labels, [50, 100]))
