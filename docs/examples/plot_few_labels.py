@@ -12,11 +12,11 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 
-from sklearn_tame import ManifoldClassifier, PointCloudLaplacian
+from sklearn_tame import ManifoldClassifier
 
 X, y = load_digits(return_X_y=True)
 X, X_test, y, y_test = train_test_split(X, y, test_size=400, random_state=0)
-classifier = ManifoldClassifier(PointCloudLaplacian(60, bandwidth=10.0), unlabeled=-1)
+classifier = ManifoldClassifier(unlabeled=-1)
 
 counts, ours, nearest = [1, 2, 4, 8], [], []
 for count in counts:

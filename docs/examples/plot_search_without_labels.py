@@ -13,10 +13,11 @@ from sklearn.datasets import make_swiss_roll
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_tame import TameDiffusionMap
+from sklearn_tame.exceptions import TameWarning
 from sklearn_tame.plotting import BandwidthDisplay, EmbeddingDisplay
 
 # The narrowest kernels are meant to fail.
-warnings.filterwarnings("ignore", "The (graph|kernel) is|Columns")
+warnings.simplefilter("ignore", TameWarning)
 
 X, position = make_swiss_roll(1400, noise=0.1, random_state=0)
 estimator = TameDiffusionMap(normalization="random_walk")

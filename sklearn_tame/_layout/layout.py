@@ -58,8 +58,8 @@ class DiffusionLayout(Embedding):
         The number of columns. Three are several times slower, and take at most 100,000 distinct
         rows.
     attraction : float, default=1.0
-        The factor on the attractive term. 1 is t-SNE, and about 4 looks like UMAP. At 30 or more,
-        the picture nears the graph's leading eigenfunctions, which keep a continuum in one piece.
+        The factor on the attractive term. 1 is t-SNE, and about 4 looks like UMAP. 20 or 30 keeps
+        a continuum in one piece. Beyond 100, the picture nears the graph's leading eigenfunctions.
     n_neighbors : int, default=None
         How many other rows each row attracts. t-SNE's perplexity is a third of this. None takes
         30, or all the neighbors that a precomputed graph lists.

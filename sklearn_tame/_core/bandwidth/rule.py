@@ -25,7 +25,7 @@ _FOLD_WIDTHS = 4.5
 _TRIAL_ROWS = (1000, 4000)
 # A kernel of this share of the distance to the 10th neighbor still holds a sheet together.
 _SPARSE_WIDTH = 0.75
-# What the trial shows on a sheet. Clusters, tails and solids fall outside, and docs/guide.md
+# What the trial shows on a sheet. Clusters, tails and solids fall outside, and docs/mathematics.md
 # says how. The least mixing is over the number of rows, as a small sample proves less.
 _LEAST_PARTICIPATION, _MOST_DECAY, _LEAST_MIXING, _LEAST_PATH_TO_CHORD = 0.05, 0.75, 20, 1.33
 # A curve's last pair is its sixth harmonic, where a surface's is its second or third.
