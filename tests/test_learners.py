@@ -71,6 +71,17 @@ def test_missing_labels_are_named():
         ManifoldRegressor().fit(ROLL[:50], np.r_[np.nan, POSITION[:49]])
 
 
+def test_one_label_travels_along_a_whole_spiral():
+    generator, y = np.random.default_rng(12), np.arange(1200) % 2
+    radius = generator.uniform(0.5, 2, 1200)
+    z = radius * np.exp(1j * np.pi * (2 * radius + y))
+    X = generator.normal(np.c_[z.real, z.imag], 0.05)
+    few = np.where(np.arange(1200) < 2, y, -1)
+    fitted = ManifoldClassifier(unlabeled=-1).fit(X, few)
+    assert fitted.basis_.kernel == "nearest_neighbors"  # this sample is not taken for a sheet
+    assert fitted.score(X, y) > 0.95
+
+
 def test_unlabeled_digits_beat_the_nearest_label():
     X, y = load_digits(return_X_y=True)
     known = np.concatenate([np.flatnonzero(y == digit)[::40] for digit in range(10)])

@@ -54,6 +54,14 @@ def test_an_island_comes_last_and_leaves_the_lineage_its_time(size):
     assert spearmanr(times[:1000], TIME)[0] > 0.95
 
 
+def test_the_gaps_in_an_ordinary_tail_keep_their_length():
+    X = blob(400)
+    fitted = TameDiffusionMap(4, t=0, bandwidth=0.7, normalization="random_walk").fit(X)
+    Z = fitted.embedding_ * fitted.eigenvalues_ / (1 - fitted.eigenvalues_)
+    distances = np.linalg.norm(Z - Z[0], axis=1)
+    assert_close(fitted.pseudotime(0), distances / distances.max())
+
+
 def test_a_dense_clean_curve_is_ordered():
     time = np.sort(np.random.default_rng(0).uniform(size=12_000))
     times = neighbor_map().fit(np.c_[np.cos(5 * time), np.sin(5 * time)]).pseudotime(0)

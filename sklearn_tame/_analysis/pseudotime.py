@@ -21,6 +21,8 @@ _NEGLIGIBLE = 0.15
 _WIDE = 0.5
 # There may be one gap to an island for this many rows, and at most this many.
 _ROWS_PER_GAP, _MOST_GAPS = 50, 32
+# A gap is long at this many times the stretches that have rows. An ordinary tail's reach four.
+_LONG_GAP = 5
 # Closer to 1 than this, an eigenvalue has no digit of its own.
 _ROUNDING = 1e-13
 
@@ -95,17 +97,18 @@ def _tells_pieces(spectrum: Spectrum) -> Array:
 
 
 def _long_gaps(distances: Array) -> Array:
-    """Find the stretches with no row that are longer than all those with rows together.
+    """Find the stretches with no row that are far longer than all those with rows together.
 
-    Such a gap leads to an island, and its length only tells how weakly that is attached. Between
-    them, these gaps get half as much time as the rest.
+    Such a gap leads to an island, and its length only tells how weakly that is attached. The longer
+    these gaps are, the less time they keep: at the least, half as much between them as the rest.
     """
     ordered = np.unique(distances.astype(np.float64))
     lengths = np.diff(ordered)
     occupied = np.sort(lengths)[: -min(1 + len(lengths) // _ROWS_PER_GAP, _MOST_GAPS)].sum()
-    long = np.flatnonzero((lengths > occupied) & (len(lengths) >= _ROWS_PER_GAP))
-    shares = 1 - occupied / (2 * len(long) * lengths[long])
-    return np.stack([ordered[long], lengths[long], shares])
+    long = np.flatnonzero((lengths > _LONG_GAP * occupied) & (len(lengths) >= _ROWS_PER_GAP))
+    relative = occupied / lengths[long]
+    kept = np.maximum((_LONG_GAP * relative) ** 3, relative / (2 * len(long)))
+    return np.stack([ordered[long], lengths[long], 1 - kept])
 
 
 def read_positions(name: str, given: Data, n_rows: int) -> Array:

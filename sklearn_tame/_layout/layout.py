@@ -46,8 +46,8 @@ class DiffusionLayout(Embedding):
     """A picture of the data, in which neighbors attract and all rows repel.
 
     Two eigenfunctions cannot keep ten classes apart. This estimator starts from the diffusion map,
-    and minimizes the t-SNE loss on the graph of nearest neighbors. Unlike t-SNE and UMAP, it has
-    a ``transform`` that is one fixed function of a row, so it is safe inside a pipeline.
+    and minimizes the t-SNE loss on the graph of nearest neighbors. Its ``transform`` needs no
+    optimization: it is one fixed function of a row, so it is safe inside a pipeline.
 
     The picture shows which rows are neighbors. **Gaps and sizes in it are not distances:** dense
     groups are spread out, and the room between two groups says little. Copies of a row count once.

@@ -28,6 +28,9 @@ from sklearn_tame._supervised.ridge import Ridge, first_least
 # The graph's part weighs a pair by 1 / (1 - lambda + floor), with this share of the last 1 - lambda
 # as the floor. Without it, a small island would take all the weight.
 _FLOOR = 0.03
+# If this many pairs lie below the floor, the data are long thin groups, such as two spirals. A label
+# must travel far along those, so the floor and the wide kernel's share shrink, at most to this.
+_SLOW_PAIRS, _LEAST_MIXING = 5, 0.01
 _WIDE_RANK, _SAMPLE = 300, 1500
 # With fewer labels for each target column, leaving one out tells less than experience does.
 _LABELS_TO_CHOOSE = 10
@@ -51,7 +54,9 @@ class Mixture:
 class _MixedFeatures(Features):
     def __init__(self, basis: Any, wide: KernelFeatures) -> None:
         gaps = np.maximum(1 - basis.eigenvalues_, 0)
-        self.weights = 1 / (gaps + _FLOOR * gaps.max() + NEARLY_ONE)
+        floor = _FLOOR * gaps.max() + NEARLY_ONE
+        self.mixing = float(np.clip((gaps[:_SLOW_PAIRS].max() / floor) ** 2, _LEAST_MIXING, 1))
+        self.weights = 1 / (gaps + self.mixing * floor)
         self._graph, self._wide = BasisFeatures(basis), wide
         self.whitening = block_diag(self._graph.whitening, wide.whitening)
 
@@ -77,7 +82,7 @@ def fit_mixture(
         return moments.ridge(workers, np.sqrt(variances), regularization)
 
     if (n_labeled := examples.rows.n_positive) < _LABELS_TO_CHOOSE * max(Y.shape[1], 2):
-        ridge = fit(_FEW_LABELS_SHARE, _NOISE / n_labeled)
+        ridge = fit(features.mixing * _FEW_LABELS_SHARE, _NOISE / n_labeled)
     else:
         fits = [fit(share, None) for share in _SHARES]
         ridge = fits[first_least([each.error for each in fits])]
