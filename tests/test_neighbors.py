@@ -10,9 +10,9 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn_tame._core import memory
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors import pruned, sketch
-from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
-from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, SinglePassNeighbors, StoredNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.threads import Workers
 
@@ -105,3 +105,13 @@ def test_a_graph_that_ties_make_too_large_is_refused(monkeypatch):
     one_hot = sp.csr_array(sp.identity(2000))
     with pytest.raises(MemoryError, match="ties"):
         neighbors_among(one_hot, Metric()).graph(one_hot, 3)
+
+
+@pytest.mark.parametrize("name", ["lattice", "float32", "offset", "text"])
+def test_a_single_pass_over_some_points_equals_brute_force(name):
+    _, X, metric = CASES[name]
+    numbers, queries = np.arange(X.shape[0])[np.arange(X.shape[0]) % 7 > 0], X[:50]
+    radii = np.sort(true_distances(X[numbers], X[numbers], metric))[:, 9] * (1 + 1e-9)
+    search = neighbors_for_queries(50, X, numbers, Metric(metric), radii=radii)
+    assert type(search) is SinglePassNeighbors
+    assert_search_is_exact(search, queries, true_distances(queries, X[numbers], metric), 7, radii)

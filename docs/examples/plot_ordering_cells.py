@@ -3,8 +3,8 @@ Branches and fates, for new cells too
 =====================================
 
 Simulated cells develop from one root, and split twice. ``DiffusionTrajectory`` finds the four ends,
-and gives each cell a time and a chance of each end. Its color on the right mixes the ends' colors by
-those chances. More ``attraction`` keeps the branches in one piece.
+and gives each cell a time and a chance of each end. Its color on the right mixes the ends' colors
+by those chances. More ``attraction`` keeps the branches in one piece.
 """
 
 import matplotlib.pyplot as plt

@@ -103,6 +103,12 @@ class Model:
         workers.map(fill, self.bound.blocks(X), "blocks")
         return values
 
+    def evaluate_once(self, X: Matrix, workers: Workers) -> Values:
+        """Do the same, and prepare nothing for later calls. For a few rows that is far quicker."""
+        model = replace(self)
+        model.bound.n_queries = X.shape[0]
+        return model.evaluate(X, workers)
+
     def evaluate_block(self, rows: Matrix) -> Values:
         """Return psi, q and p at one of the kernel's blocks of rows."""
         sums, log_scale = self.bound.scaled_product(rows, *self.summands)

@@ -28,8 +28,8 @@ from sklearn_tame._supervised.ridge import Ridge, first_least
 # The graph's part weighs a pair by 1 / (1 - lambda + floor), with this share of the last 1 - lambda
 # as the floor. Without it, a small island would take all the weight.
 _FLOOR = 0.03
-# If this many pairs lie below the floor, the data are long thin groups, such as two spirals. A label
-# must travel far along those, so the floor and the wide kernel's share shrink, at most to this.
+# If this many pairs lie below the floor, the data are long thin groups, such as two spirals. A
+# label must travel far along those, so the floor and the wide kernel's share shrink, down to this.
 _SLOW_PAIRS, _LEAST_MIXING = 5, 0.01
 _WIDE_RANK, _SAMPLE = 300, 1500
 # With fewer labels for each target column, leaving one out tells less than experience does.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix
+from sklearn_tame._core.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
 from sklearn_tame._core.kernels.kernel import TIES_ONLY, Kernel, Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
-from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, SinglePassNeighbors, StoredNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.threads import SERIAL, Workers
 
@@ -16,6 +16,8 @@ from sklearn_tame._core.threads import SERIAL, Workers
 _TREE_FEATURES = 20
 # Fewer points are not worth arranging.
 _FEW_POINTS = 600
+# Measuring up to this many pairs takes less time and memory than arranging the points.
+_FEW_PAIRS = 2**22
 
 
 def neighbors_among(
@@ -33,6 +35,22 @@ def neighbors_among(
         if metric.has_chart and len(points) > _FEW_POINTS:
             return PrunedNeighbors(metric, points, radii, slack, workers)
     return BruteNeighbors(metric.to(points), points.shape[0], radii, slack)
+
+
+def neighbors_for_queries(
+    n_queries: float,
+    points: Matrix,
+    numbers: Array,
+    metric: Metric,
+    workers: Workers = SERIAL,
+    radii: Array | None = None,
+    slack: Slack = TIES_ONLY,
+) -> Neighbors:
+    """Do the same for the points with some ascending numbers, and this many queries in all."""
+    if n_queries * len(numbers) <= _FEW_PAIRS:
+        return SinglePassNeighbors(metric, points, numbers, radii, slack)
+    chosen = points if len(numbers) == points.shape[0] else take_rows(points, numbers)
+    return neighbors_among(chosen, metric, workers, radii, slack)
 
 
 def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Workers) -> Neighbors:

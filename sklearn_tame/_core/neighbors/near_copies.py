@@ -23,7 +23,7 @@ from sklearn_tame._core.arrays import (
 )
 from sklearn_tame._core.kernels.kernel import CUT_SLACK, Slack
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.threads import Workers
 
@@ -38,6 +38,7 @@ _FAR = 10
 _JITTER = 1e-4
 # A group is merged only if it lies within this many times the distance that counts as close.
 _COMPACT = 2
+_ROWS_AT_ONCE = 256
 
 
 class NeighborGraph(NamedTuple):
@@ -46,8 +47,15 @@ class NeighborGraph(NamedTuple):
     distances: sp.csr_array  # among those, as ``Neighbors.graph`` gives them
     slack: Slack
 
-    def of_kept(self, X: Matrix) -> Matrix:
-        return X if len(self.kept) == X.shape[0] else take_rows(X, self.kept)
+    def of_kept(self, X: Matrix, overwrite: bool = False) -> Matrix:
+        """Return the rows that were kept. Overwriting X saves a copy of it."""
+        if len(self.kept) == X.shape[0]:
+            return X
+        if not overwrite or sp.issparse(X):
+            return take_rows(X, self.kept)
+        for part in batched(len(self.kept), _ROWS_AT_ONCE):  # each row only moves forward
+            X[part] = X[self.kept[part]]
+        return X[: len(self.kept)]
 
 
 def merged_neighbor_graph(
@@ -73,7 +81,7 @@ def merged_neighbor_graph(
     distances = distances[fresh]
     parts = [csr(distances.data, numbers[distances.indices], distances.indptr, len(kept))]
     if len(stale):  # only the rows that listed a merged one are searched again
-        search = neighbors_among(take_rows(points, kept), metric, workers, slack=slack)
+        search = neighbors_for_queries(len(stale), points, kept, metric, workers, slack=slack)
         parts.append(search.graph(take_rows(X, kept[stale]), k, workers))
     distances = stack(parts)[inverse_permutation(np.r_[fresh, stale])]
     return NeighborGraph(kept, numbers[leaders], with_values(distances, distances.data), slack)
@@ -102,7 +110,7 @@ def _leaders(
     labels = connected_components(joined, directed=False)[1]
     firsts = np.unique(labels, return_index=True)[1][labels]
     followers, offsets = np.flatnonzero(firsts != leaders), np.zeros(size)
-    for part in batched(followers, 256):
+    for part in batched(followers, _ROWS_AT_ONCE):
         heads, places = np.unique(firsts[part], return_inverse=True)
         offsets[part] = metric(take_rows(X, part), take_rows(points, heads))[
             np.arange(len(part)), places

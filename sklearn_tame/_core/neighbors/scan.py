@@ -1,12 +1,17 @@
 """Searches that look at every distance there is."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows
+from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows, take_rows
 from sklearn_tame._core.kernels.kernel import TIES_ONLY, Slack
-from sklearn_tame._core.kernels.metric import DistancesTo
+from sklearn_tame._core.kernels.metric import DistancesTo, Metric
 from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+
+# Points are prepared this many at a time, so that no copy of them all is made.
+_POINTS_AT_ONCE = 1024
 
 
 class BruteNeighbors(Neighbors):
@@ -30,6 +35,23 @@ class BruteNeighbors(Neighbors):
             inside |= distances <= self.radii
         i, j = np.divmod(np.flatnonzero(inside), self.n_points)
         return Pairs(i, j, distances[i, j])
+
+
+class SinglePassNeighbors(BruteNeighbors):
+    """For one batch of queries, against some of the points. Nothing is arranged beforehand."""
+
+    def __init__(
+        self, metric: Metric, points: Matrix, numbers: Array, radii: Array | None, slack: Slack
+    ) -> None:
+        super().__init__(partial(_distances, metric, points, numbers), len(numbers), radii, slack)
+
+    def batches(self, X: Matrix) -> list[Array]:
+        return [np.arange(X.shape[0])]
+
+
+def _distances(metric: Metric, points: Matrix, numbers: Array, X: Matrix) -> Array:
+    parts = batched(numbers, _POINTS_AT_ONCE)
+    return np.hstack([metric(X, take_rows(points, part)) for part in parts])
 
 
 class StoredNeighbors(Neighbors):

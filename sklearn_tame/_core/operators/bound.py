@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn_tame._core.arrays import Array, Matrix
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.neighbors.blocks import FarLimit
-from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.choice import neighbors_for_queries
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.operators.interface import KernelOperator, Precision
 from sklearn_tame._core.threads import SERIAL, Workers
@@ -27,6 +27,8 @@ class KernelMatrix(NamedTuple):
 
 
 class BoundKernel(ABC):
+    n_queries = np.inf  # how many rows it will ever be asked about
+
     def __init__(self, kernel: Kernel, centers: Centers, precision: Precision) -> None:
         self.kernel, self.centers, self.precision = kernel, centers, precision
         self.n_centers: int = centers.points.shape[0]
@@ -84,7 +86,10 @@ class BoundKernel(ABC):
     @cached_property
     def neighbors(self) -> Neighbors:
         centers, kernel = self.centers, self.kernel
-        return neighbors_among(centers.points, kernel.metric, SERIAL, centers.radii, kernel.slack)
+        points, numbers = centers.points, np.arange(self.n_centers)
+        return neighbors_for_queries(
+            self.n_queries, points, numbers, kernel.metric, SERIAL, centers.radii, kernel.slack
+        )
 
     def _local_lengths(self, X: Matrix, workers: Workers) -> tuple[Array, Array]:
         """Return s and r at any rows, which are 1 and infinity for a kernel that has none."""

@@ -74,13 +74,14 @@ class ExactSolver(Solver):
 def _solve(
     problem: Problem, rows: Rows, workers: Workers, tolerance: float, is_wide: bool
 ) -> Solution:
-    measure, tolerances = Measure.of(rows, problem.kernel), None
+    tolerances = None
     if problem.n_pairs is not None:
         spare = max(_SPARE_FACTOR * tolerance, _SPARE_TOLERANCE)
         tolerances = np.r_[np.full(problem.n_pairs, tolerance), spare]
-    require_room(len(measure.weights), None if tolerances is None else len(tolerances))
 
     def solve_in(precision: Precision) -> tuple[TrainingMatrix, Eigensystem]:
+        measure = Measure.of(rows, problem.kernel)
+        require_room(len(measure.weights), None if tolerances is None else len(tolerances))
         matrix = measure.matrix(problem.kernel, precision, workers)
         return matrix, solve_measure(matrix.weights, problem.alpha, tolerances, workers, matrix.K)
 
@@ -126,7 +127,7 @@ def _solve(
     others, kept = matrix.unlisted, None if matrix.K.edges is None else matrix
     del matrix
     if len(others):
-        row_psi[others], _, log_degree[others] = model.evaluate(rows.take(others), workers)
+        row_psi[others], _, log_degree[others] = model.evaluate_once(rows.take(others), workers)
     return Solution(model, diagnostics, row_psi, log_degree, kept)
 
 

@@ -62,11 +62,12 @@ class Measure(NamedTuple):
     def matrix(
         self, kernel: Kernel, precision: Precision, workers: Workers, link: Link | None = None
     ) -> TrainingMatrix:
+        """Return K. This uses the measure up, as merging near copies overwrites its rows."""
         X, points, distances = self.X, kernel.as_points(self.X, self.numbers), None
         weights, place, is_listed = self.weights, self.place, self.place >= 0
         if kernel.merges_near_copies:
             kernel, graph = _search(kernel, X, points, workers)
-            X, distances = graph.of_kept(X), graph.distances
+            X, distances = graph.of_kept(X, overwrite=kernel.has_copies), graph.distances
             points = kernel.as_points(X, graph.of_kept(self.numbers))
             weights, place = (
                 np.bincount(graph.groups, weights),
