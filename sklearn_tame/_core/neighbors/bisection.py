@@ -8,14 +8,21 @@ from sklearn_tame._core.arrays import Array, group_maxima, group_sums, squared_n
 
 # Groups within this factor of the widest are cut in the same round, which saves rounds.
 _CUT_TOGETHER = 2.5
+# Beside its count, a group's squared size has this power. Wide groups of few points prune badly.
+_SIZE_POWER = 0.25
 
 
 def bisect(
-    X: Array, count: int, importance: Array | None = None, small_enough: float = 0.0
+    X: Array,
+    count: int,
+    importance: Array | None = None,
+    small_enough: float = 0.0,
+    by_count: bool = False,
 ) -> tuple[Array, Array]:
     """Return the labels of at most ``count`` groups, and each group's squared size.
 
-    Groups are cut in order of size times their points' greatest importance.
+    Groups are cut in order of size times their points' greatest importance. ``by_count`` cuts
+    the crowded ones first, so that the groups hold similar numbers of points.
     """
     labels, upper = np.zeros(len(X), dtype=np.intp), np.zeros(len(X), dtype=bool)
     sizes, priorities = np.zeros(count), np.zeros(count)
@@ -26,6 +33,8 @@ def bisect(
         local = place[labels[members]]
         sizes[groups], upper[members] = _measure(X.take(members, axis=0), local, len(groups))
         priorities[groups] = sizes[groups] * (sizes[groups] > small_enough)
+        if by_count:
+            priorities[groups] = np.bincount(local) * priorities[groups] ** _SIZE_POWER
         if importance is not None:
             priorities[groups] *= group_maxima(local, len(groups), importance[members])[0]
         due = np.flatnonzero(priorities > priorities.max() / _CUT_TOGETHER)

@@ -96,7 +96,9 @@ class PrunedNeighbors(Neighbors):
         size = max(_LEAST_BUCKET, min(_MOST_BUCKET, _BUCKET_VALUES // sketches.shape[1]))
         count = int(np.clip(len(sketches) // size, 1, _MOST_BUCKETS))
         sample = sketches[:: 1 + len(sketches) // (_SAMPLE_PER_BUCKET * count + 1000)]
-        labels = bisect(sample[:, :-2][:, :_BISECTED_AXES].astype(np.float64), count)[0]
+        # Cutting by width alone would leave a dense region as one huge bucket.
+        leading = sample[:, :-2][:, :_BISECTED_AXES].astype(np.float64)
+        labels = bisect(leading, count, by_count=True)[0]
         as_points = self._sketcher.as_points
 
         def nearest(means: Array) -> Array:

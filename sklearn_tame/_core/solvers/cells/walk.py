@@ -20,6 +20,8 @@ from sklearn_tame._core.threads import Workers
 
 # Interpolation stops at this residual, or after this many steps. f - P f is a thousandth of f.
 _RESIDUAL, _MOST_STEPS = 1e-6, 120
+# The density needs fewer: what they leave is rough, and the kernel averages that away.
+_DENSITY_STEPS = 20
 # The error of interpolation falls steeply with its points, of which it has this many a cell.
 _DENSER = 1.5
 
@@ -65,7 +67,7 @@ class InterpolatedWalk(Walk):
     def extension(self, F: Array) -> Model:
         if self._last is None or not np.array_equal(self._last[0], F):  # a check asks first
             sums = self._sums(F, self._density[1] if self._model.alpha else None)
-            signed = self._interpolate(sums)
+            signed = self._interpolate(sums, _MOST_STEPS)
             at_density, density = (
                 self._density if self._model.alpha else (sums[:, :1], signed[:, :1])
             )
@@ -81,7 +83,7 @@ class InterpolatedWalk(Walk):
     def _density(self) -> tuple[Array, Array]:
         """The density at the centroids, and its coefficients."""
         sums = self._sums(np.empty((len(self.weights), 0)), None)
-        return sums, self._interpolate(sums)
+        return sums, self._interpolate(sums, _DENSITY_STEPS)
 
     def _sums(self, F: Array, density: Array | None) -> Array:
         """Return K(centroids, X) c [1, F]. Given the coefficients of q, c is w / q^alpha."""
@@ -98,6 +100,6 @@ class InterpolatedWalk(Walk):
 
         return self.workers.reduce(visit, self._blocks, np.add, "sums")
 
-    def _interpolate(self, sums: Array) -> Array:
+    def _interpolate(self, sums: Array, steps: int) -> Array:
         """Return the coefficients that give these sums at the centroids."""
-        return conjugate_residuals(self._between.product, sums, _RESIDUAL, _MOST_STEPS)
+        return conjugate_residuals(self._between.product, sums, _RESIDUAL, steps)
