@@ -22,7 +22,7 @@ _TRIAL_ROWS, _TRIAL_RANKS = 3000, (150, 500)
 # landmarks are scarce, the first kernel is taken whose trial is within this share of the best.
 _WIDE_ALLOWANCE = 0.07
 # The effort n r^2 bounds the rank of the last fit, within these limits.
-_EFFORT, _RANKS = 6e10, (1000, 2000)
+_EFFORT, _RANKS = 6e10, (1200, 2000)
 # Beside its own misfit, each row draws a landmark by this share of the mean one.
 _EVEN_SHARE, _TINY = 0.2, 1e-30
 

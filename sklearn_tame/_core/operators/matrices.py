@@ -38,6 +38,8 @@ class DenseBlock(KernelOperator):
         return sums
 
     def rows(self, numbers: Array) -> Array:
+        if np.array_equal(self.columns, np.arange(self.shape[1])):  # scattering columns is slow
+            return self.values[numbers].astype(np.float64, copy=False)
         result = np.zeros((len(numbers), self.shape[1]))
         result[:, self.columns] = self.values[numbers]
         return result
