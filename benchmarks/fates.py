@@ -6,9 +6,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from benchmarks.report import table, timed
-from sklearn_tame import DiffusionTrajectory, TameDiffusionMap
+from sklearn_tame import DiffusionTrajectory
 from sklearn_tame.datasets import make_lineage
 
 
@@ -18,7 +19,7 @@ def palantir_chances(X, root, ends, n_components, knn):
 
     cells = pd.DataFrame(X, index=np.arange(len(X)).astype(str))
     with contextlib.redirect_stdout(io.StringIO()):
-        maps = palantir.utils.run_diffusion_maps(cells, n_components=n_components, knn=knn)
+        maps = palantir.utils.run_diffusion_maps(cells, n_components, knn, kernel_backend="sklearn")
         space = palantir.utils.determine_multiscale_space(maps, n_eigs=n_components)
         names = [str(end) for end in ends]
         found = palantir.core.run_palantir(
@@ -45,7 +46,7 @@ def compare(n, n_splits, noise, settings):
     theirs = min((distance(chances, branch, leaves), seconds) for chances, seconds in runs)
     fitted, seconds = timed(DiffusionTrajectory(root).fit, X)
     found = branch[fitted.terminals_]
-    basis_seconds = timed(TameDiffusionMap(10, kernel="nearest_neighbors").fit, X)[1]
+    basis_seconds = timed(clone(fitted.basis_).fit, X)[1]
     counts = f"{len(set(found) & set(leaves))} of {len(leaves)}, in {len(found)}"
     ours = distance(fitted.probabilities_, branch, found), seconds
     return f"{n:,}", noise, *theirs, *ours, basis_seconds, counts
