@@ -37,7 +37,7 @@ def test_an_isometric_embedding_scores_one():
 def solves(monkeypatch):
     """Return a list that grows each time that an eigenproblem is solved."""
     calls, solve = [], fitting.solve
-    monkeypatch.setattr(fitting, "solve", lambda *args: calls.append(1) or solve(*args))
+    monkeypatch.setattr(fitting, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
     return calls
 
 

@@ -59,7 +59,9 @@ def test_held_out_scores_equal_those_of_grid_search(scoring):
 
 def test_candidates_share_their_work_on_a_bounded_sample(monkeypatch):
     solved, surveyed, solve, survey = [], [], fit.solve, fit.measure_distances
-    monkeypatch.setattr(fit, "solve", lambda *a: solved.append(a[2].n_rows) or solve(*a))
+    monkeypatch.setattr(
+        fit, "solve", lambda *a, **k: solved.append(k["rows"].n_rows) or solve(*a, **k)
+    )
     monkeypatch.setattr(
         fit, "measure_distances", lambda *a: surveyed.append(a[0].n_rows) or survey(*a)
     )

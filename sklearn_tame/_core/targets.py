@@ -76,7 +76,7 @@ def read_labels(
         )
     columns = [plain(column) for column in table[labeled].T]
     is_category = np.resize(
-        [str(kind).lower().startswith("categor") for kind in kinds], len(columns)
+        [str(kind).lower().startswith(("category", "categorical")) for kind in kinds], len(columns)
     )
     return Labels(columns, list(is_category), np.asarray(labeled), y.ndim == 1)
 

@@ -16,10 +16,11 @@ from sklearn_tame._core.bandwidth.rule import learning_widths
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import check_weights, is_out_of_core
-from sklearn_tame._core.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.solvers.interface import is_affordable
 from sklearn_tame._core.targets import read_labels, require_length, require_targets
 from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.basis import (
@@ -78,8 +79,12 @@ class ManifoldLearner(StoredEstimator):
         require_number("regularization", self.regularization, 0, otherwise=["auto"])
         require_number("time", self.time, 0, otherwise=["auto"])
         kernel = Kernel() if given is None else kernel_of(given)
-        rows = read_training_rows(self, X, None if (weights == 1).all() else weights, kernel)
+        unequal = None if (weights == 1).all() else weights
+        rows = read_training_rows(self, X, unequal, kernel)
         numbers = np.flatnonzero(require_length(labeled, rows.n_rows))
+        if given is None and is_out_of_core(rows.X) and is_affordable(rows.n_rows):
+            # So few rows get the basis that they would get in memory.
+            rows = make_rows(np.array(rows.whole().X, dtype=rows.output_dtype), unequal)
         Y, fits = targets.reshape(len(targets), -1), []
         bases, is_mixed = ([given], False) if given is not None else self._defaults(rows, numbers)
         for basis in bases:
