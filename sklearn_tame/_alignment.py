@@ -61,7 +61,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         shift and one common scale. It is 0 for a perfect match, and above 0.5 there is a warning.
     n_features_in_ : int
         The number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
     Examples

@@ -74,7 +74,7 @@ class DiffusionTrajectory(StoredEstimator):
         The fitted basis.
     n_features_in_ : int
         The number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
     See Also
