@@ -43,11 +43,15 @@ def take_rows(X: Matrix, numbers: Array) -> Matrix:
 
 def stack(parts: Sequence[Matrix]) -> Matrix:
     """Join dense or sparse rows."""
-    return (
-        sp.csr_array(sp.vstack(parts, format="csr"))
-        if sp.issparse(parts[0])
-        else np.concatenate(parts)
+    if not sp.issparse(parts[0]):
+        return np.concatenate(parts)
+    # SciPy 1.11's vstack sorts each row by column, and a neighbor graph's are in order of distance.
+    rows = [part.tocsr() for part in parts]
+    values, columns, counts = (
+        np.concatenate(arrays)
+        for arrays in zip(*((r.data, r.indices, np.diff(r.indptr)) for r in rows), strict=True)
     )
+    return csr(values, columns, np.r_[0, np.cumsum(counts, dtype=np.int64)], rows[0].shape[1])
 
 
 def inverse_permutation(permutation: Array) -> Array:
