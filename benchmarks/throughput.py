@@ -14,7 +14,7 @@ from benchmarks import data
 from benchmarks.peers import METHODS
 from benchmarks.report import isolated, table, timed
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import FULL
 from sklearn_tame._core.threads import Workers
@@ -41,7 +41,10 @@ def tile_loop(width, dtype):
     """Multiply by a kernel so wide that no entry can be skipped."""
     rng = np.random.default_rng(0)
     X, V = rng.random((12_000, width)) / np.sqrt(width), rng.random((12_000, 12))
-    tiled, workers = bind_points(Kernel(), X, FULL._replace(dtype=dtype)), Workers.from_n_jobs(None)
+    tiled, workers = (
+        bind_points(DistanceKernel(), X, FULL._replace(dtype=dtype)),
+        Workers.from_n_jobs(None),
+    )
     want, plain = timed(lambda: rbf_kernel(X, gamma=0.5) @ V)
     error = np.abs(tiled.product(X, V, workers) / want - 1).max()
     seconds = best_time(tiled.product, X, V, workers)

@@ -5,10 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
+from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +20,7 @@ from sklearn_tame._core.data.validation import check_weights, is_dask
 from sklearn_tame._core.inputs import like_frame, read_embedding
 from sklearn_tame._core.parameters import require_option
 from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._embedding.base import Embedding
 from sklearn_tame.exceptions import AlignmentWarning
 
 # Refits on the same kind of rows leave far less than this unexplained, and unrelated columns more.
@@ -37,15 +41,15 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
     Parameters
     ----------
     estimator : transformer
-        Any transformer. It is cloned and fitted.
+        Any transformer. It is cloned and fitted. A :class:`DiffusionLayout` starts from the
+        reference, because no linear map could undo a new arrangement of its groups.
     reference : fitted transformer, or array-like of shape (n_samples, n_columns)
         An earlier fit, in a :class:`~sklearn.frozen.FrozenEstimator` so that ``clone`` keeps it,
         or the place of each training row. A pickle holds the reference too. So in a series of
         refits, give the same first model each time, or the array ``previous.transform(X)``.
-    method : {"orthogonal", "linear"}, default="orthogonal"
-        "orthogonal" turns and flips the columns, and keeps all distances. "linear" is least
-        squares with an intercept. It also matches scales, and any number of columns.
-
+    method : {"linear", "orthogonal"}, default="linear"
+        "linear" is least squares with an intercept. It also matches scales, and any number of
+        columns. "orthogonal" only turns, flips and shifts the columns, and so keeps all distances.
     Attributes
     ----------
     estimator_ : transformer
@@ -53,12 +57,12 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
     components_ : ndarray of shape (n_components, n_columns)
         The map: ``transform(X)`` is ``estimator_.transform(X) @ components_ + intercept_``.
     intercept_ : ndarray of shape (n_columns,)
-        Zero for "orthogonal".
+        The shift.
     embedding_ : ndarray of shape (n_samples, n_columns)
         The aligned training rows.
     disparity_ : float
-        The share of the reference's variance that ``embedding_`` leaves unexplained, after one
-        shift and one common scale. It is 0 for a perfect match, and above 0.5 there is a warning.
+        The share of the reference's variance that ``embedding_`` misses. It is 0 for a perfect
+        match, and above 0.5 there is a warning.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -76,12 +80,12 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
     True
     """
 
-    def __init__(self, estimator: Any, reference: Any, *, method: str = "orthogonal") -> None:
+    def __init__(self, estimator: Any, reference: Any, *, method: str = "linear") -> None:
         self.estimator = estimator
         self.reference = reference
         self.method = method
 
-    def fit(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Self:
+    def fit(self, X: Data, y: Any = None, sample_weight: Data | None = None, **params: Any) -> Self:
         """Fit the estimator, and then the map.
 
         Parameters
@@ -92,18 +96,48 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
             Passed to the estimator.
         sample_weight : array-like of shape (n_samples,), default=None
             Passed to the estimator. The map counts the rows by it too.
+        **params : dict
+            Passed to the estimator, as metadata routing says if that is enabled.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        self.fit_transform(X, y, sample_weight, **params)
+        return self
+
+    def fit_transform(
+        self, X: Data, y: Any = None, sample_weight: Data | None = None, **params: Any
+    ) -> Array:
+        """Fit, and return the aligned training rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, as for :meth:`fit`.
+        y : array-like, default=None
+            Passed to the estimator.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As for :meth:`fit`.
+        **params : dict
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_columns)
+            The estimator's own ``fit_transform``, mapped.
+        """
         self._forget_fit()
         require_option("method", self.method, ["orthogonal", "linear"])
-        estimator, template = clone(self.estimator), self._template()
-        options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        Z = np.asarray(_columns(estimator.fit_transform(X, y, **options)))
-        target = self._reference_columns(X) if template is None else template
+        estimator, target = clone(self.estimator), self._reference_columns(X)
+        _start_from(estimator, target)
+        params |= {} if sample_weight is None else {"sample_weight": sample_weight}
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params).estimator.fit_transform
+        returned = _columns(estimator.fit_transform(X, y, **params))
+        # A supervised step returns left-out columns, and the reference has seen the rows.
+        Z = np.asarray(returned if y is None else _columns(estimator.transform(X)))
         self._require_shapes(Z.shape, target.shape)
         weights = check_weights(1.0 if sample_weight is None else sample_weight, len(Z))
         self.components_, self.intercept_, self.disparity_ = _align(
@@ -117,7 +151,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
             warnings.warn(
                 f"The columns leave {self.disparity_:.0%} of the reference unexplained, so the two "
                 "do not describe the same thing. Check that the rows and the features match, use "
-                "method='linear' with more components, or train the next step again.",
+                "method='linear' or more components, or train the next step again.",
                 AlignmentWarning,
                 stacklevel=2,
             )
@@ -129,26 +163,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 AlignmentWarning,
                 stacklevel=2,
             )
-        return self
-
-    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Array:
-        """Fit, and return the aligned training rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, as for :meth:`fit`.
-        y : array-like, default=None
-            Passed to the estimator.
-        sample_weight : array-like of shape (n_samples,), default=None
-            As for :meth:`fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_columns)
-            The same values as ``embedding_``.
-        """
-        return self.fit(X, y, sample_weight).embedding_.copy()
+        return self._mapped(returned)
 
     def transform(self, X: Data) -> Any:
         """Embed any rows in the reference's columns.
@@ -165,6 +180,23 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         """
         check_is_fitted(self)
         return self._mapped(_columns(self.estimator_.transform(X)))
+
+    @_inner_has("score_samples")
+    def score_samples(self, X: Data) -> Any:
+        """Return the estimator's ``score_samples``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            How well the training rows support each row.
+        """
+        check_is_fitted(self)
+        return self.estimator_.score_samples(X)
 
     @_inner_has("inverse_transform")
     def inverse_transform(self, X: Data) -> Any:
@@ -209,8 +241,18 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 return np.asarray(names, dtype=object)
         return np.array([f"alignedembedding{k}" for k in range(width)], dtype=object)
 
-    def _template(self) -> Array | None:
-        """Check the reference before the fit, and return it if it is an array."""
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return where the arguments of ``fit`` go: to the map, and to the estimator."""
+        mapping = MethodMapping().add(caller="fit", callee="fit_transform")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def _reference_columns(self, X: Data) -> Array:
+        if self.reference is None:
+            raise ValueError(
+                "reference is None. Give a fitted transformer, or an array with a row for each "
+                "training row. A first fit needs no alignment."
+            )
         if not hasattr(self.reference, "fit"):
             return check_array(self.reference, dtype=np.float64, input_name="reference")
         try:
@@ -220,9 +262,6 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 "reference is not fitted, perhaps because clone has reset it. Fit it, and wrap it "
                 "in sklearn.frozen.FrozenEstimator."
             ) from error
-        return None
-
-    def _reference_columns(self, X: Data) -> Array:
         return np.asarray(_columns(self.reference.transform(X)), dtype=np.float64)
 
     def _require_shapes(self, own: tuple[int, ...], reference: tuple[int, ...]) -> None:
@@ -261,17 +300,22 @@ def _align(Z: Array, target: Array, weights: Array, method: str) -> tuple[Array,
     roots, mean, target_mean = np.sqrt(weights)[:, None], weights @ Z, weights @ target
     centered, wanted = roots * (Z - mean), roots * (target - target_mean)
     if method == "orthogonal":
-        matrix = orthogonal_procrustes(roots * Z, roots * target)[0]
-        intercept = np.zeros(target.shape[1])
+        matrix = orthogonal_procrustes(centered, wanted)[0]
     else:
         # Columns of very different sizes, as powers of eigenvalues give, all count.
         sizes = np.linalg.norm(centered, axis=0)
         sizes[sizes == 0] = 1
         matrix = np.linalg.lstsq(centered / sizes, wanted, rcond=None)[0] / sizes[:, None]
-        intercept = target_mean - mean @ matrix
-    found = centered @ matrix
-    cosine = np.vdot(found, wanted) / (np.linalg.norm(found) * np.linalg.norm(wanted) or np.inf)
-    return matrix, intercept, float(1 - np.clip(cosine, 0, 1) ** 2)
+    missed = np.linalg.norm(centered @ matrix - wanted) / (np.linalg.norm(wanted) or np.inf)
+    return matrix, target_mean - mean @ matrix, float(missed**2)
+
+
+def _start_from(estimator: Any, target: Array) -> None:
+    """Let a layout, alone or at the end of a pipeline, start from the reference's picture."""
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    has_start = isinstance(last, Embedding) and isinstance(getattr(last, "init", None), str)
+    if has_start and last.n_components == target.shape[1]:
+        last.set_params(init=target)
 
 
 def _count_references(estimator: Any) -> int:

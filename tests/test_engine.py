@@ -11,7 +11,7 @@ from sklearn import config_context
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.memory import machine_bytes
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.threads import Workers, blas
@@ -28,7 +28,7 @@ def test_product_equals_the_dense_one(seed):
     width, offset = rng.choice([1, 3, 20]), rng.choice([0, 1e6])
     X, Y = (rng.standard_t(3, (n, width)) + offset for n in rng.integers(1, 1500, 2))
     sigma, V = np.sqrt(width) * 10 ** rng.uniform(-2, 1), rng.normal(size=(len(Y), 3))
-    got = bind_points(Kernel(bandwidth=sigma), Y).product(X, V, Workers(2))
+    got = bind_points(DistanceKernel(bandwidth=sigma), Y).product(X, V, Workers(2))
     assert_close(got, rbf(sigma)(X, Y) @ V, 1e-10)
 
 

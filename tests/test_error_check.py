@@ -138,7 +138,6 @@ def test_tiny_eigenvalues_raise_no_false_alarm(solver, bandwidth):
     assert ours.approximation_error_ < ours.tol
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(seed):
     generator = np.random.default_rng(seed)

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn import config_context
 
-from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.operators.choice import bind, bind_points
 from sklearn_tame._core.operators.interface import FULL, SINGLE
 from sklearn_tame._core.operators.matrices import (
@@ -37,23 +38,25 @@ def square(kernel, data=X, points=X, precision=FULL, **config):
 
 
 def nystrom():
-    kernel = Kernel("linear")
+    kernel = DistanceKernel("linear")
     return NystromOperator(
         bind_points(kernel, X[:3]).at(X, Workers(2)), Landmarks.whitened(kernel, X[:3])
     )
 
 
 CASES = {
-    "gaussian": (lambda: square(Kernel(bandwidth=0.5)), GAUSSIAN),
-    "wide": (lambda: square(Kernel(bandwidth=40.0)), rbf(40)(X, X)),
-    "half stored": (lambda: square(Kernel(bandwidth=0.5), working_memory=0.3), GAUSSIAN),
-    "adaptive": (lambda: square(Kernel(scale_rank=8)), ADAPTIVE),
-    "exponential": (lambda: square(Kernel("exponential", bandwidth=0.2)), np.exp(-5 * D)),
-    "signed": (lambda: square(Kernel("linear"), CENTERED, CENTERED), CENTERED @ CENTERED.T),
-    "precomputed": (lambda: square(Kernel("precomputed"), CUT, np.arange(len(X))), CUT),
-    "neighbors": (lambda: square(Kernel(bandwidth=0.5, n_neighbors=8)), CUT),
+    "gaussian": (lambda: square(DistanceKernel(bandwidth=0.5)), GAUSSIAN),
+    "wide": (lambda: square(DistanceKernel(bandwidth=40.0)), rbf(40)(X, X)),
+    "half stored": (lambda: square(DistanceKernel(bandwidth=0.5), working_memory=0.3), GAUSSIAN),
+    "adaptive": (lambda: square(DistanceKernel(scale_rank=8)), ADAPTIVE),
+    "exponential": (lambda: square(DistanceKernel("exponential", bandwidth=0.2)), np.exp(-5 * D)),
+    "signed": (lambda: square(DistanceKernel("linear"), CENTERED, CENTERED), CENTERED @ CENTERED.T),
+    "precomputed": (lambda: square(DistanceKernel("precomputed"), CUT, np.arange(len(X))), CUT),
+    "neighbors": (lambda: square(DistanceKernel(bandwidth=0.5, n_neighbors=8)), CUT),
     "graph": (
-        lambda: square(Kernel("precomputed", is_graph=True), sp.csr_array(CUT), np.arange(len(X))),
+        lambda: square(
+            DistanceKernel("precomputed", is_graph=True), sp.csr_array(CUT), np.arange(len(X))
+        ),
         CUT,
     ),
     "strip": (lambda: DenseBlock(np.arange(len(X))[::-1], GAUSSIAN[:, ::-1], len(X)), GAUSSIAN),
@@ -94,9 +97,9 @@ def test_the_skeleton_has_the_same_pieces(make, want):
 @pytest.mark.parametrize(
     ("kernel", "want"),
     [
-        (Kernel(bandwidth=40.0), rbf(40)(X, X)),
-        (Kernel("exponential", bandwidth=2.0), np.exp(-D / 2)),
-        (Kernel("linear"), X @ X.T),
+        (DistanceKernel(bandwidth=40.0), rbf(40)(X, X)),
+        (DistanceKernel("exponential", bandwidth=2.0), np.exp(-D / 2)),
+        (DistanceKernel("linear"), X @ X.T),
     ],
 )
 def test_every_dense_kernel_honors_single_precision(kernel, want):

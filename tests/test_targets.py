@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.targets import read_targets
 from sklearn_tame._core.threads import SERIAL
 from tests.reference import assert_close, blob
@@ -26,7 +26,7 @@ def search(**settings):
 
 
 def class_counts(X, y):
-    targets = read_targets(y, None, Rows(X), Kernel(), SERIAL)
+    targets = read_targets(y, None, Rows(X), DistanceKernel(), SERIAL)
     return [span.stop - span.start for span in targets.class_columns]
 
 

@@ -8,43 +8,51 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, entry_rows
+from sklearn_tame._core.arrays import Array, Matrix, entry_rows, take_rows
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.neighbors.choice import training_neighbors
 from sklearn_tame._core.threads import Workers
 
 # The sizes of the graph and of the rows scored bound the cost. Nine neighbors rarely cross a fold.
 _NODES, _QUERIES, _LANDMARKS, _NEIGHBORS = 4000, 1000, 100, 9
 
 
+class ShortestPaths:
+    """Paths through the training rows to about 100 of them, which no kernel width moves."""
+
+    def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
+        # A sample of a sparse graph would fall apart.
+        rows = training if kernel.is_graph else training.thinned(_NODES)
+        self._count = int(np.diff(training.X.indptr).max()) if kernel.is_graph else _NEIGHBORS
+        self._graph = graph = graph_of(rows, kernel, self._count, workers)
+        sources = np.random.default_rng(0).permutation(graph.size)[:_LANDMARKS]
+        self.landmarks = take_rows(graph.points.X, sources)
+        edges = self._lengths(graph.within(self._count))
+        self._paths = dijkstra(edges, directed=False, indices=sources).T
+
+    def __call__(self, X: Matrix, workers: Workers) -> Array:
+        """Return the length of the path from each row to each landmark."""
+        edges = self._lengths(self._graph.nearest_rows.graph(X, self._count, workers))
+        lengths = np.empty((X.shape[0], self._paths.shape[1]))
+        for row, span in enumerate(map(slice, edges.indptr[:-1], edges.indptr[1:])):
+            ways = edges.data[span, None] + self._paths[edges.indices[span]]
+            lengths[row] = ways.min(axis=0, initial=np.inf)
+        return lengths
+
+    def _lengths(self, edges: sp.csr_array) -> sp.csr_matrix:
+        if not self._graph.kernel.has_metric:  # ranks do not move with the kernel's parameters
+            edges.data = np.sqrt(1 + np.arange(edges.nnz) - edges.indptr[entry_rows(edges)])
+        return sp.csr_matrix(edges)
+
+
 class Geodesics:
-    """Shortest paths from some rows to about 100 training points, which no kernel width moves."""
+    """The order of the landmarks along the data, as seen from some rows."""
 
-    def __init__(self, kernel: Kernel, training: Rows, rows: Rows, workers: Workers) -> None:
-        nodes, _, numbers = kernel.sample_points(training, _NODES, workers)
-        self._queries = kernel.like(rows.sample(_QUERIES, 1, workers).X, nodes)
-        self._landmarks, count = nodes[:_LANDMARKS], min(_LANDMARKS, len(numbers))
-        neighbors = training_neighbors(kernel, nodes, numbers, workers)
-
-        def edges(X: Matrix) -> sp.csr_matrix:
-            if kernel.is_graph:
-                graph = neighbors.graph(X, len(numbers), workers)
-            else:
-                lengths, columns = neighbors.nearest(X, _NEIGHBORS, workers)
-                starts = np.arange(0, lengths.size + 1, lengths.shape[1])
-                graph = csr(lengths.ravel(), columns.ravel(), starts, len(numbers))
-            if not kernel.has_metric:  # ranks do not move with the kernel's parameters
-                graph.data = np.sqrt(1 + np.arange(graph.nnz) - graph.indptr[entry_rows(graph)])
-            return sp.csr_matrix(graph)
-
-        paths = dijkstra(edges(nodes), directed=False, indices=np.arange(count)).T
-        to_nodes = edges(self._queries)
-        geodesic = np.full((to_nodes.shape[0], count), np.inf)
-        for row, span in enumerate(map(slice, to_nodes.indptr[:-1], to_nodes.indptr[1:])):
-            ways = to_nodes.data[span, None] + paths[to_nodes.indices[span]]
-            geodesic[row] = ways.min(axis=0, initial=np.inf)
-        self._ranks = _unit_ranks(geodesic)  # points in other pieces tie as the farthest
+    def __init__(self, paths: ShortestPaths, rows: Rows, workers: Workers) -> None:
+        self._landmarks = paths.landmarks
+        self._queries = rows.sample(_QUERIES, 1, workers).X
+        self._ranks = _unit_ranks(paths(self._queries, workers))  # other pieces tie as the farthest
 
     def score(self, embed: Callable[[Matrix], Array]) -> float:
         """Return the mean rank correlation of an embedding's distances with the paths."""

@@ -1,7 +1,6 @@
 """Kernels and distances between any two sets of rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def kernel_distance(
             "kernel='nearest_neighbors' depends on the training rows, so it has no distance of its "
             "own. Fit a TameDiffusionMap with it, and call diffusion_distance."
         )
-    made = replace(made, bandwidth=float(bandwidth))
+    made = made.with_bandwidth(float(bandwidth))
     rows, others = (
         Rows(
             check_array(unwrapped(Z, name), "csr", dtype=[np.float64, np.float32], input_name=name)

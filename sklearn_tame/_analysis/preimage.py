@@ -8,10 +8,9 @@ import scipy.sparse as sp
 from sklearn_tame._analysis.averaging import Averaging
 from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, squared_norms
 from sklearn_tame._core.data.duplicates import merge_copies
+from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.local import LocalPlanes
-from sklearn_tame._core.neighbors.blocks import FarLimit
-from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.threads import Workers
 
 # More training rows than this would cost much and add little.
@@ -51,12 +50,11 @@ class Preimage:
         self._averaging = Averaging(metric, X if len(positive) == len(Z) else X[positive])
         if not self._averaging.keeps_rows:
             self._X, self._numbers = self._averaging.encode(X[first]), np.arange(len(first))
-        self._neighbors = neighbors_among(self._Z, Metric(), workers)
-        self._far_limit = FarLimit(self._Z)
+        self._neighbors = NearestRows.euclidean(self._Z)
         self._choice = self._choose(workers) if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
 
     def __call__(self, Z: Array, workers: Workers) -> Array:
-        Z = self._far_limit.clip_far_rows(dense(Z).astype(np.float64))
+        Z = self._neighbors.within_reach(Z.astype(np.float64))
         if self._averaging.is_discrete:
             return dense(self._X[self._numbers[self._neighbors.nearest(Z, 1, workers)[1][:, 0]]])
         result, (count, ridge, usual) = np.empty((len(Z), self._X.shape[1])), self._choice
@@ -70,9 +68,7 @@ class Preimage:
         return self._averaging.decode(result)
 
     def _planes(self, Z: Array, distances: Array, found: Array) -> LocalPlanes:
-        # The farthest neighbor counts nothing, so the result does not jump when it changes.
-        masses = 1 + 1e-9 - (distances / (distances[:, -1:] + 1e-300)) ** 2
-        return LocalPlanes(self._Z, Z, found, masses)
+        return LocalPlanes(self._Z, Z, found, nearness(distances**2, pole=False))
 
     def _rows(self, mixture: sp.csr_array) -> Array:
         # SciPy would convert all of X for each product.

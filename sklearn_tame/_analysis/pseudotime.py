@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sklearn_tame._core.arrays import Array, Data, norms
+from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.inputs import make_rows
+from sklearn_tame._core.kernels.families import NeighborKernel
+from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.model import NEARLY_ONE
 from sklearn_tame._core.spectrum import Spectrum
 from sklearn_tame._core.threads import Workers
 from sklearn_tame.exceptions import DisconnectedGraphWarning, PseudotimeWarning
 
+# A tree of up to about five ends needs no more pairs.
+ORDER_PAIRS = 10
 # Columns of eigenvalue 1 are constant on each piece, and have unit mean square.
 _SAME_PIECE = 1e-3
 # The first pair that was left out should weigh at most this share of the heaviest.
@@ -39,9 +45,9 @@ def multiscale(eigenvalues: Array, least_gap: float = NEARLY_ONE) -> Array:
 
 @dataclass(frozen=True)
 class Pseudotime:
-    """The distance from a root, in the coordinates psi lambda / (1 - lambda)."""
+    """The distance from the nearest root, in the coordinates psi lambda / (1 - lambda)."""
 
-    origin: Array
+    origin: Array  # psi at each root
     weights: Array
     tells_pieces: Array
     # Each empty stretch that is shortened: where it starts, its length, and the share that goes.
@@ -53,13 +59,36 @@ class Pseudotime:
         return make_rows(psi).map(self._column, 1, workers)[:, 0]
 
     def _column(self, psi: Array, workers: Workers) -> Array:
-        offsets = psi - self.origin
+        roots = np.atleast_2d(self.origin)
+        # A root in another piece is farther than any in the row's own.
+        weights = np.where(self.tells_pieces, self.weights.max() / _SAME_PIECE, self.weights)
+        nearest = NearestRows.euclidean(roots * weights).nearest(psi * weights, 1, workers)[1]
+        offsets = psi - roots[nearest[:, 0]]
         is_apart = (np.abs(offsets[:, self.tells_pieces]) > _SAME_PIECE).any(axis=1)
         distances, (starts, lengths, shares) = norms(offsets * self.weights), self.gaps
         distances -= np.clip(distances[:, None] - starts, 0, lengths) @ shares
         is_apart |= distances > self.limit * self.unit
         # Only a row that touches no training point has psi = 0.
         return np.where(is_apart | ~psi.any(axis=1), np.inf, distances / self.unit)[:, None]
+
+
+def spectrum_for_order(spectrum: Spectrum) -> Spectrum:
+    """Return the spectrum if it can order the rows, and else that of their neighbor graph."""
+    kernel = spectrum.model.kernel
+    is_wide = spectrum.eigenvalues.max(initial=0) < _WIDE
+    is_short = len(spectrum.eigenvalues) < ORDER_PAIRS and _left_out_share(spectrum) > _NEGLIGIBLE
+    if not (is_wide or is_short) or kernel.is_graph or not kernel.has_metric:
+        return spectrum
+    if not isinstance(kernel, NeighborKernel):
+        kernel = replace(make_kernel("nearest_neighbors", None), metric=kernel.row_metric)
+    return spectrum.training.once("order", partial(spectrum.with_kernel, kernel, ORDER_PAIRS))
+
+
+def _left_out_share(spectrum: Spectrum) -> float:
+    """Return the weight of the first pair that was left out, over that of the heaviest."""
+    weights = multiscale(spectrum.eigenvalues, _ROUNDING) * ~_tells_pieces(spectrum)
+    left_out = multiscale(spectrum.diagnostics.other_eigenvalues, _ROUNDING)
+    return float(left_out.max(initial=0) / weights.max()) if weights.any() else np.inf
 
 
 def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, list[Warning]]:
@@ -73,16 +102,14 @@ def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, l
             "No fitted pair says anything of order: each is zero, or only tells the graph's "
             "pieces apart. Raise n_components, widen the kernel, or fit the root's piece alone."
         )
-    pseudotime = Pseudotime(roots.mean(axis=0, dtype=np.float64), weights, tells_pieces)
-    if np.isinf(pseudotime.at(roots, workers)).any():
-        raise ValueError("The rows of root lie in different pieces. Take them from one.")
+    pseudotime = Pseudotime(roots.astype(np.float64), weights, tells_pieces)
     times = np.asarray(pseudotime.at(spectrum.psi, workers))
     counted = np.isfinite(times) & np.asarray(spectrum.weights > 0)
     pseudotime = replace(pseudotime, gaps=_long_gaps(times[counted]))
     if pseudotime.gaps.size:
         times = np.asarray(pseudotime.at(spectrum.psi, workers))
     longest = times.max(where=counted, initial=0) or 1
-    found = list(_warnings(spectrum, weights, int(np.isinf(times).sum())))
+    found = list(_warnings(spectrum, int(np.isinf(times).sum())))
     return replace(pseudotime, unit=float(longest)), times / longest, found
 
 
@@ -114,31 +141,35 @@ def _long_gaps(distances: Array) -> Array:
 def read_positions(name: str, given: Data, n_rows: int) -> Array:
     """Return the positions of the training rows that an argument picks."""
     numbers = np.atleast_1d(np.asarray(given))
-    if numbers.dtype == bool and numbers.shape == (n_rows,):
+    if (
+        numbers.shape == (n_rows,)
+        and numbers.dtype.kind in "biuf"
+        and np.isin(numbers, (0, 1)).all()
+    ):
         numbers = np.flatnonzero(numbers)
     if numbers.dtype.kind not in "iu" or numbers.ndim != 1 or not len(numbers):
         raise ValueError(
             f"{name} must be the position of a training row, several such positions, or a mask "
             f"that picks at least one, and is {given!r}."
         )
-    if numbers.max() >= n_rows or numbers.min() < -n_rows:
-        raise ValueError(f"{name} must be among the {n_rows:,} training rows, and is {given!r}.")
-    return numbers.astype(np.intp) % n_rows
+    if numbers.max() >= n_rows or numbers.min() < 0:
+        raise ValueError(
+            f"{name} must be among the positions 0 to {n_rows - 1:,} of the training rows, and is "
+            f"{given!r}. pandas gives -1 for a name that it cannot find."
+        )
+    return numbers.astype(np.intp)
 
 
-def _warnings(spectrum: Spectrum, weights: Array, n_unreached: int) -> Iterator[Warning]:
-    share = (
-        multiscale(spectrum.diagnostics.other_eigenvalues, _ROUNDING).max(initial=0) / weights.max()
-    )
-    if spectrum.eigenvalues.max() < _WIDE:
+def _warnings(spectrum: Spectrum, n_unreached: int) -> Iterator[Warning]:
+    if spectrum.eigenvalues.max() < _WIDE and len(spectrum.model.coefficients) > _ROWS_PER_GAP:
         yield PseudotimeWarning(
             "The kernel is so wide that pseudotime is close to straight-line distance, and does "
-            "not follow a curved lineage. Fit with kernel='nearest_neighbors'."
+            "not follow a curved lineage. Use a narrower kernel, or 'nearest_neighbors'."
         )
-    elif share > _NEGLIGIBLE:
+    elif len(spectrum.eigenvalues) < ORDER_PAIRS and _left_out_share(spectrum) > _NEGLIGIBLE:
         yield PseudotimeWarning(
-            f"Too few components were fitted for pseudotime: one that was left out has {share:.0%} "
-            "of the largest weight. Raise n_components, with select='leading'. 10 usually do."
+            "Too few components were fitted for pseudotime: one that was left out weighs much. "
+            f"Raise n_components to {ORDER_PAIRS}, with select='leading'."
         )
     if n_unreached:
         yield DisconnectedGraphWarning(

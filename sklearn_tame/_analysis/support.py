@@ -9,16 +9,14 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.copies import DEPTH
+from sklearn_tame._core.graph.graph import graph_of
+from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.neighbors.blocks import FarLimit
-from sklearn_tame._core.neighbors.choice import training_neighbors
 from sklearn_tame._core.neighbors.interface import ranked_distances
-from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
 from sklearn_tame._core.neighbors.scan import BruteNeighbors
 from sklearn_tame._core.threads import Workers
 
-# Fewer neighbors are noisy, and more blur a thin sheet or a small class.
-_NEIGHBORS = 10
 # The training rows to compare with: the first number, or down to the second if they are wide
 # or no fast search serves them.
 _MANY_ROWS, _FEW_ROWS = 100_000, 20_000
@@ -31,31 +29,18 @@ class Support:
     def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
         is_fast = kernel.has_metric and kernel.metric.has_chart and not training.is_sparse
         size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
-        X, masses, numbers = kernel.sample_points(training, size, workers)
-        graph = None
-        if kernel.has_metric and not kernel.is_graph:
-            points, metric = kernel.as_points(X, numbers), kernel.row_metric
-            merged = merged_neighbor_graph(X, points, metric, _count(len(numbers)), workers)
-            if _count(len(merged.kept)) == _count(len(numbers)):
-                graph = merged.distances
-            X, numbers, masses = (
-                merged.of_kept(X),
-                numbers[merged.kept],
-                np.bincount(merged.groups, masses),
-            )
-        self._rarities = _rarities(masses)
-        self._kernel, self._points, self._numbers = kernel, X, numbers
-        self._count = _count(len(numbers))
+        has_graph = kernel.n_neighbors or kernel.is_graph
+        shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH, workers)
+        X, self._numbers, masses, _ = shared.points
+        self._kernel, self._rarities = kernel, _rarities(masses)
+        self._count = int(np.clip(shared.size // 2, 2, DEPTH))
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
         self._has_distances = kernel.function != "precomputed"
-        if self._has_distances or kernel.is_graph:
-            self._neighbors = training_neighbors(kernel, X, numbers, workers)
-        else:
-            self._neighbors = BruteNeighbors(self._negated_values, len(numbers))
+        self._neighbors: NearestRows | BruteNeighbors = shared.nearest_rows
+        if not (self._has_distances or kernel.is_graph):
+            self._neighbors = BruteNeighbors(self._negated_values, shared.size)
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
-        is_space = kernel.has_metric and kernel.row_metric.is_norm and not sp.issparse(X)
-        self._far_limit = FarLimit(X) if is_space else None
-        graph = self._graph(X, workers) if graph is None else graph
+        graph = shared.within(self._count) if kernel.has_metric else self._graph(X, workers)
         radii = ranked_distances(graph, self._count)
         # Distinct rows can be at distance 0, in the cosine metric for one.
         self._radii = np.maximum(radii, radii[radii > 0].min() if (radii > 0).any() else 1.0)
@@ -63,7 +48,7 @@ class Support:
 
     def score(self, X: Matrix, workers: Workers) -> Array:
         """Return the logarithm of the ratio, as a column."""
-        X, scores = self._kernel.like(X, self._points), np.empty((X.shape[0], 1))
+        scores = np.empty((X.shape[0], 1))
         for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part], workers)
             around = _row_means(graph, self._densities[graph.indices])
@@ -85,7 +70,7 @@ class Support:
         return -self._kernel.matrix(X, self._numbers)
 
     def _graph(self, X: Matrix, workers: Workers) -> sp.csr_array:
-        X = X if self._far_limit is None else self._far_limit.clip_far_rows(X)
+
         graph = self._neighbors.graph(X, self._count, workers)
         if self._largest_own is not None:  # from an order of the points to kernel distances
             own = self._kernel.diagonal(X)[entry_rows(graph)] + self._largest_own
@@ -100,10 +85,6 @@ class Support:
         cap = -ranked_distances(graph, 2)[entry_rows(graph)]
         values = np.maximum(np.minimum(-graph.data, cap), 0)
         return np.bincount(entry_rows(graph), values, graph.shape[0])
-
-
-def _count(n_points: int) -> int:
-    return int(np.clip(n_points // 2, 2, _NEIGHBORS + 1))
 
 
 def _rarities(masses: Array) -> Array:

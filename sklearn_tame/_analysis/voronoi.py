@@ -11,8 +11,8 @@ from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.model import Model
 from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.voronoi.model import VoronoiModel
 from sklearn_tame._core.voronoi.pair import VoronoiPair
 
 _TOLERANCE = 1e-9
@@ -25,7 +25,9 @@ _SHARPNESS = 30.0
 class VoronoiLaplacian:
     """A function's value in a cell is the mean over its rows, towards which each decays quickly."""
 
-    def __init__(self, pair: VoronoiPair, model: Model, data: Chunk, workers: Workers) -> None:
+    def __init__(
+        self, pair: VoronoiPair, model: VoronoiModel, data: Chunk, workers: Workers
+    ) -> None:
         self._pair, self._model, self._X, self._workers = pair, model, data.X, workers
         self._is_placed, size = pair.place >= 0, len(pair.volumes)
         self.masses, cells = pair.row_volumes(data.weights), pair.place[self._is_placed]
@@ -85,7 +87,7 @@ class VoronoiLaplacian:
         """Return exp(-time A) start, for the symmetric A = mass^-1/2 stiffness mass^-1/2."""
         pair = self._pair
         # A solid is too costly to factorize. It is few cells across, so plain steps do.
-        if self._model.kernel.params["dimension"] == 3:
+        if self._model.dimension == 3:
             unit = (self._stiffness.diagonal() / pair.volumes).max()
             return apply_functions(
                 lambda V: self._stiffness @ (V / roots) / (unit * roots),
@@ -117,5 +119,4 @@ class VoronoiLaplacian:
         return result
 
     def _interpolate(self, values: Array, X: Matrix) -> Array:
-        X = self._model.kernel.like(X, self._pair.points)
-        return self._model.bound.product(X, values, self._workers)
+        return self._model.interpolate(values, X, self._workers)

@@ -14,14 +14,20 @@ from sklearn_tame._cluster.count import count_clusters
 from sklearn_tame._cluster.odd_rows import find_odd_rows
 from sklearn_tame._core.arrays import Data
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.parameters import draw_seed, require_number
 from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.threads import Workers
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
+    is_frozen,
     kernel_of,
+    rows_for,
     spectrum_of,
+    unfrozen,
     with_input_tags,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -59,9 +65,12 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         and mostly answers 1.
     basis : transformer of this package, default=None
         Supplies the eigenfunctions. It is cloned, and its ``n_components`` is raised if k needs
-        more. None is the "nearest_neighbors" kernel, with a link of 1e-6.
+        more. One in a :class:`~sklearn.frozen.FrozenEstimator` is used as it is. None is the
+        "nearest_neighbors" kernel, with a link of 1e-6.
+    n_jobs : int, default=None
+        The number of threads of the default basis. None takes as many as BLAS may use.
     random_state : int, RandomState or None, default=0
-        Seeds k-means.
+        Seeds k-means, and the default basis.
 
     Attributes
     ----------
@@ -71,6 +80,8 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         The number that was given or found.
     basis_ : transformer
         The fitted basis.
+    n_samples_fit_ : int
+        The number of rows that shaped the basis, which is a sample if X is too large to gather.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -91,10 +102,16 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     _fitted: ClassVar = {"_centers": None}
 
     def __init__(
-        self, n_clusters: int | str = 8, *, basis: Any = None, random_state: Any = 0
+        self,
+        n_clusters: int | str = 8,
+        *,
+        basis: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.basis = basis
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def fit(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Self:
@@ -116,14 +133,17 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         """
         self._forget_fit()
         require_number("n_clusters", self.n_clusters, 1, integer=True, otherwise=["auto"])
+        seed = draw_seed(self.random_state)
         default = TameDiffusionMap(
             1,
             t=0,
             kernel="nearest_neighbors",
             kernel_params={"link": _FAINT_LINK},
             normalization="random_walk",
+            n_jobs=self.n_jobs,
+            random_state=seed,
         )
-        basis, seed = clone_basis(self.basis, default), draw_seed(self.random_state)
+        basis = clone_basis(self.basis, default)
         rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
         if basis.n_components == "auto":
             raise ValueError("basis has n_components='auto', which may be too few. Give a number.")
@@ -131,14 +151,17 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             raise ValueError(
                 f"n_samples={rows.n_rows} must be at least n_clusters={self.n_clusters}."
             )
-        count, found = self._fit_basis(basis, rows)
-        weights = given = np.asarray(rows.probabilities()) * rows.total_weight
-        for _ in range(_ROUNDS):
-            if not (is_odd := find_odd_rows(spectrum_of(basis), count)).any():
+        given = rows
+        rows, numbers = rows_for(basis, given, seed, Workers.from_n_jobs(self.n_jobs))
+        spectrum, count, found = self._fit_basis(basis, rows)
+        is_odd = np.zeros(rows.n_rows, dtype=bool)
+        for _ in range(0 if is_frozen(basis) else _ROUNDS):
+            if not (more := find_odd_rows(spectrum, count)).any():
                 break
-            weights = weights * ~is_odd
-            count, found = self._fit_basis(basis, make_rows(rows.X, weights))
-        if len(odd := np.flatnonzero(weights != given)):
+            is_odd |= more
+            rows = without_rows(spectrum.training.read("fit"), more, spectrum.workers)
+            spectrum, count, found = self._fit_basis(basis, rows)
+        if len(odd := numbers[is_odd]):
             found = [each for each in found if not isinstance(each, IsolatedRowsWarning)]
             found.append(
                 LocalizationWarning(
@@ -149,10 +172,13 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             )
         for warning in found:
             warnings.warn(warning, stacklevel=2)
-        spectrum = spectrum_of(basis)
         self._centers = find_centers(spectrum.psi, spectrum.weights, count, seed)
-        self.basis_, self.n_clusters_ = basis, count
-        self.labels_ = np.asarray(self._labels(spectrum.psi))
+        self.basis_, self.n_clusters_ = unfrozen(basis), count
+        self.n_samples_fit_ = spectrum.training.read("fit").n_positive
+        if len(numbers) < given.n_rows:
+            self.labels_ = self._labels(spectrum.psi_at(given))
+        else:
+            self.labels_ = np.asarray(self._labels(spectrum.psi))
         return self
 
     def predict(self, X: Data) -> Any:
@@ -172,13 +198,14 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         spectrum = spectrum_of(self.basis_)
         return self._labels(spectrum.psi_at(read_new_rows(self, X, spectrum.model.kernel)))
 
-    def _fit_basis(self, basis: Any, rows: Rows) -> tuple[int, list[Warning]]:
+    def _fit_basis(self, basis: Any, rows: Rows) -> tuple[Spectrum, int, list[Warning]]:
         """Fit as many pairs as the clusters need, and return their number and the warnings."""
-        is_auto, most = self.n_clusters == "auto", rows.n_positive // _LEAST_CLUSTER
+        is_auto = self.n_clusters == "auto"
+        most = max(1, rows.n_positive // _LEAST_CLUSTER)
         for n_pairs in (
             sorted({min(n, most) for n in _AUTO_PAIRS}) if is_auto else [int(self.n_clusters) - 1]
         ):
-            if basis.n_components is not None:
+            if basis.n_components is not None and not is_frozen(basis):
                 n_columns = n_pairs + (not getattr(basis, "drop_first", True))
                 basis.set_params(n_components=max(basis.n_components, n_columns))
             # Pieces are what clustering looks for, and the user has not asked for spare columns.
@@ -186,9 +213,11 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             found = [
                 each for each in fit_basis(basis, rows, self) if not isinstance(each, harmless)
             ]
-            spectrum = spectrum_of(basis)
+            spectrum = spectrum_of(basis, rows)
             count, is_clear, needs_more = (
-                count_clusters(spectrum.model) if is_auto else (n_pairs + 1, True, False)
+                count_clusters(spectrum.model, rows.total_weight)
+                if is_auto
+                else (n_pairs + 1, True, False)
             )
             if not needs_more or (
                 n_pairs > _AUTO_PAIRS[0] and np.ptp(spectrum.eigenvalues) > _ALL_PIECES
@@ -205,15 +234,15 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
                 "be one group, or groups that overlap. Give n_clusters as a number."
             )
         else:
-            return count, found
-        return count, [*found, ClusterCountWarning(message)]
+            return spectrum, count, found
+        return spectrum, count, [*found, ClusterCountWarning(message)]
 
     def _labels(self, psi: Any) -> Any:
         label = partial(nearest_center, self._centers)
         return make_rows(psi).map(label, 1, spectrum_of(self.basis_).workers)[:, 0].astype(np.int64)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "labels_" in vars(self)
+        return "n_clusters_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         return with_input_tags(super().__sklearn_tags__(), self.basis)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.model import NEARLY_ONE, Model, reciprocals
+from sklearn_tame._core.model import DENSITY, NEARLY_ONE, Model, reciprocals
 
 # Between the harmonics of one curve, 1 - lambda grows up to four times, so that proves nothing.
 _CLEAR_JUMP = 4.5
@@ -23,9 +23,13 @@ class ClusterCount(NamedTuple):
     needs_more_pairs: bool
 
 
-def count_clusters(model: Model) -> ClusterCount:
+def count_clusters(model: Model, n_rows: float) -> ClusterCount:
     """Count the eigenvalues that stand apart near 1."""
     gaps = np.sort(1 - model.eigenvalues[reciprocals(model.eigenvalues) > 0])
+    counts = n_rows * model.coefficients[:, DENSITY]
+    # So few points that each is a neighbor of all, with more copies than points, are the clusters.
+    if len(counts) <= min(model.kernel.highest_rank, counts.min(), len(gaps) + 1):
+        return ClusterCount(len(counts), True, False)
     if len(gaps) < 2:
         return ClusterCount(1, not len(gaps), False)
     gaps = np.maximum(gaps, max(_OF_LAST * gaps[-1], _LINKS * (model.kernel.link or 0), NEARLY_ONE))

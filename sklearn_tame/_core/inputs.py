@@ -2,7 +2,9 @@
 
 import warnings
 from numbers import Number
+from typing import Any
 
+import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
@@ -18,7 +20,7 @@ from sklearn_tame._core.data.precomputed import (
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import check_weights, is_dask, is_out_of_core, unwrapped
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.memory import working_bytes
+from sklearn_tame._core.memory import gathered_bytes, working_bytes
 from sklearn_tame.exceptions import PrecomputedInputWarning
 
 # Dense rows can use every solver and search, so sparse ones are made dense if they are this
@@ -34,20 +36,44 @@ def make_rows(X: Data, weights: Data | None = None) -> Rows:
     return Rows(X, weights)
 
 
+def as_given(values: Data, rows: Rows) -> Data:
+    """Return a result for the training rows as a Dask array, if they came as one."""
+    if rows.chunks is None or is_dask(values):
+        return values
+    from sklearn_tame._core.data.dask_rows import in_chunks
+
+    return in_chunks(values, rows.chunks)
+
+
 def read_training_rows(
     estimator: BaseEstimator, X: Data, sample_weight: Data | None, kernel: Kernel
 ) -> Rows:
-    """Check the training data. What is in memory is copied, and the rest is referred to."""
+    """Check the training data. What fits in memory is copied, and the rest is referred to."""
     checked = _check(estimator, X, kernel, fitting=True)
-    if is_dask(checked):
-        return make_rows(checked, sample_weight)
+    chunks = None
+    if is_out_of_core(checked):
+        lazy = make_rows(checked, sample_weight if is_dask(checked) else None)
+        if lazy.n_rows * lazy.row_size * np.dtype(lazy.output_dtype).itemsize <= gathered_bytes():
+            checked, weights = lazy.gather()
+            checked = check_array(checked, input_name="X", **_array_checks(kernel, fitting=True))
+            if lazy.is_lazy:
+                sample_weight, chunks = weights, lazy.X.chunks[0]
+        elif lazy.is_lazy:
+            return _for_kernel(lazy, kernel)
     if kernel.is_precomputed:
         setting = "kernel" if kernel.function == "precomputed" else "metric"
         checked = checked_square(checked, setting)
         for message in precomputed_warnings(checked, setting):
             warnings.warn(message, PrecomputedInputWarning, stacklevel=4)
     weights = None if sample_weight is None else check_weights(sample_weight, checked.shape[0])
-    return Rows(checked, weights)
+    rows = Rows(checked, weights)
+    rows.chunks = chunks
+    return _for_kernel(rows, kernel)
+
+
+def _for_kernel(rows: Rows, kernel: Kernel) -> Rows:
+    rows.allow_nan = kernel.metric.name == "nan_euclidean"
+    return rows
 
 
 def read_new_rows(estimator: BaseEstimator, X: Data, kernel: Kernel) -> Rows:
@@ -63,7 +89,7 @@ def read_new_rows(estimator: BaseEstimator, X: Data, kernel: Kernel) -> Rows:
             "With metric='precomputed', this estimator was fitted on dense distances, and needs "
             "dense distances of the new rows too: a missing entry is not a distance of 0."
         )
-    return make_rows(checked)
+    return _for_kernel(make_rows(checked), kernel)
 
 
 def read_embedding(Z: Data, names: Array) -> Rows:
@@ -83,22 +109,28 @@ def read_embedding(Z: Data, names: Array) -> Rows:
 
 
 def require_column_order(Z: Data, names: Array) -> None:
-    Z = unwrapped(Z, "X")
-    given = [
-        str(name)
-        for name in (Z.column_names if hasattr(Z, "column_names") else getattr(Z, "columns", ()))
-    ]
+    frame = nw.from_native(unwrapped(Z, "X"), pass_through=True)
+    given = [str(name) for name in getattr(frame, "columns", ())]
     if sorted(given) == sorted(names) and given != list(names):
         raise ValueError(f"The columns of the embedding must be in the order {list(names)}.")
 
 
 def like_frame(values: Data, model: Data, names: Array | None) -> Data:
-    """Return a data frame of the same library and index as ``model``, if there are names."""
-    if names is None or is_dask(model) or not hasattr(model, "columns"):
-        return values
-    if hasattr(model, "iloc"):
-        return type(model)(values, index=model.index, columns=names)
-    return getattr(type(model), "from_pydict", type(model))(dict(zip(names, values.T, strict=True)))
+    """Return a data frame of the same library and index as ``model``, if there are names.
+
+    The values are an array, or a list of columns of different types.
+    """
+    frame = nw.from_native(model, eager_only=True, pass_through=True)
+    if names is None or not isinstance(frame, nw.DataFrame):
+        return (
+            np.array([each.astype(object) for each in values]).T
+            if isinstance(values, list)
+            else values
+        )
+    columns = dict(zip(names, values if isinstance(values, list) else values.T, strict=True))
+    result = nw.from_dict(columns, backend=frame.implementation).to_native()
+    index = nw.maybe_get_index(frame)
+    return result if index is None else result.set_axis(index)
 
 
 def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> Data:
@@ -112,17 +144,7 @@ def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> 
     if callable(kernel.function) and _holds_objects(X):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         return np.array(X, dtype=object)
-    X = validate_data(
-        estimator,
-        X,
-        reset=fitting,
-        accept_sparse="csr",
-        dtype=[np.float64, np.float32],
-        order="C" if fitting else None,
-        copy=fitting,
-        ensure_all_finite="allow-nan" if kernel.metric.name == "nan_euclidean" else True,
-        ensure_min_samples=2 if fitting else 1,
-    )
+    X = validate_data(estimator, X, reset=fitting, **_array_checks(kernel, fitting))
     if sp.issparse(X):
         X = sp.csr_array(X, copy=not fitting)
         X.sum_duplicates()
@@ -134,6 +156,17 @@ def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> 
             else csr(X.data, X.indices, X.indptr, X.shape[1])
         )
     return checked_distances(X) if kernel.metric.name == "precomputed" else X
+
+
+def _array_checks(kernel: Kernel, fitting: bool) -> dict[str, Any]:
+    return {
+        "accept_sparse": "csr",
+        "dtype": [np.float64, np.float32],
+        "order": "C" if fitting else None,
+        "copy": fitting,
+        "ensure_all_finite": "allow-nan" if kernel.metric.name == "nan_euclidean" else True,
+        "ensure_min_samples": 2 if fitting else 1,
+    }
 
 
 def _is_better_dense(X: sp.csr_array, kernel: Kernel, fitting: bool) -> bool:
@@ -175,3 +208,14 @@ def copy_input_names(source: BaseEstimator, target: BaseEstimator) -> None:
     """Record on one estimator the features that another has read."""
     for name in {"n_features_in_", "feature_names_in_"} & vars(source).keys():
         setattr(target, name, getattr(source, name))
+
+
+def require_same_input(reader: BaseEstimator, basis: BaseEstimator) -> None:
+    """Refuse rows whose features are not those that a frozen basis was fitted on."""
+    for name in {"n_features_in_", "feature_names_in_"} & vars(reader).keys() & vars(basis).keys():
+        given, known = getattr(reader, name), getattr(basis, name)
+        if not np.array_equal(given, known):
+            raise ValueError(
+                f"X has {name}={given}, and the frozen basis was fitted with {known}. Give the "
+                "same features, in the same order."
+            )

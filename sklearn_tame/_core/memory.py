@@ -1,10 +1,6 @@
 """Memory budgets, and the refusal of work that cannot fit."""
 
-import os
-from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
-
+import psutil
 from sklearn import get_config
 
 # The rest is left to Python, to the caller's data and to the system.
@@ -16,27 +12,13 @@ def working_bytes() -> int:
     return int(get_config()["working_memory"] * 2**20)
 
 
-@cache
-def machine_bytes(root: Path = Path("/")) -> float:
-    """Return the physical memory, or a container's lower limit.
-
-    Windows does not overcommit, so it refuses by itself.
-    """
-    if os.name != "posix":
-        return float("inf")
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_group_limits(root)])
+def gathered_bytes() -> int:
+    """Return how much of a memory map or a Dask array is read into memory. A fit makes copies."""
+    return working_bytes() // 4
 
 
-def _group_limits(root: Path) -> Iterator[int]:
-    """Yield the limits of this process's Linux control groups and of their ancestors."""
-    listing = root / "proc/self/cgroup"
-    for line in listing.read_text().splitlines() if listing.exists() else []:
-        _, controller, group = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controller else "memory.max"
-        for folder in (Path(group), *Path(group).parents):
-            file = root / "sys/fs/cgroup" / controller / folder.relative_to("/") / name
-            if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
-                yield int(text)
+def machine_bytes() -> float:
+    return psutil.virtual_memory().total
 
 
 def require_memory(n_values: float, what: str, alternative: str) -> None:
@@ -44,6 +26,6 @@ def require_memory(n_values: float, what: str, alternative: str) -> None:
     needed, present = 8.0 * n_values, machine_bytes()
     if needed > _USABLE * present:
         raise MemoryError(
-            f"{what} needs {needed / 1e9:,.1f} GB of memory, and this process may use "
+            f"{what} needs {needed / 1e9:,.1f} GB of memory, and this machine has "
             f"{present / 1e9:,.1f} GB. {alternative}"
         )

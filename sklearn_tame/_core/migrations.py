@@ -33,7 +33,7 @@ def provide_names(public: dict[str, Any]) -> None:
         vars(module).update({name: public.get(name, _Record) for name in names})
 
 
-def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+def _from_format_1(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     """Return an estimator's state in format 2."""
     if "_model" not in state:  # not fitted, or a learner, whose basis is upgraded by itself
         return state
@@ -59,12 +59,53 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     return state | records
 
 
-def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
-    """Return an estimator's state in format 3. The kernel's new fields take their defaults."""
+def _from_format_2(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
+    """Return an estimator's state in format 3."""
+    if "ManifoldClassifier" in classes and "coef_" in state:
+        return state | {"_softmax_factor": 1.5}  # gives a score of 1 the odds 20 to 1
     if "cv_results_" in state:
         shown = [repr(params) for params in state["cv_results_"]["params"]]
         return state | {"best_index_": shown.index(repr(state["best_params_"]))}
     return state
 
 
-UPGRADES = (_from_format_1, _from_format_2)
+def _from_format_3(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
+    """Return an estimator's state in format 4."""
+    state = _with_families(state)
+    if classes & {"TameDiffusionMap", "TameDiffusionMapCV"}:
+        state["rescale"] = False
+    if "TameDiffusionMap" in classes and "_readout" in state:
+        state["scale_"] = 1.0
+
+    return state
+
+
+def _with_families(record: dict[str, Any]) -> dict[str, Any]:
+    """Sort each kernel, and each model of Voronoi cells, into its family."""
+    record = dict(record)
+    for name in record.keys() & {"_model", "_picture", "_projection", "_mixture", "wide", "model"}:
+        record[name] = record[name] and _with_families(record[name])
+    if isinstance(kernel := record.get("kernel"), dict):
+        if kernel["function"] == "voronoi":
+            record |= {"kind": "voronoi", "dimension": kernel["params"]["dimension"]}
+            kernel = kernel | {"function": "rbf"}
+        record["kernel"] = _kernel_in_family(kernel)
+    return record
+
+
+def _kernel_in_family(old: dict[str, Any]) -> dict[str, Any]:
+    kernel = {name: old[name] for name in ("function", "metric", "n_neighbors", "is_graph")}
+    kernel["slack"] = {"factor": old["cut_slack"], "most": old.get("most_slack", np.inf)}
+    if old["function"] == "precomputed":
+        return kernel | {"kind": "precomputed"}
+    if old["function"] not in ("rbf", "exponential"):
+        kind = "callable" if callable(old["function"]) else "product"
+        return kernel | {"kind": kind, "params": old["params"]}
+    kernel |= {"bandwidth": old["bandwidth"], "scale_rank": old["scale_rank"]}
+    least_width = old.get("least_width", 0.0)
+    if old["link"] or least_width:
+        return kernel | {"kind": "neighbors", "link": old["link"], "least_width": least_width}
+    return kernel | {"kind": "distance"}
+
+
+UPGRADES = (_from_format_1, _from_format_2, _from_format_3)

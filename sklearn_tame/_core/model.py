@@ -73,6 +73,13 @@ class Model:
         scales = self.centers.scales
         return self.kernel.bandwidth * (1.0 if scales is None else float(np.median(scales)))
 
+    @property
+    def how_to_join(self) -> str:
+        """The remedy for rows that fall into pieces."""
+        settings = ["bandwidth or bandwidth_scale"] * self.kernel.has_bandwidth
+        settings += ["n_neighbors"] * bool(self.kernel.n_neighbors or self.kernel.is_graph)
+        return f"Raise {' and '.join(settings)}" if settings else "Use a wider kernel"
+
     @cached_property
     def bound(self) -> BoundKernel:
         return bind(self.kernel, self.centers, SINGLE if self.single_precision else FULL)
@@ -137,19 +144,6 @@ class Model:
             fallback = fallback[:, np.r_[0, 1 + columns]] * np.r_[1.0, scale]
         coefficients, eigenvalues = self.coefficients[:, columns] * scale, self.eigenvalues[pairs]
         return replace(self, coefficients=coefficients, fallback=fallback, eigenvalues=eigenvalues)
-
-    def combine(self, matrix: Array) -> "Model":
-        """Return the model of psi @ matrix. With one row more, the first is the trivial pair's."""
-
-        def combined(sums: Array, first: int) -> Array:
-            return np.hstack([sums[:, :first], sums[:, -len(matrix) :] @ matrix])
-
-        return replace(
-            self,
-            coefficients=combined(self.coefficients, PSI.start),
-            fallback=None if self.fallback is None else combined(self.fallback, 1 + PSI.start),
-            eigenvalues=np.ones(matrix.shape[1]),
-        )
 
     @property
     def degrees_only(self) -> "Model":

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, cast
@@ -21,16 +21,18 @@ from sklearn_tame._core.arrays import (
 )
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.fitting.warnings import isolated_rows_warning
+from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.inputs import make_rows
+from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.memory import require_memory
 from sklearn_tame._core.model import ColumnScaling, Model, reciprocals
 from sklearn_tame._core.operators.choice import bind
-from sklearn_tame._core.solvers.choice import SOLVERS
+from sklearn_tame._core.solvers.choice import SOLVERS, solve
 from sklearn_tame._core.solvers.exact import ExactWalk
-from sklearn_tame._core.solvers.interface import Diagnostics, is_affordable
+from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Diagnostics, Problem, is_affordable
 from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.threads import Workers, blas
 
 # A column of the embedding that was scaled by less than this may have lost psi to underflow.
 _RECOVERABLE = 1e-15
@@ -56,7 +58,7 @@ class TrainingRows:
                 f"{method} needs the training rows. They were a memory map or a Dask array, "
                 "which a pickle does not keep. Fit again to use it; transform works as it is."
             )
-        rows = make_rows(*self.rows)
+        rows = self.once("rows", partial(make_rows, *self.rows))
         return require_gathered(rows, method) if gathered else rows
 
     def once(self, name: str, compute: Callable[[], Any]) -> Any:
@@ -108,6 +110,26 @@ class Spectrum:
         rows = self.training.read(method, gathered=True)
         return self.training.once("matrix", partial(rebuild_matrix, self.model, rows, self.workers))
 
+    def with_kernel(self, kernel: Kernel, n_pairs: int) -> "Spectrum":
+        """Return the spectrum of a neighbor kernel on the same rows."""
+        rows = self.training.read("This method").for_graph(0, self.workers)
+        problem = Problem(kernel, 0.0, min(n_pairs, rows.n_positive - 1), DEFAULT_TOL, seed=0)
+        with blas.limit(1):
+            found = solve(problem, "auto", rows, self.workers)
+        scaling = ColumnScaling(np.ones(len(found.model.eigenvalues)), False, False)
+        training = TrainingRows((rows.X, rows.weights), {"rows": rows})
+        spectrum = Spectrum(
+            found.model, found.diagnostics, scaling, found.psi, training, self.workers
+        )
+        return replace(spectrum, embedding=spectrum.psi_at(rows)) if found.psi is None else spectrum
+
+    def neighbor_graph(self, method: str) -> Graph | None:
+        """Return the graph that the kernel stands on, if it searches for neighbors."""
+        kernel = self.model.kernel
+        if not kernel.n_neighbors:
+            return None
+        return graph_of(self.training.read(method), kernel, kernel.highest_rank, self.workers)
+
     def walks(self, method: str, fine: bool) -> Iterator[Walk]:
         """Yield finer and finer walks. The first is as accurate as the fit, or ``fine``."""
         rows, solver = self.training.read(method, gathered=True), SOLVERS[self.diagnostics.solver]
@@ -126,7 +148,7 @@ class Spectrum:
     def graph(self, rows: Rows | None = None) -> sp.csr_array:
         """Return the sparse part of K between any rows, or the training rows, and the latter."""
         kernel = self.model.kernel
-        if not (kernel.searches_neighbors or kernel.is_graph):
+        if not (kernel.n_neighbors or kernel.is_graph):
             raise ValueError(
                 "This kernel joins all rows, so it has no neighbor graph. Fit with "
                 "kernel='nearest_neighbors', or set n_neighbors."

@@ -1,6 +1,5 @@
 """Our own threads, with BLAS held to one thread while they run."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -44,7 +43,7 @@ class _Blas:
         """Return how many threads BLAS may use when we are not holding it back."""
         with self._reading:
             counts = (library["num_threads"] for library in self._libraries.info())
-            return self._allowed or min(counts, default=0) or _accelerate_threads()
+            return self._allowed or min(counts, default=0) or effective_n_jobs(-1)
 
     @contextmanager
     def limit(self, n_threads: int) -> Iterator[None]:
@@ -64,11 +63,6 @@ class _Blas:
         """Give a new thread the settings that are kept for each thread apart."""
         set_config(**config)
         self._thread_local.limit(limits=1)
-
-
-def _accelerate_threads() -> int:
-    """Return the limit that joblib gives its workers for a BLAS that threadpoolctl cannot see."""
-    return int(os.environ.get("VECLIB_MAXIMUM_THREADS") or 0) or effective_n_jobs(-1)
 
 
 blas = _Blas()

@@ -1,7 +1,9 @@
 """What every transformer offers: one function of any row, the way back, and a novelty score."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,15 +15,15 @@ from sklearn_tame._analysis.preimage import MOST_ROWS, Preimage
 from sklearn_tame._analysis.support import Support
 from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.validation import is_dask, is_out_of_core
-from sklearn_tame._core.inputs import like_frame, read_embedding, read_new_rows
+from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.inputs import as_given, like_frame, read_embedding, read_new_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.persistence import StoredEstimator
 from sklearn_tame._core.spectrum import TrainingRows
 from sklearn_tame._core.threads import Workers
 
-# Of a Dask array, inverse_transform gathers at least this many rows, however wide they are.
-_GATHERED = 10_000
+# Of rows that a fit does not keep, it owns a sample of the first size, or down to the second.
+_SAMPLE_ROWS = (MOST_ROWS, 5000)
 
 
 def _reads_features(estimator: Any) -> bool:
@@ -40,10 +42,10 @@ class Embedding(
     embedding_: Any
     _training: tuple[Data, Data] | None  # X and the weights, unless a pickle has dropped them
     _borrowed: bool  # X is a memory map or a Dask array
-    _dropped: tuple[str, ...]  # the lazy attributes that a pickle has dropped
+    _sample: tuple[Data, Data] | None = None  # a bounded one, which a pickle does keep
     _n_features_out: int
     _fitted: ClassVar[dict[str, type | None]] = dict.fromkeys(
-        ["_training", "_borrowed", "_dropped", "_n_features_out", "_computed"]
+        ["_training", "_borrowed", "_sample", "_n_features_out", "_computed"]
     )
 
     @property
@@ -92,22 +94,17 @@ class Embedding(
             Dense rows. If X is a data frame and ``fit`` saw feature names, so is the result.
         """
         check_is_fitted(self)
-        training, workers = self._kept.read("inverse_transform"), self._workers
+        training, workers = self._known_rows("inverse_transform"), self._workers
         if training.X.dtype.kind not in "fiub":
             raise ValueError("inverse_transform averages training rows, so they must be numbers.")
         rows = read_embedding(X, self.get_feature_names_out())
 
         def build() -> Preimage:
             metric = self._fitted_kernel.row_metric
-            if not training.is_lazy:
-                return Preimage(
-                    self.embedding_, training.X, training.probabilities(), metric, workers
-                )
-            some, weights, _ = training.sample(training.bounded(MOST_ROWS, _GATHERED), 0, workers)
-            return Preimage(self._embed(Rows(some)), some, weights, metric, workers)
+            Z = self._at_training if self._sample is None else self._embed_known(training)
+            return Preimage(Z, training.X, training.probabilities(), metric, workers)
 
-        values = rows.map(self._kept.once("preimage", build), self.n_features_in_, workers)
-        return like_frame(values, X, getattr(self, "feature_names_in_", None))
+        return self._as_input(self._kept.once("preimage", build), rows, X)
 
     def score_samples(self, X: Data) -> Any:
         """Say how well the training rows support each row, and so its ``transform``.
@@ -128,11 +125,23 @@ class Embedding(
             A finite number with no units. 0 is typical, and at -0.7 a row's neighbors are twice
             as far as theirs are. For a threshold, take a low quantile over held-out rows.
         """
-        rows, training = self._read(X), self._kept.read("score_samples")
+        rows, training = self._read(X), self._known_rows("score_samples")
         support = self._kept.once(
             "support", lambda: Support(self._fitted_kernel, training, self._workers)
         )
-        return rows.map(support.score, 1, self._workers)[:, 0]
+        return rows.map(self._on_input(support.score), 1, self._workers)[:, 0]
+
+    # An estimator that encodes its input overrides these three.
+
+    def _embed_known(self, rows: Rows) -> Array:
+        return self._embed(rows)
+
+    def _on_input(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        return function
+
+    def _as_input(self, preimage: Preimage, rows: Rows, given: Data) -> Any:
+        values = rows.map(preimage, self.n_features_in_, self._workers)
+        return like_frame(values, given, getattr(self, "feature_names_in_", None))
 
     @property
     def _workers(self) -> Workers:
@@ -145,8 +154,35 @@ class Embedding(
 
     def _keep(self, rows: Rows, width: int) -> None:
         """Record the training rows and the number of columns, which marks the fit as done."""
-        self._training, self._borrowed = (rows.X, rows.weights), is_out_of_core(rows.X)
-        self._dropped, self._n_features_out = (), width
+        self._training = rows.X, rows.weights
+        self._borrowed = is_out_of_core(rows.X)
+        self._computed: dict[str, Any] = {"rows": rows}
+        if self._borrowed and not self._fitted_kernel.is_precomputed:
+            self._keep_sample(rows, rows.bounded(*_SAMPLE_ROWS))
+        self._n_features_out = width
+
+    def _keep_sample(self, rows: Rows, size: int) -> None:
+        X, weights, _ = rows.sample(size, 0, self._workers)
+        self._sample = X.astype(rows.output_dtype), weights
+
+    def _known_rows(self, method: str) -> Rows:
+        """Return the training rows that new rows are compared with."""
+        if self._sample is None:
+            return self._kept.read(method)
+        return self._kept.once("sample", partial(Rows, *self._sample))
+
+    def _finish(self, rows: Rows, found: Iterable[Warning] = ()) -> None:
+        """End a user's own call of ``fit``."""
+        for name in {"embedding_", "measure_"} & vars(self).keys():
+            self._computed[name] = getattr(self, name)
+            setattr(self, name, as_given(getattr(self, name), rows))
+        for warning in found:
+            warnings.warn(warning, stacklevel=3)
+
+    @property
+    def _at_training(self) -> Any:
+        """``embedding_``, which is in memory if the rows are."""
+        return self._kept.computed.get("embedding_", vars(self).get("embedding_"))
 
     def _read(self, X: Data) -> Rows:
         check_is_fitted(self)
@@ -163,18 +199,8 @@ class Embedding(
         state = super().__getstate__()
         state.pop("_computed", None)
         if state.get("_borrowed"):
-            lazy = tuple(name for name, value in state.items() if is_dask(value))
-            state = {name: value for name, value in state.items() if name not in lazy}
-            state.update(_training=None, _dropped=state["_dropped"] + lazy)
+            state["_training"] = None
         return state
-
-    def __getattr__(self, name: str) -> Any:
-        if name in vars(self).get("_dropped", ()):
-            raise AttributeError(
-                f"{name} was a lazy Dask array, which a pickle does not keep. Call transform on "
-                "the training rows, or fit again."
-            )
-        return object.__getattribute__(self, name)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_n_features_out" in vars(self)

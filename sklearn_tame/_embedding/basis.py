@@ -4,16 +4,21 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
+from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.fitting.fit import Fit, Settings
-from sklearn_tame._core.inputs import copy_input_names
+from sklearn_tame._core.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.parameters import require_type
-from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.spectrum import Spectrum, TrainingRows
+from sklearn_tame._core.threads import Workers
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
 
@@ -24,34 +29,81 @@ class SelfTuning:
 
 
 def clone_basis(basis: Any, default: Any = None) -> Any:
+    """Return a basis to fit. A frozen one is fitted already, and stays as it is."""
     kinds = (EigenfunctionTransformer, SelfTuning, type(None))
     names = "TameDiffusionMap, TameDiffusionMapCV, NormalizedGraphLaplacianEmbedding"
-    require_type("basis", basis, kinds, f"a {names}, PointCloudLaplacian or None")
+    require_type("basis", unfrozen(basis), kinds, f"a {names}, PointCloudLaplacian or None")
     return default if basis is None else clone(basis)
+
+
+def is_frozen(basis: Any) -> bool:
+    return isinstance(basis, FrozenEstimator)
+
+
+def unfrozen(basis: Any) -> Any:
+    return basis.estimator if is_frozen(basis) else basis
 
 
 def kernel_of(basis: Any) -> Kernel:
     """Check the settings of a basis, and return the kernel that says how to read X."""
+    if is_frozen(basis):
+        return spectrum_of(basis).model.kernel
     if isinstance(basis, SelfTuning):
         return make_kernel("rbf", None, cast(Any, basis).metric)
     basis._check_settings()
     return basis._kernel()
 
 
-def fit_basis(basis: Any, rows: Rows, reader: BaseEstimator) -> list[Warning]:
-    """Fit on rows that another estimator has read, and return the warnings."""
+def rows_for(
+    basis: Any, rows: Rows, seed: int, workers: Workers, required: Array | None = None
+) -> tuple[Rows, Array]:
+    """Return the rows on which a job fits, and their numbers: all, or a sample in memory."""
+    kernel = kernel_of(basis)
+    if kernel.is_precomputed or not kernel.is_local:
+        return rows, np.arange(rows.n_rows)
+    return gathered_for_graph(rows, seed, workers, required)
+
+
+def gathered_for_graph(
+    rows: Rows, seed: int, workers: Workers, required: Array | None = None
+) -> tuple[Rows, Array]:
+    """Return rows in memory, and their numbers. Of too many, a sample with the required ones."""
+    if not is_out_of_core(rows.X):
+        return rows, np.arange(rows.n_rows)
+    sample = rows.for_graph(seed, workers, required)
+    X, weights, numbers = sample.positive()
+    return Rows(X.astype(rows.output_dtype), weights * sample.total_weight), numbers
+
+
+def fit_basis(basis: Any, rows: Rows, reader: BaseEstimator | None) -> list[Warning]:
+    """Fit on rows that another estimator has read, or has made, and return the warnings."""
+    if is_frozen(basis):
+        require_same_input(reader, basis.estimator)
+        return []
     basis._forget_fit()
-    copy_input_names(reader, basis)
+    if reader is None:
+        basis.n_features_in_ = rows.X.shape[-1]
+    else:
+        copy_input_names(reader, basis)
     return basis._fit_rows(rows)
 
 
-def spectrum_of(basis: Any) -> Spectrum:
-    return _fitted(basis)._spectrum
+def spectrum_of(basis: Any, rows: Rows | None = None) -> Spectrum:
+    """Return the fitted spectrum. That of a frozen basis is carried to the job's own rows."""
+    spectrum = _fitted(basis)._spectrum
+    if rows is None or not is_frozen(basis):
+        return spectrum
+    training = TrainingRows((rows.X, rows.weights), {"rows": rows})
+    return replace(spectrum, embedding=columns_of(basis, rows), training=training)
 
 
 def columns_of(basis: Any, rows: Rows | None = None) -> Any:
     """Return the columns at some rows, or at the training rows, whatever ``set_output`` says."""
     return _fitted(basis)._own_embedding() if rows is None else _fitted(basis)._embed(rows)
+
+
+def finish_fit(basis: Any, rows: Rows, found: list[Warning]) -> None:
+    _fitted(basis)._finish(rows, found)
 
 
 def eigenproblem_of(basis: EigenfunctionTransformer, rows: Rows) -> Settings:
@@ -75,4 +127,5 @@ def with_input_tags(tags: Tags, basis: Any) -> Tags:
 
 
 def _fitted(basis: Any) -> Any:
+    basis = unfrozen(basis)
     return basis.best_estimator_ if isinstance(basis, SelfTuning) else basis

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from sklearn_tame._analysis.geometry import IN_BATCHES, pairwise
-from sklearn_tame._analysis.pseudotime import fit_pseudotime, multiscale
+from sklearn_tame._analysis.pseudotime import fit_pseudotime, multiscale, spectrum_for_order
 from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.fitting.fit import Fit
+from sklearn_tame._core.kernels.families import POWERS
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.model import ColumnScaling
-from sklearn_tame._core.parameters import require_number
+from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
 from sklearn_tame._core.spectrum import embed
 from sklearn_tame._embedding.docstrings import with_shared_docs
@@ -27,7 +28,7 @@ class TameDiffusionMap(KernelTransformer):
 
     Column k is lambda_k^(t/2) phi_k(x), where (lambda_k, phi_k) are the leading eigenpairs of
     the normalized kernel. At ``t=1`` that is Phi = S_x^T v / sqrt(m lambda), the eigenfunction
-    of unit norm in the kernel's own space.
+    of unit norm in the kernel's own space. All columns are then multiplied by ``scale_``.
 
     Parameters
     ----------
@@ -37,6 +38,11 @@ class TameDiffusionMap(KernelTransformer):
         Lafon's map at time s is ``t=2*s`` with ``normalization="random_walk"``. "multiscale"
         scales column k by lambda / (1 - lambda), the sum over all times, as scanpy's pseudotime
         and BrainSpace's gradients do.
+    rescale : bool or "auto", default="auto"
+        Multiply all columns by one number, ``scale_``, so that their mean square is 1. That changes
+        no geometry, and suits a regularized model. "auto" does so where this estimator chose the
+        width of a Gaussian or an exponential, whose columns can be tiny. With any other kernel or
+        width, the columns are the formula's.
     <kernel parameters>
     <solver parameters>
 
@@ -44,6 +50,8 @@ class TameDiffusionMap(KernelTransformer):
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
         The lambda of each column: descending, unless ``select="independent"`` fills up columns.
+    scale_ : float
+        The factor on all columns. ``diffusion_distance`` and ``diffusion_kernel`` do not have it.
     <attributes>
 
     See Also
@@ -70,6 +78,7 @@ class TameDiffusionMap(KernelTransformer):
         n_components: int | str | None = 2,
         *,
         t: float | str = 1.0,
+        rescale: bool | str = "auto",
         kernel: str | Callable = "rbf",
         kernel_params: dict[str, Any] | None = None,
         bandwidth: float | str = "auto",
@@ -78,7 +87,7 @@ class TameDiffusionMap(KernelTransformer):
         n_neighbors: int | None = None,
         alpha: float = 0.0,
         normalization: str = "symmetric",
-        select: str = "leading",
+        select: str = "auto",
         drop_first: bool = True,
         solver: str = "auto",
         tol: float = DEFAULT_TOL,
@@ -89,6 +98,7 @@ class TameDiffusionMap(KernelTransformer):
     ) -> None:
         self.n_components = n_components
         self.t = t
+        self.rescale = rescale
         self.kernel = kernel
         self.kernel_params = kernel_params
         self.bandwidth = bandwidth
@@ -153,14 +163,14 @@ class TameDiffusionMap(KernelTransformer):
     def pseudotime(self, root: Data, X: Data | None = None) -> Any:
         """Return each row's distance from a root, along the data.
 
-        It is measured in the coordinates psi lambda / (1 - lambda) of the fitted non-trivial
-        pairs, whatever ``t`` and ``normalization`` are. For cells, fit about 10 components with
-        ``kernel="nearest_neighbors"``. A warning says if there are too few.
+        It is measured in the coordinates psi lambda / (1 - lambda), whatever ``t`` and
+        ``normalization`` are. Where the fitted kernel is too wide to follow the data, or has too
+        few pairs, those are ten pairs of the neighbor kernel, which the first call fits.
 
         Parameters
         ----------
         root : int or array-like
-            The position of a training row. Several, or a mask, stand for their mean.
+            The position of a training row. With several, or a mask, time runs from the nearest.
         X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
             Any rows. None means the training rows.
 
@@ -172,7 +182,7 @@ class TameDiffusionMap(KernelTransformer):
             link reaches every piece, and a separate one then comes last. The empty stretch
             before it is shortened, so that it cannot squeeze the other times.
         """
-        spectrum = self._spectrum
+        spectrum = spectrum_for_order(self._spectrum)
         pseudotime, times, found = fit_pseudotime(spectrum, root)
         for warning in found:
             warnings.warn(warning, stacklevel=2)
@@ -202,11 +212,19 @@ class TameDiffusionMap(KernelTransformer):
                 "t='multiscale' cannot be combined with drop_first=False: the trivial pair's sum "
                 "over all times is infinite."
             )
+        if not isinstance(self.rescale, bool | np.bool_):
+            require_option("rescale", self.rescale, ["auto"])
         return super()._kernel()
 
     def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
         self.eigenvalues_ = eigenvalues
-        return self._make_scaling(_scales(eigenvalues, self.t))
+        scales = _scales(eigenvalues, self.t)
+        chose_width = self.kernel in tuple(POWERS) and self.bandwidth == "auto"
+        is_rescaled = chose_width if self.rescale == "auto" else self.rescale
+        # Each eigenfunction has a mean square of 1. hypot does not underflow.
+        size = np.hypot.reduce(scales) / np.sqrt(len(scales))
+        self.scale_ = float(1 / size) if is_rescaled and size > np.finfo(float).tiny else 1.0
+        return self._make_scaling(self.scale_ * scales)
 
 
 def _scales(eigenvalues: Array, t: float | str) -> Array:

@@ -6,8 +6,8 @@ from typing import TypeVar
 Class = TypeVar("Class", bound=type)
 
 _N_COMPONENTS = """n_components : int, "auto" or None, default=2
-        The number of columns. "auto" keeps the independent pairs, and needs
-        ``select="independent"``. None keeps every pair whose lambda is above rounding."""
+        The number of columns. "auto" keeps the independent pairs, and cannot be combined
+        with ``select="leading"``. None keeps every pair whose lambda is above rounding."""
 
 _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
         "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma).
@@ -40,10 +40,13 @@ _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
         "symmetric" gives the eigenfunctions phi of the normalized kernel. "random_walk" gives
         psi = phi / phi_0, which do not carry the density's ripples."""
 
-_SOLVER_PARAMETERS = """select : {"leading", "independent"}, default="leading"
+_SOLVER_PARAMETERS = """select : {"auto", "leading", "independent"}
         "independent" skips each eigenfunction that those already kept predict, such as the
         harmonics along a sheet. It looks among 48 pairs, or twice ``n_components`` if that is
         more. If too few are independent, the leading ones of the rest fill the last columns.
+        "auto" is "independent" where ``bandwidth="auto"`` saw a curled sheet of at least
+        ``n_components`` dimensions, and otherwise "leading". It is the default of
+        :class:`TameDiffusionMap`. The other transformers report a spectrum, and take "leading".
     drop_first : bool, default=True
         Leave out the trivial pair. With False it is column 0.
     solver : {"auto", "exact", "cells", "low_rank"}, default="auto"
@@ -77,6 +80,9 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
     approximation_error_ : float
         The estimated distance to the exact result: the larger of the relative errors in
         1 - lambda and in the columns. It is 0 for an exact solution.
+    n_samples_fit_ : int
+        The number of rows of positive weight that the fit read. Where a memory map or a Dask array
+        is too large to gather, a neighbor graph takes a sample.
     n_connected_components_ : int
         The number of pieces. Two points are joined if their entry of the normalized kernel
         matrix, whose largest eigenvalue is 1, exceeds 1e-14.
@@ -85,29 +91,40 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings."""
 
+_UNLABELED = """unlabeled : object, default="auto"
+        The value of y that marks a row with no label. A missing value always does. "auto" follows
+        scikit-learn: -1 among classes marks no label. Two classes may still be -1 and 1, and the
+        values -1, 0 and 1 are refused as ambiguous. None means that there is no marker."""
+
+_TARGET_TYPE = """target_type : {"auto", "multiclass", "continuous"}, default="auto"
+        Whether y holds classes or quantities. "auto" reads text, booleans and categories
+        as classes, and numbers with a fraction as quantities. Whole numbers are classes if they
+        repeat and rows of close values are no more alike than others."""
+
 _LEARNER_PARAMETERS = """basis : estimator, default=None
         One of this package's transformers, which supplies the eigenpairs (mu_i, e_i). It is
-        cloned, and fitted on all rows. mu is the eigenvalue of a :class:`PointCloudLaplacian`,
-        and -ln(lambda) for the others.
-
+        cloned and fitted on all rows, unless it is in a :class:`~sklearn.frozen.FrozenEstimator`.
+        mu is the eigenvalue of a :class:`PointCloudLaplacian`, and -ln(lambda) for the others.
         None takes 100 pairs of a :class:`PointCloudLaplacian` where the rows sample a curve or a
         surface. On other data, such as tables and images, it takes 100 pairs of the neighbor
-        kernel and adds a wide exponential kernel, whose share the labels choose. With another
-        ``penalty``, a number for ``regularization``, a memory map or a Dask array, it is always
-        the Laplacian, at the best of up to three bandwidths. "truncate" then takes one pair for
-        every five labeled rows.
+        kernel and adds a wide exponential kernel, whose share the labels choose. "truncate" takes
+        one pair for every five labeled rows, and no wide kernel. With None, X may be a data frame
+        with text and gaps, and 60 labels or more may give each feature a weight.
     penalty : {"smoothness", "heat", "truncate"}, default="smoothness"
         The cost c_i of a squared coefficient: mu_i, exp(time mu_i), or 0.
     regularization : float or "auto", default="auto"
         The weight of the penalty. "auto" minimizes the leave-one-out squared error.
     time : float or "auto", default="auto"
         The time in the "heat" penalty. "auto" is chosen in the same way.
-    unlabeled : object, default=None
-        The value of y that marks a row with no label, such as -1. ``np.nan`` and ``pd.NA``
-        both match any missing value."""
-
+    <unlabeled>
+    n_jobs : int, default=None
+        The number of threads. None takes those of ``basis``, or as many as BLAS may use.
+    random_state : int, RandomState or None, default=0
+        Seeds the samples, the landmarks and the default basis."""
 _LEARNER_ATTRIBUTES = """basis_ : estimator
-        The fitted basis.
+        The fitted basis. Where the default has encoded or weighted the features, it takes those.
+    n_samples_fit_ : int
+        The number of rows that shaped it, which is a sample if X is too large to gather.
     coef_ : ndarray of shape (n_components,) or (n_outputs, n_components)
         The coefficients a_i. Where the default adds a wide kernel, they are only the graph's part.
     intercept_ : float or ndarray of shape (n_outputs,)
@@ -127,7 +144,9 @@ def with_shared_docs(cls: Class) -> Class:
         "<kernel parameters>": _KERNEL_PARAMETERS,
         "<solver parameters>": _SOLVER_PARAMETERS,
         "<attributes>": _ATTRIBUTES,
+        "<target parameters>": f"{_UNLABELED}\n    {_TARGET_TYPE}",
         "<learner parameters>": _LEARNER_PARAMETERS,
+        "<unlabeled>": _UNLABELED,
         "<learner attributes>": _LEARNER_ATTRIBUTES,
     }
     text = cleandoc(cls.__doc__ or "")

@@ -1,18 +1,17 @@
 """What the three transformers share: fit and transform."""
 
 import os
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sklearn_tame._analysis.checked_walk import checked_walk
-from sklearn_tame._analysis.geodesics import Geodesics
+from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
@@ -65,7 +64,7 @@ class EigenfunctionTransformer(Embedding):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. A memory map or a Dask array is read in chunks, and is not copied.
+            Training rows. A large memory map or Dask array is read in chunks, and is not copied.
             Precomputed input has shape (n_samples, n_samples).
         y : None
             Ignored.
@@ -79,8 +78,8 @@ class EigenfunctionTransformer(Embedding):
         """
         self._forget_fit()
         self._check_settings()
-        for warning in self._fit_rows(read_training_rows(self, X, sample_weight, self._kernel())):
-            warnings.warn(warning, stacklevel=2)
+        rows = read_training_rows(self, X, sample_weight, self._kernel())
+        self._finish(rows, self._fit_rows(rows))
         return self
 
     def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Any:
@@ -126,14 +125,18 @@ class EigenfunctionTransformer(Embedding):
         float
             A number in [-1, 1].
         """
-        rows, training = self._read(X), self._kept.read("score")
-        paths = Geodesics(self._model.kernel, training, rows, self._workers)
-        return paths.score(partial(self._embedder(), workers=self._workers))
+        rows, training = self._read(X), self._known_rows("score")
+        paths = self._kept.once(
+            "paths", lambda: ShortestPaths(self._model.kernel, training, self._workers)
+        )
+        return Geodesics(paths, rows, self._workers).score(
+            partial(self._embedder(), workers=self._workers)
+        )
 
     @property
     def _spectrum(self) -> Spectrum:
         check_is_fitted(self)
-        parts = self._model, self._diagnostics, self._readout, vars(self).get("embedding_")
+        parts = self._model, self._diagnostics, self._readout, self._at_training
         return Spectrum(*parts, self._kept, self._workers)
 
     @property
@@ -155,6 +158,8 @@ class EigenfunctionTransformer(Embedding):
         memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
         with blas.limit(1):
             settings = self._full_settings(self._kernel(), rows)
+            if settings.problem.needs_graph:
+                rows = rows.for_graph(settings.problem.seed, workers)
             require_solvable(settings, rows, workers)
             found = cached_fit(settings, rows, memory, workers)
         outliers = list(
@@ -172,6 +177,7 @@ class EigenfunctionTransformer(Embedding):
         model, diagnostics = found.solution.model, found.solution.diagnostics
         self._model, self._diagnostics = model, diagnostics
         self.solver_ = diagnostics.solver
+        self.n_samples_fit_ = rows.n_positive
         self.approximation_error_ = diagnostics.error
         self.n_connected_components_ = diagnostics.n_pieces
         self.bandwidth_ = model.bandwidth
@@ -182,12 +188,8 @@ class EigenfunctionTransformer(Embedding):
         self._keep(rows, len(eigenvalues))
         self._readout = self._set_attributes(found, eigenvalues, rows)
         psi, log_degree = found.solution.psi, found.solution.log_degree
-        known = {
-            "log_degree": log_degree,
-            "matrix": found.solution.matrix,
-            "pair": found.solution.pair,
-        }
-        self._computed = {name: value for name, value in known.items() if value is not None}
+        known = {"log_degree": log_degree, "matrix": found.solution.matrix}
+        self._computed |= {name: value for name, value in known.items() if value is not None}
         if psi is None or log_degree is None:
             self.embedding_ = self._embed(rows)
         else:
@@ -195,7 +197,7 @@ class EigenfunctionTransformer(Embedding):
 
     def _check_settings(self) -> None:
         require_number("n_components", self.n_components, 1, integer=True, otherwise=[None, "auto"])
-        require_option("select", self.select, ["leading", "independent"])
+        require_option("select", self.select, ["auto", "leading", "independent"])
         if (self.n_components, self.select) in [("auto", "leading"), (None, "independent")]:
             raise ValueError(
                 f"n_components={self.n_components!r} cannot be combined with select="
@@ -208,7 +210,9 @@ class EigenfunctionTransformer(Embedding):
         Workers.from_n_jobs(self.n_jobs, self.verbose)
 
     def _full_settings(self, kernel: Kernel, rows: Rows) -> Settings:
-        select = "auto" if self.n_components == "auto" else self.select
+        select = {"auto": "only independent", None: "leading"}.get(
+            cast(Any, self.n_components), self.select
+        )
         return replace(self._settings(kernel, rows), select=select)
 
     def _problem(self, kernel: Kernel, alpha: float) -> Problem:

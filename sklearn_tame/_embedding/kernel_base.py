@@ -14,6 +14,7 @@ from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.fitting.fit import Settings
+from sklearn_tame._core.kernels.families import CallableKernel, NeighborKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.model import ColumnScaling
@@ -149,9 +150,10 @@ class KernelTransformer(EigenfunctionTransformer):
                 f"kernel_params={self.kernel_params} cannot be combined with a sparse graph, which "
                 "has no distances for a link. Leave it out, or pass features or dense distances."
             )
-        if kernel.n_neighbors:
+        if isinstance(kernel, NeighborKernel):
             kernel = kernel.with_neighbors(int(np.median(np.diff(graph.indptr))))
-        return replace(kernel, is_graph=True, n_neighbors=None, link=0.0, merges_near_copies=False)
+            kernel = replace(kernel, link=0.0, curve_neighbors=None)
+        return replace(kernel, is_graph=True, n_neighbors=None)
 
     def _make_scaling(self, scales: Array) -> ColumnScaling:
         return ColumnScaling(scales, self.normalization == "symmetric", not self.drop_first)
@@ -167,7 +169,7 @@ def _rounding(kernel: Kernel, rows: Rows) -> float:
     The normalized kernel has norm 1, so an error of one part in each entry moves it by as much.
     """
     dtype: Any = rows.X.dtype if kernel.function == "precomputed" else np.dtype(float)
-    if callable(kernel.function):
+    if isinstance(kernel, CallableKernel):
         X = rows.sample(64, 0, SERIAL).X
         dtype = np.result_type(getattr(kernel.function(X, X, **kernel.params), "dtype", float))
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0

@@ -1,8 +1,9 @@
 """Belkin and Niyogi's point-cloud Laplacian."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,12 +16,14 @@ from sklearn_tame._analysis.voronoi import VoronoiLaplacian
 from sklearn_tame._core.arrays import Array, Data, Matrix, diagonal
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.fitting.fit import Fit, Settings
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
 from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
-from sklearn_tame._core.solvers.voronoi import pair_of
 from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.voronoi.model import VoronoiModel
+from sklearn_tame._core.voronoi.pair import voronoi_pair
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
@@ -170,7 +173,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         signal = read_signal(
             "f", f, training, None if X is None else require_gathered(self._read(X), "apply")
         )
-        if self._model.kernel.is_voronoi:
+        if isinstance(self._model, VoronoiModel):
             return signal.shaped(self._voronoi("apply").apply(signal.training, signal.X))
         walk = self._checked_walk("apply", signal)
         return signal.shaped(apply_laplacian(walk, self._rate, signal))
@@ -191,8 +194,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             One value for each function. A constant gives 0.
         """
         signal = read_signal("f", f, self._kept.read("smoothness", gathered=True), None)
-        values = signal.shaped(signal.training - self.measure_ @ signal.training)
-        return self.measure_ @ (values * self.apply(values))
+        measure = np.asarray(self.measure_)
+        values = signal.shaped(signal.training - measure @ signal.training)
+        return measure @ (values * self.apply(values))
 
     def heat(self, u0: Data | Callable, time: float) -> Array:
         """Return exp(-time L) u0 at the training rows.
@@ -215,7 +219,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         require_number("time", time, 0)
         training = self._kept.read("heat", gathered=True)
         signal = read_signal("u0", u0, training, None)
-        if self._model.kernel.is_voronoi:
+        if isinstance(self._model, VoronoiModel):
             return signal.shaped(self._voronoi("heat").heat(signal.training, time))
         return signal.shaped(
             walk_heat(self._spectrum.walk("heat"), self._rate, signal.training, time)
@@ -233,7 +237,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         LinearOperator of shape (n_samples, n_samples)
             The operator L.
         """
-        if self._spectrum.model.kernel.is_voronoi:
+        if isinstance(self._spectrum.model, VoronoiModel):
             return self._voronoi("laplacian").operator()
         return Laplacian(self._checked_walk("laplacian"), self._rate)
 
@@ -250,7 +254,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         mass : csr_array of shape (n_samples, n_samples)
             It is diagonal, and sums to ``volume_``.
         """
-        if not self._spectrum.model.kernel.is_voronoi:
+        if not isinstance(self._spectrum.model, VoronoiModel):
             raise ValueError(
                 "A kernel joins all rows, so its operator has no sparse form. Fit with "
                 "operator='voronoi', or call laplacian()."
@@ -259,9 +263,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         return operator.stiffness(), diagonal(operator.masses.copy())
 
     def _voronoi(self, method: str) -> VoronoiLaplacian:
-        kept, model, workers = self._kept, self._model, self._workers
+        kept, model, workers = self._kept, cast(VoronoiModel, self._model), self._workers
         rows = kept.read(method, gathered=True)
-        pair = kept.once("pair", partial(pair_of, model.kernel, rows, workers))
+        pair = voronoi_pair(rows, model.dimension, workers)
         return kept.once("voronoi", lambda: VoronoiLaplacian(pair, model, rows.whole(), workers))
 
     @property
@@ -288,20 +292,23 @@ class PointCloudLaplacian(EigenfunctionTransformer):
                 "t = bandwidth ** 2 / 2. Give, or search over, only one of them."
             )
         if self.operator != "voronoi":
-            return Kernel()
+            return DistanceKernel()
         if (self.t, self.bandwidth, self.bandwidth_scale) != (None, "auto", 1):
             raise ValueError(
                 "operator='voronoi' has no width. Leave bandwidth, t and bandwidth_scale at their "
                 "defaults, or use another operator."
             )
-        return Kernel("voronoi")
+        return DistanceKernel()
 
     def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
         most = max(rows.X.shape[1], _ABSURD_DIMENSION)
         require_number("intrinsic_dim", self.intrinsic_dim, 1, most, otherwise=["auto"])
         bandwidth = self.bandwidth if self.t is None else np.sqrt(2 * self.t)
         return Settings(
-            self._problem(kernel, _ALPHAS[self.operator]),
+            replace(
+                self._problem(kernel, _ALPHAS[self.operator]),
+                cell_dimension=int(self.operator == "voronoi"),
+            ),
             self.solver,
             bandwidth if isinstance(bandwidth, str) else float(bandwidth),
             float(self.bandwidth_scale),
@@ -313,10 +320,11 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.intrinsic_dim_ = found.dimension
         self.t_: Any = solution.model.kernel.bandwidth**2 / 2
         scaling = ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
-        if (pair := solution.pair) is not None:
+        if isinstance(solution.model, VoronoiModel):
+            pair = voronoi_pair(rows, found.dimension, self._workers)
             self.eigenvalues_, self.t_ = (1 / eigenvalues - 1) / self.t_, None
             self.volume_ = float(pair.volumes.sum())
-            self.measure_ = pair.row_volumes(rows.probabilities()) / self.volume_
+            self.measure_ = pair.row_volumes(np.asarray(rows.probabilities())) / self.volume_
             return scaling
         alive = eigenvalues > EIGENVALUE_ROUNDING
         rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))

@@ -5,20 +5,16 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from sklearn_tame._core.arrays import Array, Data, Matrix
+from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core, require_squarable
+from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.inputs import read_training_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import MOST_NEIGHBORS, make_kernel
-from sklearn_tame._core.neighbors.interface import ranked_distances
-from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
-from sklearn_tame._core.neighbors.scan import StoredNeighbors
 from sklearn_tame._core.parameters import draw_seed, require_number, require_option
-from sklearn_tame._core.solvers.measure import Measure
 from sklearn_tame._core.threads import blas
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -32,7 +28,7 @@ from sklearn_tame._layout.start import (
     jittered,
     principal_start,
     standardized,
-    usual_rows,
+    usual_points,
 )
 
 _NEIGHBORS, _ITERATIONS = 30, 300
@@ -55,8 +51,7 @@ class DiffusionLayout(Embedding):
     Parameters
     ----------
     n_components : {1, 2, 3}, default=2
-        The number of columns. Three are several times slower, and take at most 100,000 distinct
-        rows.
+        The number of columns. Three are several times slower, and take at most 100,000 rows.
     attraction : float, default=1.0
         The factor on the attractive term. 1 is t-SNE, and about 4 looks like UMAP. 20 or 30 keeps
         a continuum in one piece. Beyond 100, the picture nears the graph's leading eigenfunctions.
@@ -83,6 +78,8 @@ default="diffusion"
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
         ``transform`` of the training rows.
+    n_samples_fit_ : int
+        The number of rows that were laid out, which is a sample if X is too large to gather.
     n_iter_ : int
         The number of steps that were taken.
     n_features_in_ : int
@@ -138,16 +135,19 @@ default="diffusion"
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Any = None) -> Self:
+    def fit(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Self:
         """Lay out the training rows.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. The model keeps them all, so a memory map or a Dask array is read into
-            memory. Precomputed input has shape (n_samples, n_samples).
+            Training rows. The model keeps them all, or a sample if they are too large to gather.
+            Precomputed input has shape (n_samples, n_samples).
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row. Copies count once in a picture, so only
+            a weight of 0 changes it: that row is placed as a new row would be.
 
         Returns
         -------
@@ -156,37 +156,23 @@ default="diffusion"
         """
         self._forget_fit()
         kernel, workers, seed = self._kernel(), self._workers, draw_seed(self.random_state)
-        rows = read_training_rows(self, X, None, kernel)
+        rows = read_training_rows(self, X, sample_weight, kernel)
         given = self._given_start(rows)
-        if is_out_of_core(rows.X):
-            rows = Rows(np.array(rows.whole().X, dtype=rows.output_dtype))
-        require_squarable(rows.X)
+        rows = rows.for_graph(seed, workers)
         with blas.limit(1):
             kernel = replace(kernel, is_graph=kernel.is_precomputed and rows.is_sparse)
-            kernel = kernel.with_metric_scales(rows, seed, workers)
-            X, numbers, place, distances = self._graph(kernel, rows)
-            radii = kernel.metric.to_chord(ranked_distances(distances, MOST_NEIGHBORS))
-            # These rows are their own nearest, with no tie, and so keep their positions.
-            is_own = (ranked_distances(distances, 1) == 0) & (ranked_distances(distances, 2) > 0)
-            is_own &= not kernel.is_graph
-            count = distances.shape[0] if kernel.is_graph else kernel.highest_rank
-            forces = Forces(affinities(distances, count, kernel.metric, workers), workers)
-            del distances
-            n_iter, positions = int(self.max_iter or _ITERATIONS), np.zeros((1, self.n_components))
-            if len(numbers) > 1:
-                start = self._start(kernel, X, numbers, radii, given, seed)
-                attraction, is_picture = float(self.attraction), given is not None
-                positions = descend(forces, start, attraction, n_iter, is_picture, workers)
-                if given is not None:
-                    positions = in_frame_of(given[numbers], positions)
-        self._picture = Picture(kernel, kernel.as_points(X, numbers), positions)
-        self.embedding_, self.n_iter_ = positions[place].astype(rows.output_dtype), n_iter
-        if len(others := np.flatnonzero((place < 0) | ~is_own[place])):
-            self.embedding_[others] = self._picture.place(rows.take(others), workers)
+            graph = self._graph(kernel.with_metric_scales(rows, seed, workers), rows)
+            self.n_iter_ = int(self.max_iter or _ITERATIONS)
+            positions = self._positions(graph, given, seed)
+        points = graph.kernel.as_points(graph.points.X, graph.points.numbers)
+        self._picture = Picture(graph.kernel, points, positions)
+        self.embedding_ = self._training_positions(graph, rows)
+        self.n_samples_fit_ = rows.n_positive
         self._keep(rows, self.n_components)
+        self._finish(rows)
         return self
 
-    def fit_transform(self, X: Data, y: Any = None) -> Array:
+    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Array:
         """Fit, and return the picture of the training rows.
 
         Parameters
@@ -195,13 +181,16 @@ default="diffusion"
             Training rows, as for :meth:`fit`.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row. Copies count once in a picture, so only
+            a weight of 0 changes it: that row is placed as a new row would be.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
             The same values as ``embedding_``.
         """
-        self.fit(X)
+        self.fit(X, sample_weight=sample_weight)
         return self._own_embedding()
 
     @property
@@ -214,8 +203,8 @@ default="diffusion"
     def _kernel(self) -> Kernel:
         """Check the settings, and return the kernel that says how rows compare."""
         require_number("n_components", self.n_components, 1, 3, integer=True)
-        require_number("attraction", self.attraction, 0, 1e6, exclusive=True)
-        require_number("max_iter", self.max_iter, 1, integer=True, otherwise=[None])
+        require_number("attraction", self.attraction, 1e-6, 1e6)
+        require_number("max_iter", self.max_iter, 1, 10**6, integer=True, otherwise=[None])
         require_number(
             "n_neighbors", self.n_neighbors, 1, MOST_NEIGHBORS - 1, integer=True, otherwise=[None]
         )
@@ -237,29 +226,48 @@ default="diffusion"
             )
         return start
 
-    def _graph(self, kernel: Kernel, rows: Rows) -> tuple[Matrix, Array, Array, sp.csr_array]:
-        """Return the distinct rows, their numbers, each row's place or -1, and their distances."""
-        X, numbers, _, place = Measure.of(rows, kernel)
-        if self.n_components == 3 and len(numbers) > _MOST_ROWS_IN_SPACE:
-            raise ValueError(
-                f"n_components=3 takes at most {_MOST_ROWS_IN_SPACE:,} distinct rows, and X has "
-                f"{len(numbers):,}. Use two columns, or fit on a sample and transform the rest."
-            )
-        count, workers = kernel.highest_rank, self._workers
-        if kernel.is_graph:
-            count = count if self.n_neighbors else int(np.diff(X.indptr).max(initial=1))
-            return X, numbers, place, StoredNeighbors(numbers).graph(X, count, workers)
-        graph = merged_neighbor_graph(
-            X, kernel.as_points(X, numbers), kernel.metric, count, workers
+    def _graph(self, kernel: Kernel, rows: Rows) -> Graph:
+        require_squarable(
+            rows.sample(1000, 0, self._workers).X if is_out_of_core(rows.X) else rows.X
         )
-        groups = graph.groups[place]
-        place = np.where(graph.kept[groups] == place, groups, -1)
-        return graph.of_kept(X), numbers[graph.kept], place, graph.distances
+        if self.n_components == 3 and rows.n_positive > _MOST_ROWS_IN_SPACE:
+            raise ValueError(
+                f"n_components=3 takes at most {_MOST_ROWS_IN_SPACE:,} rows, and X has "
+                f"{rows.n_positive:,}. Use two columns, or fit on a sample and transform the rest."
+            )
+        if kernel.is_graph and not self.n_neighbors:
+            kernel = replace(kernel, n_neighbors=int(np.diff(rows.X.indptr).max(initial=1)))
+        graph = graph_of(rows, kernel, kernel.highest_rank, self._workers)
+        return replace(graph, kernel=kernel)
 
-    def _start(
-        self, kernel: Kernel, X: Matrix, numbers: Array, radii: Array, given: Any, seed: int
-    ) -> Array:
-        width, sample = self.n_components, usual_rows(radii, seed, kernel.is_graph)
+    def _positions(self, graph: Graph, given: Array | None, seed: int) -> Array:
+        if graph.size == 1:
+            return np.zeros((1, self.n_components))
+        workers, count = self._workers, graph.kernel.highest_rank
+        forces = Forces(
+            affinities(graph.within(count), count, graph.kernel.metric, workers), workers
+        )
+        start = self._start(graph, given, seed)
+        is_picture = given is not None
+        positions = descend(
+            forces, start, float(self.attraction), self.n_iter_, is_picture, workers
+        )
+        return positions if given is None else in_frame_of(given[graph.points.numbers], positions)
+
+    def _training_positions(self, graph: Graph, rows: Rows) -> Any:
+        if is_out_of_core(rows.X):
+            return rows.map(self._picture.place, self.n_components, self._workers)
+        # A point that is its own nearest, with no tie, keeps its position.
+        is_own = (graph.scales(1) == 0) & (graph.scales(2) > graph.scales(1))
+        is_own = graph.is_exact & graph.points.at_rows(is_own, False) & (not graph.kernel.is_graph)
+        positions: Array = self._picture.positions[graph.points.place].astype(rows.output_dtype)
+        if len(others := np.flatnonzero(~is_own)):
+            positions[others] = self._picture.place(rows.take(others), self._workers)
+        return positions
+
+    def _start(self, graph: Graph, given: Array | None, seed: int) -> Array:
+        kernel, (X, numbers, _, _) = graph.kernel, graph.points
+        width, sample = self.n_components, usual_points(graph, seed)
         if given is not None:
             spread = np.clip(given.std(axis=0).mean(), 1, _WIDEST_START * np.sqrt(len(numbers)))
             return jittered(spread * standardized(given[numbers]), width, seed)

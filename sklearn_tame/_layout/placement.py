@@ -15,18 +15,13 @@ import numpy as np
 
 from sklearn_tame._core.arrays import Array, Matrix, batched
 from sklearn_tame._core.fitting.warnings import isolated_rows_warning
+from sklearn_tame._core.graph.interpolation import ROUNDING, NearestRows, nearness
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.neighbors.blocks import FarLimit
-from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.neighbors.interface import Neighbors
-from sklearn_tame._core.neighbors.scan import StoredNeighbors
 from sklearn_tame._core.threads import Workers
 
 # More neighbors keep neighborhoods a little better, and classes a little worse.
 _NEIGHBORS = 15
 _REWEIGHTINGS = 5
-# Relative to r, distances below this are 0, and differences below it are ties.
-_ROUNDING = 1e-9
 _BATCH = 1024
 
 
@@ -42,44 +37,26 @@ class Picture:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def place(self, X: Matrix, workers: Workers) -> Array:
-        X = self.kernel.like(X, self.points)
-        X = X if self._far_limit is None else self._far_limit.clip_far_rows(X)
-        distances, numbers = self._neighbors.nearest(X, _NEIGHBORS + 1, workers)
+        distances, numbers = self._nearest_rows.nearest(X, _NEIGHBORS + 1, workers)
         if not np.isfinite(distances[:, 0]).all():
             warnings.warn(isolated_rows_warning(), stacklevel=2)
 
         def place_part(part: Array) -> Array:
-            weights = _weights(self.kernel.metric.to_chord(distances[part]))
+            weights = nearness(self.kernel.metric.to_chord(distances[part]))
             return _modes(self.positions.T[:, numbers[part]], weights)
 
         return np.vstack(workers.map(place_part, batched(len(numbers), _BATCH)))
 
     @cached_property
-    def _neighbors(self) -> Neighbors:
-        if self.kernel.is_graph:
-            return StoredNeighbors(self.points)
-        return neighbors_among(self.points, self.kernel.metric)
-
-    @cached_property
-    def _far_limit(self) -> FarLimit | None:
-        is_space = self.kernel.metric.is_norm and isinstance(self.points, np.ndarray)
-        return FarLimit(self.points) if is_space else None
-
-
-def _weights(distances: Array) -> Array:
-    """Return rows that sum to 1, or to 0 if a given graph lists no neighbor."""
-    is_listed = np.isfinite(distances)
-    last = distances.max(axis=1, where=is_listed, initial=0, keepdims=True)
-    ratios = np.clip(distances / np.where(last > 0, last, 1), _ROUNDING, 1)
-    weights = is_listed * np.maximum(1 / ratios - 1, _ROUNDING)
-    return weights / np.maximum(weights.sum(axis=1, keepdims=True), _ROUNDING)
+    def _nearest_rows(self) -> NearestRows:
+        return NearestRows(self.kernel, self.points)
 
 
 def _modes(around: Array, weights: Array) -> Array:
     """Minimize the loss by reweighted means, from the best of the neighbors' positions."""
     apart = sum((axis[:, :, None] - axis[:, None]) ** 2 for axis in around)
     losses = np.einsum("ijk,ik->ij", np.log1p(apart), weights)
-    best = (losses <= losses.min(axis=1, keepdims=True) + _ROUNDING).argmax(axis=1)
+    best = (losses <= losses.min(axis=1, keepdims=True) + ROUNDING).argmax(axis=1)
     Y = around[:, np.arange(len(best)), best]
     for _ in range(_REWEIGHTINGS):
         shares = weights / (1 + ((around - Y[:, :, None]) ** 2).sum(axis=0))

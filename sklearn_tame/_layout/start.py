@@ -5,13 +5,12 @@ from sklearn.decomposition import PCA
 
 from sklearn_tame._core.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._embedding.basis import columns_of, fit_basis
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 
 # This many rows show the large-scale shape, which is all that a start needs.
 _SAMPLE = 2000
-# A row whose neighbors are this many times as far as is usual would take an axis for itself.
-_FAR = 10
 # Values are clipped at this many times the 99th percentile of their size.
 _CLIP = 1.5
 # Points that start in one place would never part. This share of the spread parts them.
@@ -20,24 +19,29 @@ _JITTER = 1e-3
 _SAME_SIZE = 2.5
 
 
-def usual_rows(radii: Array, seed: int, is_graph: bool) -> Array:
-    """Draw rows that are not far from all others. A graph comes whole, or it would fall apart."""
-    if is_graph:
-        return np.arange(len(radii))
-    usual = np.flatnonzero(radii <= _FAR * np.median(radii))
+def usual_points(graph: Graph, seed: int) -> Array:
+    """Draw no strays, which would take an axis. A sample of a given graph would fall apart."""
+    if graph.kernel.is_graph:
+        return np.arange(graph.size)
+    usual = np.flatnonzero(~graph.strays)
     return np.sort(np.random.default_rng(seed).permutation(usual)[:_SAMPLE])
 
 
 def diffusion_start(basis: TameDiffusionMap, X: Matrix, sample: Array, width: int) -> Array:
     """Return the diffusion map of a sample, at all rows. Precomputed X has the sample's columns."""
     basis.set_params(n_components=min(width, len(sample) - 1))
-    fit_basis(basis, Rows(take_rows(X, sample)), basis)  # its warnings concern the start alone
+    fit_basis(basis, Rows(take_rows(X, sample)), None)  # its warnings concern the start alone
     return columns_of(basis, None if len(sample) == X.shape[0] else Rows(X))
 
 
 def principal_start(X: Matrix, sample: Array, width: int, seed: int) -> Array:
     count = min(width, len(sample) - 1, X.shape[1])
-    return PCA(count, random_state=seed).fit(take_rows(X, sample)).transform(X)
+    return (
+        PCA(count, random_state=seed)
+        .set_output(transform="default")
+        .fit(take_rows(X, sample))
+        .transform(X)
+    )
 
 
 def standardized(start: Array) -> Array:

@@ -10,15 +10,12 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from sklearn_tame._core.arrays import Array, Data
-from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.targets import warn_of_unmarked_rows
-from sklearn_tame._embedding.basis import spectrum_of
+from sklearn_tame._core.labels import is_automatic, is_marker, marked_classes
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._supervised.learner import ManifoldLearner
 from sklearn_tame._supervised.validation import softmax_factor
 
-# So many training rows tell how widely the scores spread.
-_SAMPLE = 1000
+_FEW_LABELS = 10
 
 
 @with_shared_docs
@@ -49,8 +46,7 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
     1.0
     """
 
-    # A model of format 1 or 2 has no fitted factor. This one gives a score of 1 the odds 20 to 1.
-    _softmax_factor = 1.5
+    _softmax_factor: float
     _fitted: ClassVar = {"_softmax_factor": None}
 
     def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
@@ -71,23 +67,31 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
             The fitted estimator.
         """
         self._forget_fit()
-        labels, labeled, weights = self._read_labels(y, sample_weight)
-        labels = column_or_1d(labels, warn=True)
+        read, weights = self._read_labels(y, sample_weight)
+        labels = column_or_1d(read.values, warn=True)
         assert_all_finite(labels, input_name="y")
         if (kind := type_of_target(labels, input_name="y")) not in ("binary", "multiclass"):
             raise ValueError(
                 f"Unknown label type: {kind}. y must hold classes. For numbers, use "
                 "ManifoldRegressor."
             )
-        warn_of_unmarked_rows(labels, self.unlabeled)
-        classes, codes = np.unique(labels, return_inverse=True)
+        if is_automatic(self.unlabeled):
+            read = read.without(marked_classes(labels))
+        classes, codes = np.unique(np.ravel(read.values), return_inverse=True)
         targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
-        ridge = self._fit_targets(
-            X, targets[:, 1] if len(classes) == 2 else targets, labeled, weights
+        targets = targets[:, 1] if len(classes) == 2 else targets
+        label_weights = weights[read.labeled]
+        # A few labels among many rows were picked, so their counts do not tell the classes' sizes.
+        if 2 * label_weights.sum() < weights.sum() and np.bincount(codes).min() < _FEW_LABELS:
+            label_weights = label_weights / np.bincount(codes, label_weights)[codes]
+        ridge, examples, values = self._fit_targets(
+            X, targets, read.labeled, weights, label_weights
         )
-        sample = spectrum_of(self.basis_).training.read("fit").sample(_SAMPLE, 0, self._workers)
-        scores = _by_class(self._values(Rows(sample.distinct().X)), len(classes))
-        left_out, truth = (_by_class(part, len(classes)) for part in (ridge.left_out, ridge.truth))
+        scores = _by_class(values, len(classes))
+        left_out, truth = (
+            _by_class(part, len(classes))
+            for part in (ridge.left_out, examples.Y[: len(ridge.left_out)])
+        )
         self._softmax_factor = softmax_factor(left_out, (1 + truth) / 2, scores)
         self.classes_ = classes
         return self
@@ -161,11 +165,12 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         float
             The score.
         """
-        labels, labeled, weights = self._read_labels(y, sample_weight)
+        labels, weights = self._read_labels(y, sample_weight)
+        if is_automatic(self.unlabeled) and not is_marker(self.classes_, -1).any():
+            labels = labels.without(is_marker(np.ravel(labels.values), -1))
+        predicted = np.asarray(self.predict(X))[labels.labeled]
         return float(
-            accuracy_score(
-                labels, np.asarray(self.predict(X))[labeled], sample_weight=weights[labeled]
-            )
+            accuracy_score(labels.values, predicted, sample_weight=weights[labels.labeled])
         )
 
 

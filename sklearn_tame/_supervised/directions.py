@@ -9,9 +9,11 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_tame._core.arrays import Array, squared_norms
-from sklearn_tame._core.linalg.dense import largest_pairs
-from sklearn_tame._core.solvers.interface import signs
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.linalg.dense import largest_pairs, signs
+from sklearn_tame._core.targets import Targets
 from sklearn_tame._core.threads import Workers
+from sklearn_tame._supervised.examples import Examples
 
 # Every direction has at least this share of the mean variance as its spread within a class. It
 # bounds the columns where the classes are told apart without error.
@@ -22,6 +24,36 @@ _STEPS, _START = 60, 0.5
 _ROUNDING = 1e-10
 # The leading eigenfunction has this spread beside the labels' columns, so that it decides little.
 _UNLABELED_SPREAD = 0.5
+
+
+def choose_directions(scores: Array, examples: Examples, targets: Targets, count: int) -> Array:
+    """Return up to ``count`` combinations of the scores: of the first readings, then of spares."""
+    Y, weights = examples.Y[: len(scores)], examples.sample.weights / examples.sample.weights.sum()
+    first = slice(targets.n_primary)
+    is_classes = targets.class_columns == [slice(0, targets.n_primary)]
+    found = label_directions(scores[:, first], Y[:, first], weights, count, is_classes)
+    found = np.pad(found, [(0, Y.shape[1] - targets.n_primary), (0, 0)])
+    if (count := count - found.shape[1]) and Y.shape[1] > targets.n_primary:
+        spare = np.eye(Y.shape[1])[:, targets.n_primary :]
+        # What the first columns do not say already, at a spread that leaves them the lead.
+        roots = np.sqrt(weights)[:, None]
+        scaled = roots * (scores - weights @ scores)
+        spare = spare - found @ np.linalg.lstsq(scaled @ found, scaled @ spare, rcond=None)[0]
+        _, sizes, axes = np.linalg.svd(scaled @ spare, full_matrices=False)
+        if (is_new := sizes**2 > _ROUNDING * (scaled**2).sum()).any():
+            more = spare @ axes[is_new][:count].T * _UNLABELED_SPREAD / sizes[0]
+            columns = (scores - weights @ scores) @ more
+            found = np.hstack([found, more * signs(weights @ columns**3, columns)])
+    return found
+
+
+def nearest_error(Z: Array, examples: Examples) -> float:
+    """Return the squared error of the nearest example of another group, in some columns."""
+    Y, weights, groups = (
+        part[: len(Z)] for part in (examples.Y, examples.weights, examples.groups)
+    )
+    distances = np.where(groups[:, None] == groups, np.inf, Metric()(Z, Z))
+    return float(weights @ squared_norms(Y - Y[distances.argmin(axis=1)]))
 
 
 def label_directions(
@@ -82,9 +114,9 @@ def leading_directions(E: Array, weights: Array, count: int, workers: Workers) -
     weights, axes = weights / weights.sum(), np.zeros((E.shape[1], count))
     size, E = weights @ squared_norms(E), E - weights @ E
     scaled = np.sqrt(weights)[:, None] * E
-    values, vectors, _ = largest_pairs(scaled @ scaled.T, min(count, len(E)), workers)
+    values, vectors, _ = largest_pairs(scaled.T @ scaled, min(count, E.shape[1]), workers)
     if (alive := values > _ROUNDING * size).any():
-        found = scaled.T @ vectors[:, alive] / np.sqrt(values[alive])
+        found = vectors[:, alive]
         columns = E @ found / np.sqrt(values[alive])
         found *= signs(weights @ columns**3, columns) * _UNLABELED_SPREAD / np.sqrt(values[0])
         axes[:, : found.shape[1]] = found

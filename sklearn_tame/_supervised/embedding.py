@@ -1,42 +1,58 @@
 """The transformer whose columns the labels choose."""
 
-import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.arrays import Array, Data
-from sklearn_tame._core.data.rows import Sample
+from sklearn_tame._analysis.preimage import Preimage
+from sklearn_tame._core.arrays import Array, Data, Matrix
+from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
-from sklearn_tame._core.inputs import read_training_rows
+from sklearn_tame._core.factor import low_rank_factor
+from sklearn_tame._core.inputs import as_given, like_frame, read_training_rows
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.labels import require_targets
 from sklearn_tame._core.memory import require_memory
 from sklearn_tame._core.parameters import draw_seed, require_number
-from sklearn_tame._core.targets import Targets, read_targets, require_targets
-from sklearn_tame._core.threads import blas
+from sklearn_tame._core.targets import Targets, read_targets
+from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
     kernel_of,
     spectrum_of,
+    unfrozen,
     with_input_tags,
 )
-from sklearn_tame._supervised.directions import label_directions, leading_directions
+from sklearn_tame._embedding.docstrings import with_shared_docs
+from sklearn_tame._supervised.coordinates import Coordinates, in_coordinates
+from sklearn_tame._supervised.directions import choose_directions, leading_directions, nearest_error
 from sklearn_tame._supervised.examples import Examples
 from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._supervised.kernel_choice import best_kernel
-from sklearn_tame._supervised.moments import Moments
-from sklearn_tame._supervised.ridge import Ridge
+from sklearn_tame._supervised.frames import Frame
+from sklearn_tame._supervised.label_fit import LabelFit, about_others_mean, fit_choice, fit_features
+from sklearn_tame._supervised.metric_learning import Trials, importances, kernel_on, starts
 from sklearn_tame._supervised.validation import beats_chance, left_out_score
 from sklearn_tame.exceptions import LabelWarning
 
-# This many rows, labeled or not, give the degrees and the leading eigenfunctions.
-_SAMPLE = 1500
+# This many rows, labeled or not, give the features' scales and the leading eigenfunctions.
+_SAMPLE, _LEADING_RANK = 3000, 100
+# The kernel and the weights are chosen on so many examples.
+_TRIAL_ROWS = 4000
+# The rows that score_samples and inverse_transform compare with: the first number, or down to the
+# second if they are wide.
+_KEPT_ROWS = (20_000, 2000)
+# With fewer examples for each class, the labels may tell less than the rows alone do.
+_FEW_PER_CLASS = 5
 
 
+@with_shared_docs
 class SupervisedDiffusionMap(Embedding):
     """The combinations of eigenfunctions that the labels ask for.
 
@@ -44,42 +60,54 @@ class SupervisedDiffusionMap(Embedding):
     This estimator fits the targets in that whole basis by ridge regression, and returns the
     directions of the fit that best tell them apart. New rows are embedded by the same formula.
 
-    There are as many such directions as classes less one, or as numeric targets. They have a spread
-    of about 1 within a class, so they need no scaler. Any further columns are the leading
+    It takes a table as it is: numbers in any units, text, categories, booleans, dates and gaps. It
+    learns a weight for each feature, so that those which do not matter do no harm.
+
+    There are as many directions as classes less one, or as numeric targets. They have a spread of
+    about 1 within a class, so they need no scaler. Any further columns are the leading
     eigenfunctions, at half that spread or less.
 
-    **Training rows look better separated than new rows will.** Judge a picture by rows that
-    ``fit`` did not see, or by ``cv_score_``.
+    Like :class:`~sklearn.preprocessing.TargetEncoder`, ``fit_transform`` gives each labeled row the
+    columns that it would get had the fit not seen it. So it differs from ``fit`` and then
+    ``transform``, and the next step of a pipeline learns from rows that look like new ones.
 
     Parameters
     ----------
-    n_components : int, default=2
-        The number of columns.
+    n_components : int, default=None
+        The number of columns. None gives one for each direction, and at least two.
     basis : estimator, default=None
-        One of this package's transformers, whose columns are the basis. It is cloned, and fitted
-        on all rows. Give it a few hundred components. None tries four Gaussian kernels and an
-        exponential one, with up to 2,000 eigenfunctions, and keeps the one of least leave-one-out
-        error. These use Euclidean distance, so features in different units need scaling first.
-    unlabeled : object, default=None
-        The value of y that marks a row with no label, such as -1. A missing value always does.
+        One of this package's transformers, whose columns are the basis. It is cloned and fitted on
+        all rows, unless it is in a :class:`~sklearn.frozen.FrozenEstimator`. Give it a few hundred
+        components. X must then be what the basis takes, and no weights are learned. None chooses
+        among exponential and Gaussian kernels, with up to 2,500 eigenfunctions.
+    <target parameters>
     n_jobs : int, default=None
         The number of threads. None takes as many as BLAS may use.
     random_state : int, RandomState or None, default=0
-        Seeds the choice of landmarks.
+        Seeds the folds, the samples and the landmarks.
     verbose : int, default=0
-        1 shows progress bars, and each kernel's error.
+        1 shows progress bars, and the kernel that was chosen.
 
     Attributes
     ----------
     embedding_ : array of shape (n_samples, n_components)
-        ``transform`` of the training rows.
+        ``transform`` of the training rows, which looks better separated than new rows will.
     cv_score_ : float
-        The ridge's score when each row is left out in turn, with its copies: the accuracy for
-        classes, R^2 for numbers, and the mean of these for several targets. At most about 5,000
-        rows are scored. In a memory map or a Dask array, only the copies among those are found. A
-        :class:`~sklearn_tame.exceptions.LabelWarning` says if the fit is no better than chance.
+        The ridge's score when each row is left out in turn, with its copies: the balanced accuracy
+        for classes, R^2 for numbers, and the mean of these for several targets. At most about 5,000
+        rows are scored. A :class:`~sklearn_tame.exceptions.LabelWarning` says if the fit is no
+        better than chance.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the fit's slope, in units of the column's own spread. They sum to 1.
+        A given ``basis`` has none.
+    target_type_ : {"multiclass", "continuous", "mixed"}
+        How y was read. "mixed" is for several targets of both kinds.
+    kernel_ : str or callable
+        The kernel that was chosen, such as "exponential" or "rbf".
+    metric_ : str or callable
+        Its distance among the weighted features, such as "manhattan" or "euclidean".
     bandwidth_ : float or None
-        The width of the kernel.
+        Its width.
     basis_ : estimator or None
         The fitted copy of ``basis``.
     n_features_in_ : int
@@ -90,29 +118,38 @@ class SupervisedDiffusionMap(Embedding):
     See Also
     --------
     ManifoldClassifier : Predicts from very few labels.
-    DiffusionLayout : Turns ten of these columns into a picture.
+    DiffusionLayout : Turns these columns into a picture.
 
     Examples
     --------
-    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.datasets import load_wine
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn.pipeline import make_pipeline
     >>> from sklearn_tame import SupervisedDiffusionMap
-    >>> X, y = load_digits(return_X_y=True)
-    >>> model = make_pipeline(SupervisedDiffusionMap(9), LogisticRegression())
-    >>> model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.98
+    >>> X, y = load_wine(return_X_y=True)  # in units that differ a thousandfold
+    >>> model = make_pipeline(SupervisedDiffusionMap(), LogisticRegression())
+    >>> model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
     True
     """
 
     _projection: Projection
-    _fitted: ClassVar = {"_projection": Projection}
+    _leading: Projection | None = None
+    _frame: Frame | None = None
+    _coordinates: Coordinates | None = None
+    _fitted: ClassVar = {
+        "_projection": Projection,
+        "_leading": Projection,
+        "_frame": Frame,
+        "_coordinates": Coordinates,
+    }
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | None = None,
         *,
         basis: Any = None,
-        unlabeled: Any = None,
+        unlabeled: Any = "auto",
+        target_type: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
@@ -120,6 +157,7 @@ class SupervisedDiffusionMap(Embedding):
         self.n_components = n_components
         self.basis = basis
         self.unlabeled = unlabeled
+        self.target_type = target_type
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -129,12 +167,11 @@ class SupervisedDiffusionMap(Embedding):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, with and without labels. A memory map or a Dask array is read in chunks.
+        X : {array-like, data frame, sparse matrix} of shape (n_samples, n_features)
+            Training rows, with and without labels. A large memory map or Dask array is read in
+            chunks.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Classes or numbers. Text, booleans, categories and up to ten different whole numbers
-            are classes. More whole numbers are classes if neighboring rows tend to have equal
-            values, and not merely close ones.
+            Classes or numbers.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many repeats of its row.
 
@@ -143,52 +180,15 @@ class SupervisedDiffusionMap(Embedding):
         self : object
             The fitted estimator.
         """
-        self._forget_fit()
-        require_number("n_components", self.n_components, 1, integer=True)
-        require_targets(self, y)
-        basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
-        kernel = Kernel() if basis is None else kernel_of(basis)
-        rows = read_training_rows(self, X, sample_weight, kernel)
-        what, remedy = f"n_components={self.n_components:,}", "Lower n_components."
-        require_memory(self.n_components * _SAMPLE * 8, what, remedy)
-        found = [] if basis is None else fit_basis(basis, rows, self)
-        kernel = kernel if basis is None else spectrum_of(basis).model.kernel
-        with blas.limit(1):
-            sample = rows.sample(_SAMPLE, seed, workers).distinct()
-            if basis is None:
-                require_squarable(sample.X)
-            targets = read_targets(y, self.unlabeled, rows, kernel, workers)
-            examples = Examples.of(rows, targets.numbers, targets.matrix, seed, workers)
-            features: KernelFeatures | BasisFeatures
-            if basis is None:
-                has_others = len(targets.numbers) < rows.n_positive
-                features, ridge = best_kernel(examples, sample, has_others, seed, workers)
-            else:
-                features = BasisFeatures(basis)
-                ridge = Moments(features, examples, workers).ridge(workers)
-            self._projection = self._project(features, ridge, examples, targets, sample)
-        self.cv_score_ = left_out_score(ridge, examples, targets)
-        self.basis_, self.bandwidth_ = basis, self._projection.model.bandwidth
-        self.embedding_ = rows.map(self._projection, self.n_components, workers)
-        self._keep(rows, self.n_components)
-        if not beats_chance(ridge, examples):
-            found.append(
-                LabelWarning(
-                    f"The labels are predicted no better than by chance (cv_score_ is "
-                    f"{self.cv_score_:.2f}), so what the columns show on the training rows will "
-                    "not hold for new ones. Check that y matches X, or give more labels."
-                )
-            )
-        for warning in found:
-            warnings.warn(warning, stacklevel=2)
+        self._fit(X, y, sample_weight)
         return self
 
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data | None = None) -> Any:
-        """Fit, and return the columns at the training rows.
+        """Fit, and return each training row's columns as if the fit had not seen its label.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, data frame, sparse matrix} of shape (n_samples, n_features)
             Training rows, as for :meth:`fit`.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Classes or numbers, as for :meth:`fit`.
@@ -198,37 +198,162 @@ class SupervisedDiffusionMap(Embedding):
         Returns
         -------
         array of shape (n_samples, n_components)
-            The same values as ``embedding_``.
+            The left-out columns. A row with no label has its row of ``embedding_``.
         """
-        self.fit(X, y, sample_weight)
-        return self._own_embedding()
+        rows, examples, fit, directions = self._fit(X, y, sample_weight)
+        with blas.limit(1):
+            scores = about_others_mean(fit.all_left_out(), examples)
+        columns, labeled = np.array(self._at_training), np.flatnonzero(examples.of_row >= 0)
+        columns[labeled, : directions.shape[1]] = (scores @ directions)[examples.of_row[labeled]]
+        rows.chunks = rows.X.chunks[0] if rows.is_lazy else rows.chunks
+        return as_given(columns, rows)
+
+    def _fit(
+        self, X: Data, y: Data, sample_weight: Data | None
+    ) -> tuple[Rows, Examples, LabelFit, Array]:
+        self._forget_fit()
+        require_number("n_components", self.n_components, 1, integer=True, otherwise=[None])
+        require_targets(self, y)
+        basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
+        with blas.limit(1):
+            if basis is None:
+                self._frame, rows = Frame.fit(self, X, sample_weight)
+                sample = rows.sample(rows.bounded(_SAMPLE, _SAMPLE // 3), seed, workers).distinct()
+                candidates = starts(sample, self._frame.words)
+                in_like_units: Coordinates | None = candidates[-1]
+                require_squarable(candidates[0](sample.X))
+                kernel: Kernel = DistanceKernel()
+                found = []
+            else:
+                rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
+                sample = rows.sample(_SAMPLE, seed, workers).distinct()
+                found = fit_basis(basis, rows, self)
+                kernel, in_like_units = spectrum_of(basis).model.kernel, None
+            targets = read_targets(y, self.unlabeled, self.target_type, rows, kernel, in_like_units)
+            width = self.n_components or max(2, targets.n_directions)
+            require_memory(width * _SAMPLE * 8, f"n_components={width:,}", "Lower n_components.")
+            weights = np.asarray(rows.probabilities())[targets.numbers]
+            examples = Examples.of(rows, targets.numbers, targets.matrix, weights, seed, workers)
+            features: KernelFeatures | BasisFeatures
+            if basis is None:
+                fit, features = self._fit_kernel(candidates, examples, sample, width, seed)
+            else:
+                features = BasisFeatures(spectrum_of(basis, rows))
+                fit = fit_features(features, examples, workers)
+            directions = self._project(fit, features, examples, targets, sample, width)
+        self.cv_score_ = left_out_score(fit.left_out, examples, targets)
+        self.basis_, self.target_type_ = unfrozen(basis), targets.kind
+        model = self._projection.model
+        self.kernel_, self.metric_ = model.kernel.function, model.kernel.metric.name
+        self.bandwidth_ = model.bandwidth
+        self.embedding_ = rows.map(self._embedder(), width, workers)
+        self._keep(rows, width)
+        if not beats_chance(fit.left_out, examples):
+            found.append(
+                LabelWarning(
+                    f"The labels are predicted no better than by chance (cv_score_ is "
+                    f"{self.cv_score_:.2f}), so the columns say little about them. Check that y "
+                    "matches X, or give more labels."
+                )
+            )
+        self._finish(rows, found)
+        return rows, examples, fit, directions
+
+    def _fit_kernel(
+        self,
+        candidates: list[Coordinates],
+        examples: Examples,
+        sample: Sample,
+        width: int,
+        seed: int,
+    ) -> tuple[LabelFit, KernelFeatures]:
+        """Return the fit, and features that hold the leading eigenfunctions of its kernel."""
+        workers = self._workers
+        choice = Trials(examples.first(_TRIAL_ROWS), workers).best(candidates)
+        self._coordinates = choice.coordinates
+        self.feature_importances_ = importances(choice, sample)
+        workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")
+        pool = sample._replace(X=choice.coordinates(sample.X))
+        kernel, rank = kernel_on(choice.shape, pool.X), _LEADING_RANK + 2 * width
+        factor = low_rank_factor(kernel, pool, None, rank, seed, workers)
+        return fit_choice(choice, examples, seed, workers), KernelFeatures(
+            *factor, choice.coordinates
+        )
 
     def _project(
         self,
+        fit: LabelFit,
         features: KernelFeatures | BasisFeatures,
-        ridge: Ridge,
         examples: Examples,
         targets: Targets,
         sample: Sample,
-    ) -> Projection:
-        Y, weights, workers = examples.sample_targets, examples.sample.weights, self._workers
-        is_classes = targets.class_columns == [slice(0, Y.shape[1])]
-        matrix = ridge.coefficients @ label_directions(
-            ridge.left_out, Y, weights, self.n_components, is_classes
-        )
-        E = features(sample.X, workers)
-        if n_more := self.n_components - matrix.shape[1]:
-            matrix = np.hstack([matrix, leading_directions(E, sample.weights, n_more, workers)])
-        return features.projection(matrix, -np.average(E, 0, sample.weights) @ matrix)
+        width: int,
+    ) -> Array:
+        """Set the columns, and return the directions of those that the labels gave."""
+        workers, scores = self._workers, about_others_mean(fit.left_out, examples)
+        directions = choose_directions(scores, examples, targets, width)
+        E = features(sample, workers)
+        leading = leading_directions(E, sample.weights, width, workers)
+        is_scarce = len(examples.Y) < _FEW_PER_CLASS * targets.n_directions
+        if is_scarce and targets.kind == "multiclass":
+            unlabeled = features(examples.sample, workers) @ leading
+            if nearest_error(unlabeled, examples) < nearest_error(scores @ directions, examples):
+                directions = directions[:, :0]
+        self._projection = fit.projection(directions, -examples.weights @ examples.Y @ directions)
+        if (leading := leading[:, : width - directions.shape[1]]).size:
+            self._leading = features.projection(
+                leading, -np.average(E, 0, sample.weights) @ leading
+            )
+        return directions
+
+    def _keep(self, rows: Rows, width: int) -> None:
+        if self._fitted_kernel.is_precomputed:
+            return super()._keep(rows, width)
+        X, weights, _ = rows.sample(rows.bounded(*_KEPT_ROWS), 0, self._workers)
+        self._sample = X if self._coordinates is None else self._coordinates(X), weights
+        self._training, self._borrowed, self._computed = None, False, {}
+        self._n_features_out = width
 
     @property
     def _fitted_kernel(self) -> Kernel:
         return self._projection.model.kernel
 
+    def _read(self, X: Data) -> Rows:
+        check_is_fitted(self)
+        return super()._read(X) if self._frame is None else self._frame.read(self, X)
+
     def _embedder(self) -> Callable[..., Array]:
-        return self._projection
+        return self._on_input(partial(_side_by_side, self._projection, self._leading))
+
+    def _embed_known(self, rows: Rows) -> Array:
+        columns = partial(_side_by_side, self._projection, self._leading)
+        return rows.map(columns, self._n_features_out, self._workers)
+
+    def _on_input(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        return partial(in_coordinates, self._coordinates, function)
+
+    def _as_input(self, preimage: Preimage, rows: Rows, given: Data) -> Any:
+        if self._frame is None or self._coordinates is None:
+            return super()._as_input(preimage, rows, given)
+        invert = partial(_features_of, preimage, self._coordinates)
+        if self._frame.is_numeric:
+            values = rows.map(invert, self.n_features_in_, self._workers)
+        else:
+            values = self._frame.decode(invert(np.asarray(rows.whole().X), self._workers))
+        return like_frame(values, given, getattr(self, "feature_names_in_", None))
 
     def __sklearn_tags__(self) -> Tags:
         tags = with_input_tags(super().__sklearn_tags__(), self.basis)
+        tags.input_tags.allow_nan |= self.basis is None
         tags.target_tags.required = True
         return tags
+
+
+def _side_by_side(
+    first: Projection, second: Projection | None, X: Matrix, workers: Workers
+) -> Array:
+    return np.hstack([part(X, workers) for part in (first, second) if part and len(part.offset)])
+
+
+def _features_of(preimage: Preimage, coordinates: Coordinates, Z: Array, workers: Workers) -> Array:
+    return coordinates.inverse(preimage(Z, workers))

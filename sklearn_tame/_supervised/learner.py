@@ -1,40 +1,48 @@
 """What the regressor and the classifier share: a penalized fit in a basis of eigenfunctions."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.arrays import Array, Data
-from sklearn_tame._core.bandwidth.dimension import find_shape
-from sklearn_tame._core.bandwidth.distances import measure_distances
-from sklearn_tame._core.bandwidth.rule import learning_widths
-from sklearn_tame._core.data.duplicates import distinct_rows
+from sklearn_tame._core.arrays import Array, Data, Matrix
+from sklearn_tame._core.bandwidth.rule import sheet_width
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.validation import check_weights, is_out_of_core
-from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
-from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.parameters import require_number, require_option
+from sklearn_tame._core.data.validation import check_weights
+from sklearn_tame._core.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.labels import Labels, read_labels, require_length, require_targets
+from sklearn_tame._core.memory import require_memory
+from sklearn_tame._core.model import ColumnScaling, Model
+from sklearn_tame._core.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.persistence import StoredEstimator
-from sklearn_tame._core.solvers.interface import is_affordable
-from sklearn_tame._core.targets import read_labels, require_length, require_targets
+from sklearn_tame._core.spectrum import Spectrum, embed
+from sklearn_tame._core.targets import standardized
 from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.basis import (
     clone_basis,
-    columns_of,
     fit_basis,
+    gathered_for_graph,
     kernel_of,
+    rows_for,
     spectrum_of,
+    unfrozen,
     with_input_tags,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
-from sklearn_tame._supervised.mixture import Mixture, fit_mixture
-from sklearn_tame._supervised.ridge import Ridge, first_least, penalized_least_squares
+from sklearn_tame._supervised.coordinates import Coordinates, in_coordinates
+from sklearn_tame._supervised.examples import Examples
+from sklearn_tame._supervised.features import BasisFeatures
+from sklearn_tame._supervised.frames import Frame
+from sklearn_tame._supervised.metric_learning import Trials, starts
+from sklearn_tame._supervised.mixture import Mixture, mixture_fits
+from sklearn_tame._supervised.ridge import Moments, Ridge, first_least
 
 _DEFAULT_PAIRS = 100
 _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
@@ -42,13 +50,30 @@ _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
 _LABELS_PER_PAIR = 5
 # Beyond one pair for this many rows, a neighbor graph's eigenfunctions are noise.
 _ROWS_PER_PAIR = 4
+# This many rows, labeled or not, give the features' scales and the wide kernel's landmarks.
+_SAMPLE = 1500
+# Weights are learned from so many labels, and must gain this many standard errors.
+_LABELS_FOR_WEIGHTS, _CLEAR_GAIN = (60, 3000), 2.0
+
+
+class Fitted(NamedTuple):
+    ridge: Ridge
+    examples: Examples
+    values: Array  # at some training rows, labeled or not
 
 
 class ManifoldLearner(StoredEstimator):
     """Learn a function of few labels, in a basis that all the rows define."""
 
+    _has_quantities: ClassVar = False  # whose units must not matter
     _mixture: Mixture | None = None
-    _fitted: ClassVar[dict[str, type | None]] = {"_mixture": Mixture}
+    _frame: Frame | None = None
+    _coordinates: Coordinates | None = None
+    _fitted: ClassVar[dict[str, type | None]] = {
+        "_mixture": Mixture,
+        "_frame": Frame,
+        "_coordinates": Coordinates,
+    }
 
     def __init__(
         self,
@@ -57,89 +82,149 @@ class ManifoldLearner(StoredEstimator):
         penalty: str = "smoothness",
         regularization: float | str = "auto",
         time: float | str = "auto",
-        unlabeled: Any = None,
+        unlabeled: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
     ) -> None:
         self.basis = basis
         self.penalty = penalty
         self.regularization = regularization
         self.time = time
         self.unlabeled = unlabeled
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
-    def _read_labels(self, y: Data, sample_weight: Data | None) -> tuple[Array, Array, Array]:
-        """Return the labels that count, where they are, and the weights of all rows."""
+    def _read_labels(self, y: Data, sample_weight: Data | None) -> tuple[Labels, Array]:
+        """Return the labels that count, and the weights of all rows."""
         require_targets(self, y)
-        n_rows = len(read_labels(y, self.unlabeled, allow_missing=True).labeled)
-        weights = check_weights(1.0 if sample_weight is None else sample_weight, n_rows)
-        labels = read_labels(y, self.unlabeled, weights)
-        return labels.values, labels.labeled, weights
+        labels = read_labels(y, self.unlabeled)
+        weights = check_weights(
+            1.0 if sample_weight is None else sample_weight, len(labels.labeled)
+        )
+        return labels.without(weights[labels.labeled] == 0), weights
 
-    def _fit_targets(self, X: Data, targets: Array, labeled: Array, weights: Array) -> Ridge:
-        given = clone_basis(self.basis)
+    def _fit_targets(
+        self,
+        X: Data,
+        targets: Array,
+        labeled: Array,
+        weights: Array,
+        label_weights: Array,
+    ) -> Fitted:
+        """Fit the basis with all rows' weights, and the targets with those of the labels."""
+        basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
         require_option("penalty", self.penalty, ["smoothness", "heat", "truncate"])
         require_number("regularization", self.regularization, 0, otherwise=["auto"])
         require_number("time", self.time, 0, otherwise=["auto"])
-        kernel = Kernel() if given is None else kernel_of(given)
         unequal = None if (weights == 1).all() else weights
-        rows = read_training_rows(self, X, unequal, kernel)
+        if basis is None:
+            self._frame, rows = Frame.fit(self, X, unequal)
+        else:
+            rows = read_training_rows(self, X, unequal, kernel_of(basis))
         numbers = np.flatnonzero(require_length(labeled, rows.n_rows))
-        if given is None and is_out_of_core(rows.X) and is_affordable(rows.n_rows):
-            # So few rows get the basis that they would get in memory.
-            rows = make_rows(np.array(rows.whole().X, dtype=rows.output_dtype), unequal)
-        Y, fits = targets.reshape(len(targets), -1), []
-        bases, is_mixed = ([given], False) if given is not None else self._defaults(rows, numbers)
-        for basis in bases:
-            found = fit_basis(basis, rows, self)
-            if given is None:  # separate pieces and spare columns do no harm here
-                found = [each for each in found if isinstance(each, ConvergenceWarning)]
-            if is_mixed:
-                with blas.limit(1):
-                    self._mixture, ridge = fit_mixture(basis, rows, numbers, Y, self._workers)
-                fits.append((ridge, basis, found))
-            else:
-                fits += [(r, basis, found) for r in self._ridges(basis, numbers, Y, weights)]
-        ridge, self.basis_, found = fits[first_least([fit[0].error for fit in fits])]
-        self.regularization_ = ridge.regularization
-        self.coef_ = ridge.coefficients[:, 0] if targets.ndim == 1 else ridge.coefficients.T
-        self.intercept_ = float(ridge.intercept[0]) if targets.ndim == 1 else ridge.intercept
-        for warning in found:
-            warnings.warn(warning, stacklevel=3)
-        return ridge
-
-    def _defaults(self, rows: Rows, numbers: Array) -> tuple[list[Any], bool]:
-        """Return the bases to choose from, and whether a wide kernel joins them."""
+        if basis is None:
+            rows, kept = gathered_for_graph(rows, seed, workers, numbers)
+        else:
+            rows, kept = rows_for(basis, rows, seed, workers, numbers)
+        self.n_samples_fit_ = rows.n_positive
+        Y, metric = targets.reshape(len(targets), -1), None
         with blas.limit(1):
-            distances = measure_distances(rows, Kernel(), 0, self._workers)
-            if distances is None:  # all rows are the same
-                return [PointCloudLaplacian(1, bandwidth=1.0, intrinsic_dim=1)], False
-            shape, wanted = find_shape(distances), distances.size - 1
-            widths, on_sheet = learning_widths(distances, shape, Kernel())
-        # The other settings are in the Laplacian's units, and a graph needs all rows in one place.
-        is_free = (self.penalty, self.regularization) == ("smoothness", "auto")
-        if is_free and not (on_sheet or is_out_of_core(rows.X)):
-            count = int(np.clip(distances.size // _ROWS_PER_PAIR, 1, _DEFAULT_PAIRS))
-            settings: dict[str, Any] = {
-                "kernel": "nearest_neighbors",
-                "normalization": "random_walk",
-            }
-            return [TameDiffusionMap(count, t=0, **settings)], True
-        if self.penalty == "truncate":
-            some = numbers[: 10 * _LABELS_PER_PAIR * _DEFAULT_PAIRS]
-            wanted = len(distinct_rows(rows.take(some))[0]) // _LABELS_PER_PAIR
-        count = int(np.clip(wanted, 1, _DEFAULT_PAIRS))
-        dimension = min(shape.dimension, rows.X.shape[1])
-        bases = [PointCloudLaplacian(count, bandwidth=w, intrinsic_dim=dimension) for w in widths]
-        return bases, False
+            examples = Examples.of(
+                rows, np.searchsorted(kept, numbers), Y, label_weights, seed, workers
+            )
+            if basis is None:
+                basis, rows, examples, metric = self._default_basis(rows, examples, seed)
+            found = fit_basis(basis, rows, self if self._coordinates is None else None)
+            spectrum = spectrum_of(basis, rows)
+            fits = list(self._fits(unfrozen(basis), spectrum, examples, metric, seed))
+        ridge, self._mixture = fits[first_least([fit.error for fit, _ in fits])]
+        self.basis_, self.regularization_ = unfrozen(basis), ridge.regularization
+        self.intercept_ = float(ridge.intercept[0]) if targets.ndim == 1 else ridge.intercept
+        self.coef_ = ridge.coefficients[:, 0] if targets.ndim == 1 else ridge.coefficients.T
+        for warning in found:  # separate pieces and spare columns do no harm in the default
+            if self.basis is not None or isinstance(warning, ConvergenceWarning):
+                warnings.warn(warning, stacklevel=3)
+        some = rows.sample(_SAMPLE, seed, workers).distinct().X
+        return Fitted(ridge, examples, self._function()(some, workers))
 
-    def _ridges(self, basis: Any, numbers: Array, Y: Array, weights: Array) -> Iterator[Ridge]:
-        """Yield a fit for each cost to try. The costs are those of columns of unit size."""
-        spectrum = spectrum_of(basis)
-        units = np.where(spectrum.scaling.scales > 0, spectrum.scaling.scales, np.inf)
-        E = np.asarray(spectrum.embedding[numbers], dtype=np.float64) / units
+    def _default_basis(
+        self, rows: Rows, examples: Examples, seed: int
+    ) -> tuple[Any, Rows, Examples, Metric | None]:
+        """Return the basis, the rows in its coordinates, and the wide kernel's metric if any."""
+        workers, n_labeled = self._workers, len(examples.Y)
+        sample = rows.sample(_SAMPLE, seed, workers).distinct()
+        candidates = starts(sample, self._frame.words if self._frame else {})
+        has_gaps = not rows.is_sparse and np.isnan(rows.X.sum())
+        candidates = (
+            [Coordinates.of_table(sample, {})]
+            if has_gaps and not candidates[0].is_table
+            else candidates
+        )
+        sheet = None if candidates[0].is_table else sheet_width(rows, seed, workers)
+        coordinates, metric = candidates[0], Metric()
+        if sheet is None and n_labeled >= _LABELS_FOR_WEIGHTS[0]:
+            some = examples.first(_LABELS_FOR_WEIGHTS[1])
+            if self._has_quantities:
+                some = some._replace(Y=standardized(some.Y, some.weights))
+            trials = Trials(some, workers)
+            first, *others = map(trials.start, candidates)
+            best = trials.learn(next((each for each in others if each.beats(first)), first))
+            best = best if best.beats(first, _CLEAR_GAIN) else first
+            coordinates, metric = best.coordinates, best.shape.metric
+        if coordinates.is_table or coordinates is not candidates[0]:
+            self._coordinates = coordinates
+            require_memory(
+                2 * rows.n_rows * len(coordinates.weights) * (not rows.is_sparse),
+                "Encoding X",
+                "Use fewer rows or words.",
+            )
+            rows = Rows(coordinates(rows.X), rows.weights)
+            merged = rows.reweighted(examples.rows.probabilities())
+            examples = examples._replace(rows=merged, X=coordinates(examples.X))
+        most = n_labeled // _LABELS_PER_PAIR if self.penalty == "truncate" else _DEFAULT_PAIRS
+        settings: dict[str, Any] = {"n_jobs": self.n_jobs, "random_state": seed}
+        n_distinct = len(sample.numbers)
+        if sheet is not None:
+            count = int(np.clip(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS))
+            settings |= {"bandwidth": sheet[0], "intrinsic_dim": sheet[1]}
+            return PointCloudLaplacian(count, **settings), rows, examples, None
+        count = int(np.clip(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS))
+        settings |= {"kernel": "nearest_neighbors", "normalization": "random_walk"}
+        basis = TameDiffusionMap(count, t=0, **settings)
+        return basis, rows, examples, None if self.penalty == "truncate" else metric
+
+    def _fits(
+        self,
+        basis: Any,
+        spectrum: Spectrum,
+        examples: Examples,
+        wide_metric: Metric | None,
+        seed: int,
+    ) -> Iterator[tuple[Ridge, Mixture | None]]:
+        """Yield a fit for each choice to try."""
         regularization = None if self.regularization == "auto" else float(self.regularization)
         rates = basis.eigenvalues_ if isinstance(basis, PointCloudLaplacian) else spectrum.rates
-        for costs in self._costs(rates):
-            ridge = penalized_least_squares(E, Y, weights[numbers], costs, regularization)
-            yield ridge._replace(coefficients=ridge.coefficients / units[:, None])
+        costs = self._costs(rates)
+        error = _geometric_mean if self._has_quantities else np.sum
+        if wide_metric is not None:
+            sample = spectrum.training.read("fit").sample(_SAMPLE, seed, self._workers).distinct()
+            heat = costs if self.penalty == "heat" else None
+            yield from mixture_fits(
+                spectrum, examples, sample, wide_metric, heat, regularization, error, seed
+            )
+            return
+        moments = Moments(BasisFeatures(spectrum), examples, self._workers)
+        # The costs are those of columns of unit size.
+        sizes = spectrum.scaling.scales
+        for row in costs:
+            yield (
+                moments.ridge(
+                    np.where(sizes > 0, row * np.where(sizes > 0, sizes, 1) ** 2, np.inf),
+                    regularization,
+                    error,
+                ),
+                None,
+            )
 
     def _costs(self, rates: Array) -> Array:
         """Return the cost of each squared coefficient, with a row for each choice to try."""
@@ -147,29 +232,55 @@ class ManifoldLearner(StoredEstimator):
         rates = np.where(alive, rates, 0)
         if self.penalty == "heat":
             times = _HEAT_TIMES / (rates.max() or 1) if self.time == "auto" else float(self.time)
-            costs = np.exp(np.minimum(np.outer(times, rates), 700))
+            costs = np.exp(np.minimum(np.outer(times, rates), 600))
         else:
             costs = rates[None] * (rates > 1e-12 * rates.max()) * (self.penalty == "smoothness")
         return np.where(alive, costs, np.inf)
 
-    def _evaluate(self, X: Data) -> Array:
+    def _evaluate(self, X: Data) -> Any:
         check_is_fitted(self)
-        return self._values(read_new_rows(self, X, spectrum_of(self.basis_).model.kernel))
+        if self._frame is None:
+            rows = read_new_rows(self, X, spectrum_of(self.basis_).model.kernel)
+        else:
+            rows = self._frame.read(self, X)
+        function = partial(in_coordinates, self._coordinates, self._function())
+        values = rows.map(function, np.size(self.intercept_), self._workers).astype(np.float64)
+        return values[:, 0] if self.coef_.ndim == 1 else values
 
-    def _values(self, rows: Rows) -> Array:
-        columns, mixture = columns_of(self.basis_, rows), self._mixture
-        if mixture is None:
-            return columns @ self.coef_.T + self.intercept_
-        wide = rows.map(mixture.wide, len(mixture.wide.offset), self._workers)
-        wide = wide[:, 0] if self.coef_.ndim == 1 else wide
-        return mixture.graph_features(columns) @ self.coef_.T + self.intercept_ + wide
+    def _function(self) -> Callable[[Matrix, Workers], Array]:
+        spectrum, coefficients = spectrum_of(self.basis_), np.atleast_2d(self.coef_).T
+        parts = spectrum.model, spectrum.scaling, self._mixture, coefficients, self.intercept_
+        return partial(_values, *parts)
 
     @property
     def _workers(self) -> Workers:
-        return Workers.from_n_jobs(getattr(self.basis, "n_jobs", None))
+        of_basis = getattr(self.basis, "n_jobs", None)
+        return Workers.from_n_jobs(of_basis if self.n_jobs is None else self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        return with_input_tags(super().__sklearn_tags__(), self.basis)
+        tags = with_input_tags(super().__sklearn_tags__(), self.basis)
+        tags.input_tags.allow_nan |= self.basis is None
+        return tags
+
+
+def _values(
+    model: Model,
+    scaling: ColumnScaling,
+    mixture: Mixture | None,
+    coefficients: Array,
+    intercept: Array | float,
+    X: Matrix,
+    workers: Workers,
+) -> Array:
+    columns = embed(model, scaling, X, workers)
+    if mixture is None:
+        return columns @ coefficients + intercept
+    return mixture.graph_features(columns) @ coefficients + intercept + mixture.wide(X, workers)
+
+
+def _geometric_mean(errors: Array) -> float:
+    """Combine the targets' errors so that their units do not matter."""
+    return float(np.exp(np.log(errors + np.finfo(float).tiny).mean()))

@@ -3,27 +3,23 @@
 The graph carries a label along a cluster. The wide kernel carries it across data that has none.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from sklearn_tame._core.arrays import Array, Matrix, squared_norms
-from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.data.rows import Sample
+from sklearn_tame._core.factor import low_rank_factor
+from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.model import NEARLY_ONE
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.spectrum import Spectrum
 from sklearn_tame._supervised.examples import Examples
-from sklearn_tame._supervised.features import (
-    BasisFeatures,
-    Features,
-    KernelFeatures,
-    Projection,
-    median_distance,
-)
-from sklearn_tame._supervised.moments import Moments
-from sklearn_tame._supervised.ridge import Ridge, first_least
+from sklearn_tame._supervised.features import BasisFeatures, Features, KernelFeatures, Projection
+from sklearn_tame._supervised.metric_learning import kernel_on
+from sklearn_tame._supervised.ridge import Moments, Ridge
 
 # The graph's part weighs a pair by 1 / (1 - lambda + floor), with this share of the last 1 - lambda
 # as the floor. Without it, a small island would take all the weight.
@@ -31,11 +27,11 @@ _FLOOR = 0.03
 # If this many pairs lie below the floor, the data are long thin groups, such as two spirals. A
 # label must travel far along those, so the floor and the wide kernel's share shrink, down to this.
 _SLOW_PAIRS, _LEAST_MIXING = 5, 0.01
-_WIDE_RANK, _SAMPLE = 300, 1500
+_WIDE_RANK = 500
 # With fewer labels for each target column, leaving one out tells less than experience does.
 _LABELS_TO_CHOOSE = 10
 # The wide kernel's share of the prior variance: where labels are few, and the choices otherwise.
-_FEW_LABELS_SHARE, _SHARES = 0.25, (0.5, 0.1, 0.95)
+_FEW_LABELS_SHARE, _SHARES = 0.25, (0.5, 0.1, 0.95, 0.9999)
 # With few labels, a label's noise is taken to be this share of the prior variance.
 _NOISE = 0.5
 
@@ -52,46 +48,49 @@ class Mixture:
 
 
 class _MixedFeatures(Features):
-    def __init__(self, basis: Any, wide: KernelFeatures) -> None:
-        gaps = np.maximum(1 - basis.eigenvalues_, 0)
-        floor = _FLOOR * gaps.max() + NEARLY_ONE
-        self.mixing = float(np.clip((gaps[:_SLOW_PAIRS].max() / floor) ** 2, _LEAST_MIXING, 1))
-        self.weights = 1 / (gaps + self.mixing * floor)
-        self._graph, self._wide = BasisFeatures(basis), wide
-        self.whitening = block_diag(self._graph.whitening, wide.whitening)
+    def __init__(self, graph: BasisFeatures, weights: Array, wide: KernelFeatures) -> None:
+        self._graph, self._weights, self._wide = graph, weights, wide
+        self.whitening = block_diag(graph.whitening, wide.whitening)
 
-    def raw(self, X: Matrix) -> Array:
-        return np.hstack([_unit_rows(self._graph.raw(X) * self.weights), self._wide.raw(X)])
+    def raw(self, X: Matrix, numbers: Array) -> Array:
+        near = _unit_rows(self._graph.raw(X, numbers) * self._weights)
+        return np.hstack([near, self._wide.raw(X, numbers)])
 
 
-def fit_mixture(
-    basis: Any, rows: Rows, numbers: Array, Y: Array, workers: Workers
-) -> tuple[Mixture, Ridge]:
-    """Fit on both sets of features. The result's coefficients are those of the graph's."""
-    examples = Examples.of(rows, numbers, Y, 0, workers)
-    sample = rows.sample(_SAMPLE, 0, workers).distinct()
-    kernel = Kernel("exponential", bandwidth=median_distance(sample.X))
-    wide = KernelFeatures(kernel, examples.sample, sample, _WIDE_RANK, 0, workers)
-    features = _MixedFeatures(basis, wide)
-    moments, count = Moments(features, examples, workers), len(features.weights)
-    E, shares = wide(sample.X, workers), sample.weights / sample.weights.sum()
-    spread = shares @ squared_norms(E - shares @ E)
-
-    def fit(share: float, regularization: float | None) -> Ridge:
-        variances = np.repeat([1 - share, share / (spread or 1)], [count, E.shape[1]])
-        return moments.ridge(workers, np.sqrt(variances), regularization)
-
-    if (n_labeled := examples.rows.n_positive) < _LABELS_TO_CHOOSE * max(Y.shape[1], 2):
-        ridge = fit(features.mixing * _FEW_LABELS_SHARE, _NOISE / n_labeled)
-    else:
-        fits = [fit(share, None) for share in _SHARES]
-        ridge = fits[first_least([each.error for each in fits])]
-    projection = wide.projection(ridge.coefficients[count:], np.zeros(Y.shape[1]))
-    ridge = ridge._replace(coefficients=ridge.coefficients[:count])
-    return Mixture(features.weights, projection), ridge
+def mixture_fits(
+    spectrum: Spectrum,
+    examples: Examples,
+    sample: Sample,
+    metric: Metric,
+    heat_costs: Array | None,
+    regularization: float | None,
+    error: Callable[[Array], float],
+    seed: int,
+) -> Iterator[tuple[Ridge, Mixture]]:
+    """Yield the fits to choose from. Their coefficients are those of the graph's features."""
+    workers, gaps = spectrum.workers, np.maximum(1 - spectrum.eigenvalues, 0)
+    floor = _FLOOR * gaps.max() + NEARLY_ONE
+    mixing = float(np.clip((gaps[:_SLOW_PAIRS].max() / floor) ** 2, _LEAST_MIXING, 1))
+    kernel = kernel_on(DistanceKernel("exponential", metric), sample.X)
+    factor = low_rank_factor(kernel, examples.sample, sample, _WIDE_RANK, seed, workers)
+    wide = KernelFeatures(*factor)
+    E, masses = wide(sample, workers), sample.weights / sample.weights.sum()
+    spread = masses @ squared_norms(E - masses @ E) or 1
+    shares: tuple[float, ...] = _SHARES
+    if (n_labeled := len(examples.Y)) < _LABELS_TO_CHOOSE * max(examples.Y.shape[1], 2):
+        shares = (mixing * _FEW_LABELS_SHARE,)
+        regularization = _NOISE / n_labeled if regularization is None else regularization
+    for weights in [1 / (gaps + mixing * floor)] if heat_costs is None else heat_costs**-0.5:
+        moments = Moments(_MixedFeatures(BasisFeatures(spectrum), weights, wide), examples, workers)
+        for share in shares:
+            costs = np.repeat([1 / (1 - share), spread / share], [len(weights), E.shape[1]])
+            ridge = moments.ridge(costs, regularization, error)
+            of_graph, of_wide = np.split(ridge.coefficients, [len(weights)])
+            projection = wide.projection(of_wide, np.zeros(of_wide.shape[1]))
+            yield ridge._replace(coefficients=of_graph), Mixture(weights, projection)
 
 
 def _unit_rows(E: Array) -> Array:
     """Scale each row to length 1, so that a label counts alike wherever it lies."""
-    lengths = (E * E).sum(axis=1, keepdims=True) ** 0.5  # as a Dask array can
+    lengths = np.sqrt(squared_norms(E))[:, None]
     return E / (lengths + (lengths == 0))

@@ -1,6 +1,6 @@
 """Regression from few labels."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -34,9 +34,11 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
     >>> from sklearn_tame import ManifoldRegressor
     >>> X, position = make_swiss_roll(1500, random_state=0)
     >>> few = np.where(np.arange(1500) < 40, position, np.nan)
-    >>> ManifoldRegressor(unlabeled=np.nan).fit(X, few).score(X, position) > 0.97
+    >>> ManifoldRegressor().fit(X, few).score(X, position) > 0.97
     True
     """
+
+    _has_quantities: ClassVar = True
 
     def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """Fit the basis on all rows, and the coefficients on the labeled ones.
@@ -56,9 +58,9 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
             The fitted estimator.
         """
         self._forget_fit()
-        labels, labeled, weights = self._read_labels(y, sample_weight)
-        targets = check_array(labels, ensure_2d=False, dtype=np.float64, input_name="y")
-        self._fit_targets(X, targets, labeled, weights)
+        labels, weights = self._read_labels(y, sample_weight)
+        targets = check_array(labels.values, ensure_2d=False, dtype=np.float64, input_name="y")
+        self._fit_targets(X, targets, labels.labeled, weights, weights[labels.labeled])
         return self
 
     def predict(self, X: Data) -> Array:
@@ -93,10 +95,9 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
         float
             The score.
         """
-        labels, labeled, weights = self._read_labels(y, sample_weight)
-        return float(
-            r2_score(labels, np.asarray(self.predict(X))[labeled], sample_weight=weights[labeled])
-        )
+        labels, weights = self._read_labels(y, sample_weight)
+        predicted = np.asarray(self.predict(X))[labels.labeled]
+        return float(r2_score(labels.values, predicted, sample_weight=weights[labels.labeled]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,7 +7,6 @@ from scipy.special import log_softmax
 from sklearn_tame._core.arrays import Array, squared_norms
 from sklearn_tame._core.targets import Targets
 from sklearn_tame._supervised.examples import Examples
-from sklearn_tame._supervised.ridge import Ridge
 
 # The labels are predicted if the gain over their mean is this many standard errors.
 _SIGNIFICANT = 2.0
@@ -16,27 +15,31 @@ _SIGNIFICANT = 2.0
 _USUAL_SHARPNESS, _LOG_DEVIATION, _LOG_RANGE = 1.2, 0.5, 4.0
 
 
-def left_out_score(ridge: Ridge, examples: Examples, targets: Targets) -> float:
-    """Return the mean over the targets of the accuracy, or of R^2."""
-    Y, weights, scores = examples.sample_targets, examples.sample.weights, list[float]()
+def left_out_score(left_out: Array, examples: Examples, targets: Targets) -> float:
+    """Return the mean over the targets of the balanced accuracy, or of R^2."""
+    Y, weights = examples.Y[: len(left_out), : targets.n_primary], examples.sample.weights
+    left_out, scores = left_out[:, : targets.n_primary], list[float]()
     is_number = np.ones(Y.shape[1], dtype=bool)
     for span in targets.class_columns:
-        predicted, is_number[span] = ridge.left_out[:, span].argmax(axis=1), False
-        scores.append(np.average(Y[:, span][np.arange(len(Y)), predicted], weights=weights))
-    for truth, predicted in zip(Y.T[is_number], ridge.left_out.T[is_number], strict=True):
+        is_number[span] = False
+        masses = weights[:, None] * Y[:, span]
+        is_predicted = left_out[:, span].argmax(axis=1)[:, None] == np.arange(masses.shape[1])
+        found, totals = (masses * is_predicted).sum(axis=0), masses.sum(axis=0)
+        scores.append(np.mean(found[totals > 0] / totals[totals > 0]))
+    for truth, predicted in zip(Y.T[is_number], left_out.T[is_number], strict=True):
         variance = weights @ (truth - np.average(truth, weights=weights)) ** 2
         scores.append(1 - weights @ (truth - predicted) ** 2 / variance if variance else 0.0)
     return float(np.mean(scores))
 
 
-def beats_chance(ridge: Ridge, examples: Examples) -> bool:
+def beats_chance(left_out: Array, examples: Examples) -> bool:
     """Compare each row's squared error with that of the other rows' mean."""
-    Y, weights = examples.sample_targets, examples.sample.weights
+    Y, weights = examples.Y[: len(left_out)], examples.sample.weights
     if len(Y) < 2:
         return False
     weights = weights / weights.sum()
     by_chance = squared_norms(Y - weights @ Y) / np.maximum(1 - weights, 1e-6) ** 2
-    gains = by_chance - squared_norms(Y - ridge.left_out)
+    gains = by_chance - squared_norms(Y - left_out)
     mean = weights @ gains
     return bool(mean > _SIGNIFICANT * np.linalg.norm(weights * (gains - mean)) + 1e-12)
 

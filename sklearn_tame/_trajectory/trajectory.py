@@ -225,7 +225,7 @@ def _within_reach(
     spectrum: Spectrum, pseudotime: Pseudotime, times: Array, roots: Array
 ) -> Pseudotime:
     """End pseudotime before the pieces of a neighbor graph that only its weak link leads to."""
-    if not spectrum.model.kernel.searches_neighbors:
+    if not spectrum.model.kernel.n_neighbors:
         return pseudotime
     matrix = spectrum.matrix("fit")
     labels = np.r_[piece_labels(matrix.K.edges), -1][matrix.place]

@@ -27,14 +27,11 @@ def default_grid(n_components: int, rows: Rows) -> list[dict[str, Any]]:
     grid: list[dict[str, Any]] = [
         {},
         {"t": 0.5},  # halfway to whitened components
-        {"kernel": "exponential", "bandwidth": "median", "bandwidth_scale": 4.0},
+        {"kernel": "exponential", "bandwidth": "median", "bandwidth_scale": 4.0, "rescale": True},
     ]
     if 1 < n_components <= _FEW_COLUMNS:
         # Without alpha, ripples in the density mix a sheet's width with a harmonic of its length.
         grid.append(walk | {"select": "independent", "alpha": 1.0})
-    if not rows.is_lazy:  # a neighbor graph needs all the rows in one place
-        near = walk | {"kernel": "nearest_neighbors"}
-        grid += [
-            near | each for each in (_GRAPHS if rows.n_positive <= _MANY_ROWS else _LARGE_GRAPHS)
-        ]
+    near = walk | {"kernel": "nearest_neighbors"}
+    grid += [near | each for each in (_GRAPHS if rows.n_positive <= _MANY_ROWS else _LARGE_GRAPHS)]
     return deepcopy(grid)

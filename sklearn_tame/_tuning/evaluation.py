@@ -13,6 +13,7 @@ from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.fitting.fit import Fit, Settings, fit, require_solvable, with_bandwidth
 from sklearn_tame._core.fitting.warnings import is_too_narrow
+from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.threads import SERIAL, Workers
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -21,7 +22,7 @@ from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 Criterion: TypeAlias = Callable[[TameDiffusionMap, Callable[[Matrix], Array]], float]
 
 # The settings that leave the eigenproblem alone, and those that leave the bandwidth rule alone.
-_AFTER_SOLVING = {"t", "normalization"}
+_AFTER_SOLVING = {"t", "normalization", "rescale"}
 _AFTER_BANDWIDTH = {*_AFTER_SOLVING, "bandwidth_scale", "alpha", "select", "solver", "tol"}
 # An error of this size in the columns moves no score.
 _TOLERANCE = 0.01
@@ -74,8 +75,18 @@ def evaluate(
             for number in group:
                 problem = replace(settings[number].problem, kernel=found.problem.kernel)
                 settings[number] = replace(
-                    settings[number], problem=problem, bandwidth=found.bandwidth
+                    settings[number],
+                    problem=problem,
+                    bandwidth=found.bandwidth,
+                    sheet_dimension=found.sheet_dimension,
                 )
+
+    # The widest graph is searched first, and serves every candidate of its metric.
+    kernels = {n: settings[n].problem.kernel for n in settings if n not in outcomes}
+    for number in sorted(kernels, key=lambda n: -kernels[n].highest_rank):
+        if kernels[number].is_local:
+            with failing(number):
+                graph_of(rows, kernels[number], kernels[number].highest_rank, workers)
 
     def run(group: list[int]) -> None:
         with failing(*group):

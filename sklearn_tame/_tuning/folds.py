@@ -1,18 +1,21 @@
 """The rows that a search fits on, and how it scores each fit."""
 
-from collections.abc import Callable, Iterator
-from inspect import signature
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
-from sklearn_tame._analysis.geodesics import Geodesics
+from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
 from sklearn_tame._core.arrays import Array, Data, dense, derived_seed, squared_norms, stack
 from sklearn_tame._core.data.rows import Rows, Sample
-from sklearn_tame._core.data.validation import unwrapped
-from sklearn_tame._core.targets import Targets, require_length
+from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
+from sklearn_tame._core.graph.graph import copy_groups
+from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.labels import require_length
+from sklearn_tame._core.targets import Targets
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._embedding.basis import kernel_of
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -30,6 +33,7 @@ class FitArguments(NamedTuple):
     X: Data
     y: Data | None = None
     groups: Data | None = None
+    score_params: Mapping[str, Data] = MappingProxyType({})  # a value for each row
 
 
 class Folds:
@@ -46,10 +50,8 @@ class Folds:
         cv: Any,
     ) -> None:
         kernel, self._scoring = kernel_of(base), scoring
-        self._workers, self._is_weighted = (
-            Workers.from_n_jobs(base.n_jobs),
-            rows.weights is not None,
-        )
+        self._workers = Workers.from_n_jobs(base.n_jobs)
+        self._score_params = given.score_params
         if kernel.is_precomputed and rows.is_sparse:
             raise ValueError(
                 "A sample of a sparse precomputed graph falls apart, so the search cannot use one. "
@@ -59,8 +61,12 @@ class Folds:
         X, weights, numbers = _sample(
             rows, max_samples or rows.n_rows, targets, seed, self._workers
         )
+        # Where the sample is all rows, the winner's own fit shares their graph.
+        self._all_rows = (
+            rows if len(numbers) == rows.n_rows and not is_out_of_core(rows.X) else None
+        )
         self._X = X[:, numbers] if kernel.is_precomputed else X
-        self._weights, self._y = weights * rows.total_weight, None
+        self._weights, self._y, self._numbers = weights * rows.total_weight, None, numbers
         if targets is not None:  # NaN marks a row with no label
             places = np.searchsorted(targets.numbers, numbers).clip(max=len(targets.numbers) - 1)
             self._y = np.where(
@@ -91,6 +97,8 @@ class Folds:
         return numbers[~np.isnan(self._y[numbers, 0])]
 
     def _rows(self, numbers: Array, train: Array) -> Rows:
+        if self._all_rows and len(numbers) == len(train) == self._all_rows.n_rows:
+            return self._all_rows
         X = self._X[numbers]
         return Rows(X[:, train] if self._kernel.is_precomputed else X, self._weights[numbers])
 
@@ -99,11 +107,8 @@ class Folds:
         held_out = None if self.are_in_sample else self._rows(test, train)
         rows = held_out or training
         if callable(scoring):
-            parameters = signature(scoring).parameters
-            takes_weights = "sample_weight" in parameters or any(
-                p.kind is p.VAR_KEYWORD for p in parameters.values()
-            )
-            extra = {"sample_weight": rows.weights} if self._is_weighted and takes_weights else {}
+            scored = self._numbers[test]
+            extra = {name: np.asarray(each)[scored] for name, each in self._score_params.items()}
             return lambda fitted, _: scoring(
                 fitted, rows.X, None if y is None else y[test], **extra
             )
@@ -114,9 +119,13 @@ class Folds:
             mean = np.average(y[known], 0, self._weights[known])
             variance = np.average(squared_norms(y[known] - mean), weights=self._weights[known])
             training = training if len(voters) == len(train) else self._rows(voters, train)
-            judge = LabelsPredicted(training, held_out, y[voters], y[test], float(variance))
+            kernel = DistanceKernel() if self._kernel.is_precomputed else self._kernel
+            nodes = copy_groups(training, kernel, self._workers)
+            judge = LabelsPredicted(nodes, training, held_out, y[voters], y[test], float(variance))
         elif scoring == "geodesic":
-            judge = Geodesics(self._kernel, training, rows, self._workers)
+            judge = Geodesics(
+                ShortestPaths(self._kernel, training, self._workers), rows, self._workers
+            )
         else:
             judge = NeighborsKept(self._kernel, training, held_out, self._workers)
         return lambda _, embed: judge.score(embed)
@@ -152,5 +161,5 @@ def _splits(
             np.flatnonzero(np.isin(numbers, everything[train])),
             np.flatnonzero(np.isin(numbers, everything[test])),
         )
-        for train, test in splitter.split(*given)
+        for train, test in splitter.split(*given[:3])
     ]

@@ -1,6 +1,5 @@
 """A diffusion map that tunes itself."""
 
-import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import wraps
@@ -8,9 +7,11 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,17 +22,19 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.persistence import StoredEstimator
 from sklearn_tame._core.solvers.choice import require_compatible
-from sklearn_tame._core.targets import Targets, read_targets
+from sklearn_tame._core.targets import Targets, read_targets, require_target_settings
 from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.basis import (
     SelfTuning,
     columns_of,
     eigenproblem_of,
+    finish_fit,
     fit_basis,
     kernel_of,
     spectrum_of,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
+from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._tuning.candidates import TIES, default_grid
 from sklearn_tame._tuning.evaluation import evaluate
 from sklearn_tame._tuning.folds import SCORINGS, FitArguments, Folds
@@ -51,6 +54,7 @@ def _of_winner(method: Callable) -> Any:
     return call
 
 
+@with_shared_docs
 class TameDiffusionMapCV(
     SelfTuning, ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredEstimator
 ):
@@ -79,7 +83,7 @@ class TameDiffusionMapCV(
         - "geodesic": :meth:`TameDiffusionMap.score`.
         - "auto": "labels" if ``fit`` is given at least 30 labels, and otherwise "neighbors".
         - A callable ``scorer(estimator, X, y)``, which is given held-out rows as an array, and
-          their ``sample_weight`` if it takes that.
+          their ``sample_weight`` if ``fit`` has any. Under metadata routing it must request that.
     cv : int, splitter or iterable, default=None
         The folds. A number gives shuffled ones. None fits each candidate once and scores each row
         against the others, passing over kernels too narrow to embed new rows. For a callable
@@ -92,8 +96,9 @@ class TameDiffusionMapCV(
         Seeds the sample, the folds and the fits.
     verbose : int, default=0
         1 shows progress, and each candidate's score.
-    unlabeled : object, default=None
-        The value of y that marks a row with no label, such as -1.
+    <target parameters>
+    rescale : bool or "auto", default="auto"
+        As for :class:`TameDiffusionMap`. "auto" rescales wherever the search chose the width.
     error_score : float or "raise", default=np.nan
         The score of a candidate that fails, with a ``FitFailedWarning``, as in ``GridSearchCV``.
 
@@ -112,6 +117,10 @@ class TameDiffusionMapCV(
         For each candidate ``params``, ``param_<name>``, ``split<k>_test_score``,
         ``mean_test_score``, ``std_test_score`` and ``rank_test_score``. The winner has rank 1.
         A candidate that falls into pieces, or collapses to a few dots, ranks below the others.
+    scale_ : float
+        The winner's factor on all columns.
+    target_type_ : str or None
+        How y was read, or None if it was not.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -143,7 +152,9 @@ class TameDiffusionMapCV(
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
-        unlabeled: Any = None,
+        unlabeled: Any = "auto",
+        target_type: str = "auto",
+        rescale: bool | str = "auto",
         error_score: float | str = np.nan,
     ) -> None:
         self.n_components = n_components
@@ -156,6 +167,8 @@ class TameDiffusionMapCV(
         self.random_state = random_state
         self.verbose = verbose
         self.unlabeled = unlabeled
+        self.target_type = target_type
+        self.rescale = rescale
         self.error_score = error_score
 
     def fit(
@@ -172,9 +185,7 @@ class TameDiffusionMapCV(
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows, as for :meth:`TameDiffusionMap.fit`.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            Classes or numbers, which only choose among the candidates. Text and categories are
-            classes, and so are whole numbers, unless there are more than ten and neighboring rows
-            have close ones more than equal ones. A missing value marks a row with no label.
+            Classes or numbers, which only choose among the candidates.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many repeats of its row.
         groups : array-like of shape (n_samples,), default=None
@@ -187,8 +198,9 @@ class TameDiffusionMapCV(
         """
         self._forget_fit()
         rows = read_training_rows(self, X, sample_weight, kernel_of(self._base()))
-        for warning in self._fit_rows(rows, FitArguments(X, y, groups)):
-            warnings.warn(warning, stacklevel=2)
+        given = FitArguments(X, y, groups, self._score_params(rows))
+        found = self._fit_rows(rows, given)
+        finish_fit(self, rows, found)
         return self
 
     def fit_transform(
@@ -227,6 +239,11 @@ class TameDiffusionMapCV(
         return self._best.embedding_
 
     @property
+    def scale_(self) -> float:
+        """The winner's factor on all columns."""
+        return self._best.scale_
+
+    @property
     def _best(self) -> TameDiffusionMap:
         check_is_fitted(self)
         return self.best_estimator_
@@ -235,10 +252,22 @@ class TameDiffusionMapCV(
     def _n_features_out(self) -> int:
         return len(self._best.eigenvalues_)
 
+    def _score_params(self, rows: Rows) -> dict[str, Any]:
+        """Return the weights for a callable ``scoring``, unless metadata routing says otherwise."""
+        if rows.weights is None or not callable(self.scoring):
+            return {}
+        is_routed = get_config()["enable_metadata_routing"]
+        if is_routed and not get_routing_for_object(self.scoring).consumes(
+            "score", ["sample_weight"]
+        ):
+            return {}
+        return {"sample_weight": rows.weights}
+
     def _fit_rows(self, rows: Rows, given: FitArguments | None = None) -> list[Warning]:
         given, base = given or FitArguments(rows.X), self._base()
         workers = Workers.from_n_jobs(self.n_jobs, self.verbose)
         scoring, targets = self._scoring(given.y, rows, kernel_of(base), workers)
+        self.target_type_ = targets and targets.kind
         grid, candidates = self._candidates(base, rows)
         with blas.limit(1):
             folds = Folds(base, rows, given, targets, self.max_samples, scoring, self.cv)
@@ -259,6 +288,7 @@ class TameDiffusionMapCV(
     def _scoring(
         self, y: Data | None, rows: Rows, kernel: Kernel, workers: Workers
     ) -> tuple[str | Callable, Targets | None]:
+        require_target_settings(self.unlabeled, self.target_type)
         require_option("scoring", self.scoring, ["auto", *SCORINGS], or_callable=True)
         if not isinstance(self.error_score, Real):
             require_option("error_score", self.error_score, ["raise"])
@@ -267,7 +297,7 @@ class TameDiffusionMapCV(
         if self.scoring not in ("auto", "labels"):
             return self.scoring, None
         if y is not None:
-            targets = read_targets(y, self.unlabeled, rows, kernel, workers)
+            targets = read_targets(y, self.unlabeled, self.target_type, rows, kernel).primary()
             is_scarce = len(targets.numbers) < min(_FEWEST_LABELS, rows.n_positive)
             if self.scoring == "labels" or (np.ptp(targets.matrix, axis=0).any() and not is_scarce):
                 return "labels", targets
@@ -300,6 +330,8 @@ class TameDiffusionMapCV(
             raise ValueError("param_grid has no candidates. Give None for the default ones.")
         if self.metric != "euclidean":
             grid = [{"metric": self.metric} | params for params in grid]
+        if self.rescale != "auto":
+            grid = [params | {"rescale": self.rescale} for params in grid]
         candidates = [_varied(base, params) for params in grid]
         for candidate in candidates:
             if ("precomputed" in (candidate.kernel, candidate.metric)) != (

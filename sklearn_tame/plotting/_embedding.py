@@ -6,11 +6,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import PathCollection
+from matplotlib.lines import Line2D
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.arrays import Array, Data
-from sklearn_tame._core.targets import is_missing, plain
+from sklearn_tame._core.labels import is_missing, plain
 
 # Beyond this many points, one is drawn for each occupied square of a grid.
 _MOST_POINTS, _GRID = 20_000, 250
@@ -44,6 +46,8 @@ class EmbeddingDisplay:
         Where the plot is.
     scatter_, new_scatter_ : matplotlib.collections.PathCollection
         The points. The second is None without new points.
+    colorbar_ : matplotlib.colorbar.Colorbar or None
+        The scale of the colors, if they are numbers. Up to 20 classes get a legend instead.
 
     Examples
     --------
@@ -86,8 +90,8 @@ class EmbeddingDisplay:
 
         Parameters
         ----------
-        estimator : transformer
-            One of this package's, fitted.
+        estimator : transformer or Pipeline
+            One of this package's, fitted, or a pipeline that ends in one.
         X : array-like of shape (n_new, n_features), default=None
             New rows.
         color, new_color : array-like of shape (n_samples,) and (n_new,), default=None
@@ -105,14 +109,15 @@ class EmbeddingDisplay:
             The display.
         """
         check_is_fitted(estimator)
-        width, columns = estimator.embedding_.shape[1], list(components)
+        last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        width, columns = last.embedding_.shape[1], list(components)
         if len(columns) != 2 or max(columns) >= width:
             raise ValueError(
                 f"components must be two of the embedding's {width} columns, and is {components}."
             )
         new = None if X is None else np.asarray(estimator.transform(X))[:, columns]
         return cls(
-            np.asarray(estimator.embedding_[:, columns]),
+            np.asarray(last.embedding_[:, columns]),
             new_embedding=new,
             color=color,
             new_color=new_color,
@@ -136,11 +141,13 @@ class EmbeddingDisplay:
         """
         check_consistent_length(self.embedding, self.color)
         check_consistent_length(self.new_embedding, self.new_color)
-        self.ax_ = ax = plt.subplots()[1] if ax is None else ax
-        self.figure_, self.new_scatter_ = ax.figure, None
+        self.ax_ = ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        self.figure_ = ax.figure
+        self.new_scatter_: Any = None
+        self.colorbar_: Any = None
         points = np.asarray(self.embedding)
         shown, opacity = _thin(points)
-        color, new_color, scale = _color_scale(self.color, self.new_color)
+        color, new_color, scale, names = _color_scale(self.color, self.new_color)
         given = normalize_kwargs(kwargs, PathCollection)
         if given.keys() & {"c", "norm"}:  # those bring their own range
             scale = {}
@@ -155,22 +162,46 @@ class EmbeddingDisplay:
         opacity = style.pop("alpha")
         self.scatter_ = ax.scatter(*points[shown].T, **style, **scale if "c" in style else {})
         self.scatter_.set_alpha(opacity)
+        handles = []
         if self.new_embedding is not None:
-            new = np.asarray(self.new_embedding)
-            some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
-            style = {"c": "white"} if new_color is None else {"c": new_color[some], **scale}
-            self.new_scatter_ = ax.scatter(
-                *new[some].T,
-                s=32,
-                marker="^",
-                edgecolors="black",
-                linewidths=0.6,
-                label="new points",
-                **style,
-            )
-            ax.legend()
+            handles.append(self._draw_new(new_color, scale, len(shown)))
+        painted = self.scatter_ if color is not None else self.new_scatter_
+        if painted is not None and painted.get_array() is not None and "c" not in given:
+            if names is None:
+                self.colorbar_ = self.figure_.colorbar(painted, ax=ax, label=_name_of(self.color))
+                self.colorbar_.solids.set_alpha(1)
+            elif len(names) <= 2 * _MOST_CLASSES:
+                handles = [
+                    Line2D([], [], marker="o", ls="", color=painted.to_rgba(code), label=str(name))
+                    for code, name in enumerate(names)
+                ] + handles
+        if handles:
+            beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
+            ax.legend(handles=handles, **beside if len(handles) > 1 else {})
         ax.set(xlabel=f"component {self.components[0]}", ylabel=f"component {self.components[1]}")
         return self
+
+    def _draw_new(self, color: Array | None, scale: dict[str, Any], n_training: int) -> Line2D:
+        """Draw the new points so that the training points still show, and return their key."""
+        new = np.asarray(self.new_embedding)
+        some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
+        fill = {"facecolors": "none"} if color is None else {"c": color[some], **scale}
+        self.new_scatter_ = self.ax_.scatter(
+            new[some, 0],
+            new[some, 1],
+            s=np.clip(3000 / len(some), 8, 32),
+            marker="^",
+            edgecolors="black",
+            linewidths=0.4,
+            label="new points",
+            zorder=0.9 if 2 * len(some) > n_training else 1.1,  # the fewer lie on top
+            **fill,
+        )
+        return Line2D([], [], marker="^", ls="", color="black", mfc="none", label="new points")
+
+
+def _name_of(color: Data) -> str:
+    return str(getattr(color, "name", None) or "")
 
 
 def _thin(points: Array) -> tuple[Array, Array | float]:
@@ -186,8 +217,10 @@ def _thin(points: Array) -> tuple[Array, Array | float]:
     )
 
 
-def _color_scale(color: Data | None, new_color: Data | None) -> tuple[Any, Any, dict[str, Any]]:
-    """Turn both colors into numbers on one scale."""
+def _color_scale(
+    color: Data | None, new_color: Data | None
+) -> tuple[Any, Any, dict[str, Any], Any]:
+    """Turn both colors into numbers on one scale. The last result names classes, or is None."""
     parts = [np.asarray(part) for part in (color, new_color) if part is not None] or [np.zeros(1)]
     values = np.concatenate(parts)
     known = ~is_missing(values)
@@ -201,13 +234,15 @@ def _color_scale(color: Data | None, new_color: Data | None) -> tuple[Any, Any, 
         finite = given[np.isfinite(given)]
         low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
         values[known], name = np.clip(given, low, high), "viridis"
+        names = None
     else:
         count = next(
             (size for size in (_MOST_CLASSES, 2 * _MOST_CLASSES) if len(classes) <= size), None
         )
         values[known], name = codes, f"tab{count}" if count else "turbo"
         low, high = -0.5, (count or len(classes)) - 0.5
+        names = classes
     cmap = plt.get_cmap(name).with_extremes(bad="lightgray")
     scale = {"cmap": cmap, "vmin": low, "vmax": high, "plotnonfinite": True}
     first, second = np.split(values, [0 if color is None else len(color)])
-    return None if color is None else first, None if new_color is None else second, scale
+    return None if color is None else first, None if new_color is None else second, scale, names

@@ -43,7 +43,7 @@ def find_shape(distances: NeighborDistances, dimension: int | None = None) -> Ma
     local = estimates[: max(1, int(small.sum()))]
     finest = float(np.median(local[:3]))
     if dimension is None:
-        # Noise makes the finest scales trial solid. Then the manifold shows at a coarser one.
+        # Noise makes the finest scales look solid. Then the manifold shows at a coarser one.
         guess = local.min() if local.min() < _NOISE_DROP * finest else finest
         # The steps of a lattice upset differences. Plain ratios, which ignore noise, bracket it.
         ratios = (distances.squares[4:] / distances.squares[:-4])[: len(local)]

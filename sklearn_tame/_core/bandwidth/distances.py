@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import trim_mean
 
-from sklearn_tame._core.arrays import Array, batched, norms
+from sklearn_tame._core.arrays import Array, batched, norms, take_rows
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
+from sklearn_tame._core.graph.copies import share_with_copies
+from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.threads import Workers
 
@@ -43,10 +45,17 @@ def measure_distances(
     rows: Rows, kernel: Kernel, seed: int, workers: Workers
 ) -> NeighborDistances | None:
     """Measure the rows in the kernel's metric. None means that no two of them are apart."""
+    key = ("distances", kernel.metric.key, seed)
+    if key not in rows.known:
+        rows.known[key] = _measure(rows, kernel, seed, workers)
+    return rows.known[key]
+
+
+def _measure(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> NeighborDistances | None:
     sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
-    sample, n_distinct = _distinct(sample, rows.n_positive)
+    require_squarable(sample.X)
+    sample, n_distinct = _distinct(sample, rows, kernel, workers)
     X, size = sample.X, len(sample.numbers)
-    require_squarable(X)
     if size < 2:
         return None
     ranks = _RANKS[(_RANKS <= max(16, size // 4)) & (_RANKS + _RANKS // 4 < size)]
@@ -100,10 +109,17 @@ def measure_distances(
     )
 
 
-def _distinct(sample: Sample, n_rows: int) -> tuple[Sample, float]:
+def _distinct(sample: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> tuple[Sample, float]:
     """Return the sample's distinct rows, and the data's number of such rows."""
-    n_drawn = len(sample.numbers)
+    n_drawn, n_rows = len(sample.numbers), rows.n_positive
     sample = sample._replace(weights=np.ones(n_drawn)).distinct()
+    # Among replicates, the nearest neighbors would tell of the jitter and not of the data.
+    if share_with_copies(sample.X, kernel.as_points(sample.X, sample.numbers), kernel) > 0.5:
+        counts = np.bincount(sample.numbers, sample.weights, rows.n_rows)
+        points = graph_of(rows.reweighted(counts), kernel, 1, workers).points
+        kept = np.flatnonzero(np.isin(sample.numbers, points.numbers))
+        counts = np.round(points.weights * n_drawn)[points.place[sample.numbers[kept]]]
+        sample = Sample(take_rows(sample.X, kept), counts, sample.numbers[kept])
     # Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin).
     once, twice = np.bincount(sample.weights.astype(int), minlength=3)[1:3]
     unseen = (

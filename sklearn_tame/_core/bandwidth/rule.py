@@ -5,12 +5,15 @@ from math import comb
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.bandwidth.dimension import ManifoldShape
-from sklearn_tame._core.bandwidth.distances import NeighborDistances
+from sklearn_tame._core.bandwidth.dimension import ManifoldShape, find_shape
+from sklearn_tame._core.bandwidth.distances import NeighborDistances, measure_distances
 from sklearn_tame._core.bandwidth.trial import FEWEST_ROWS, solve_trial
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.parameters import require_number
 from sklearn_tame._core.solvers.interface import Problem
+from sklearn_tame._core.threads import Workers
 
 # From this dimension on, no practical sample resolves the manifold.
 UNRESOLVED_DIMENSION = 5
@@ -45,9 +48,6 @@ _DENSE_ROWS, _DENSE_ROWS_PER_AXIS = 25, 20
 _USUAL_TAIL, _TAIL_WIDTH = 2.2, 1.2
 # How much of that excess, and of the noise, it covers even where it then reaches another fold.
 _LEAST_TAIL_WIDTH, _LEAST_NOISY_TAIL_WIDTH, _NOISE_WIDTH = 0.25, 2.4, 0.8
-# The learners' other widths, in typical pair distances. The sharp one lets unlabeled rows teach in
-# high dimension. It needs enough rows to be connected, and few enough for the exact solver.
-_SMOOTH, _SHARP, _SHARP_SIZES = 1.4, 0.154, range(500, 10_001)
 
 
 def heat_time_schedule(n_samples: float, intrinsic_dim: int, slack: float = 1.0) -> float:
@@ -84,32 +84,31 @@ def heat_time_schedule(n_samples: float, intrinsic_dim: int, slack: float = 1.0)
 
 def automatic_bandwidth(
     distances: NeighborDistances, shape: ManifoldShape, problem: Problem, of_surface: bool
-) -> float:
-    """Return the local width where a trial of it shows a sheet, and else the wide one.
+) -> tuple[float, bool]:
+    """Return the width and whether a trial shows a sheet: then the local one, else the wide one.
 
     A flat sheet needs no unrolling, so it goes wide too, unless the spectrum ``of_surface`` is
     what the user is after.
     """
     local, n_features = local_width(distances, shape), distances.sample.X.shape[-1]
     if (problem.n_pairs or 0) >= comb(_WIDE_DEGREE + n_features, _WIDE_DEGREE):
-        return local
+        return local, False
     if is_sheet(distances, shape, problem.kernel, local, of_surface):
-        return local
-    return float(np.clip(2 * distances.radius, *(distances.spread * np.array(_WIDE))))
+        return local, True
+    return float(np.clip(2 * distances.radius, *(distances.spread * np.array(_WIDE)))), False
 
 
-def learning_widths(
-    distances: NeighborDistances, shape: ManifoldShape, kernel: Kernel
-) -> tuple[list[float], bool]:
-    """Return the widths among which labels should choose a basis, and whether this is a sheet.
-
-    Unlike a picture, a model gains from a narrow kernel on clusters, and from a wide one's curves.
-    """
+def sheet_width(rows: Rows, seed: int, workers: Workers) -> tuple[float, int] | None:
+    """Return the local width and the dimension, if the rows sample a curve, surface or solid."""
+    kernel = DistanceKernel()
+    if (distances := measure_distances(rows, kernel, seed, workers)) is None:
+        return None
+    shape = find_shape(distances)
     local = local_width(distances, shape)
-    if is_sheet(distances, shape, kernel, local, of_surface=True):
-        return [local], True
-    widths = [local] * (shape.dimension < UNRESOLVED_DIMENSION) + [_SMOOTH * distances.spread]
-    return widths + [_SHARP * distances.spread] * (int(distances.n_distinct) in _SHARP_SIZES), False
+
+    if not is_sheet(distances, shape, kernel, local, of_surface=True):
+        return None
+    return local, min(shape.dimension, rows.X.shape[1])
 
 
 def is_sheet(

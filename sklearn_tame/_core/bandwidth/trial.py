@@ -1,6 +1,5 @@
 """A trial of a narrow kernel on a subsample, and what its result shows."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ def solve_trial(
         X, numbers = X[kept], numbers[kept]
         graph = _graph(kernel, X, numbers, radius)
     size, near = len(numbers), keep_entries(graph, graph.data < radius)
-    K = with_values(near, np.exp(replace(kernel, bandwidth=sigma).log_values(near.data)))
+    K = with_values(near, np.exp(kernel.with_bandwidth(sigma).log_values(near.data)))
     tolerances = np.full(_PAIRS, _TOLERANCE)
     found = solve_measure(np.full(size, 1 / size), 0.0, tolerances, SERIAL, SparseOperator(K))
     degree = found.degrees.degree

@@ -64,7 +64,9 @@ class DaskRows(Rows):
         weights = [None] * len(sizes) if self.weights is None else self.weights.to_delayed()
         starts = np.cumsum(sizes) - sizes
         workers.say(f"pass over {len(sizes)} Dask chunks: {label}")
-        shared = dask.delayed(_Opaque(summarize), traverse=False)  # sent once, not once a task
+        shared = dask.delayed(
+            _Opaque(summarize, self.allow_nan), traverse=False
+        )  # sent once, not once a task
         tasks = [
             dask.delayed(_summarize)(shared, blocks[i], weights[i], starts[i], self.total_weight)
             for i in np.flatnonzero(sizes)
@@ -79,24 +81,29 @@ class DaskRows(Rows):
     ) -> Any:
         return self.X.map_blocks(
             _apply,
-            dask.delayed(_Opaque(function), traverse=False),
+            dask.delayed(_Opaque(function, self.allow_nan), traverse=False),
             width,
             chunks=(self.X.chunks[0], (width,)),
             meta=np.empty((0, width), dtype=self.output_dtype),
         )
 
     def take(self, numbers: Array) -> Matrix:
-        return as_float64(self.X[numbers].compute())
+        return as_float64(self.X[numbers].compute(), True, self.allow_nan)
 
-    def _gather(self) -> tuple[Matrix, Array | None]:
+    def gather(self) -> tuple[Matrix, Array | None]:
         return dask.compute(self.X, self.weights)
+
+
+def in_chunks(values: Array, chunks: tuple[int, ...]) -> da.Array:
+    return da.from_array(values, (chunks, *values.shape[1:]), name=False)
 
 
 class _Opaque:
     """Hides a function's arguments from Dask, which would search and hash them."""
 
-    def __init__(self, function: Callable) -> None:
+    def __init__(self, function: Callable, allow_nan: bool) -> None:
         self.function = function
+        self.allow_nan = allow_nan
 
 
 def _with_known_chunks(array: da.Array) -> da.Array:
@@ -114,7 +121,9 @@ def _summarize(
     shared: _Opaque, X: Array, weights: Array | None, start: int, total_weight: float
 ) -> Any:
     with blas.limit(1):
-        return shared.function(make_chunk(as_float64(X), weights, start, total_weight), SERIAL)
+        return shared.function(
+            make_chunk(as_float64(X, True, shared.allow_nan), weights, start, total_weight), SERIAL
+        )
 
 
 def _fold(combine: Callable, *summaries: Any) -> Any:
@@ -122,4 +131,6 @@ def _fold(combine: Callable, *summaries: Any) -> Any:
 
 
 def _apply(X: Array, shared: _Opaque, width: int) -> Array:
-    return Rows(X, is_unchecked=True).map(shared.function, width, SERIAL)
+    rows = Rows(X, is_unchecked=True)
+    rows.allow_nan = shared.allow_nan
+    return rows.map(shared.function, width, SERIAL)

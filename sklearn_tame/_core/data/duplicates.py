@@ -47,21 +47,28 @@ def distinct_rows(X: Matrix) -> tuple[Array, Array]:
     return first[order], inverse_permutation(order)[place]
 
 
-def _first_copies(X: Array) -> tuple[Array, Array]:
-    """Group the rows by a hash of their values, which needs no copy of a large array."""
-    factors = np.random.default_rng(0).integers(0, 2**64, X.shape[1], dtype=np.uint64) | np.uint64(
-        1
-    )
-    parts = batched(len(X), 1 + 2**15 // X.shape[1])
+def row_hashes(X: Array) -> Array:
+    """Return a number for each row that is equal for copies. It needs no copy of a large array."""
+    factors = np.random.default_rng(0).integers(0, 2**64, X.shape[1], dtype=np.uint64)
+    factors |= np.uint64(1)
 
     def hashes(part: Array) -> Array:
-        bits = np.add(X[part[0] : part[-1] + 1], 0.0, dtype=np.float64).view(np.uint64)  # no -0.0
+        bits = np.add(X[part[0] : part[-1] + 1], 0.0, dtype=np.float64, order="C")  # no -0.0
+        bits = bits.view(np.uint64)
         bits ^= bits >> np.uint64(32)
         return bits @ factors
 
-    keys = np.concatenate([hashes(part) for part in parts])
+    return np.concatenate([hashes(part) for part in batched(len(X), _rows_at_once(X))])
+
+
+def _rows_at_once(X: Array) -> int:
+    return 1 + 2**15 // X.shape[1]
+
+
+def _first_copies(X: Array) -> tuple[Array, Array]:
+    keys = row_hashes(X)
     first, place = np.unique(keys, return_index=True, return_inverse=True)[1:]
-    copies = batched(np.flatnonzero(first[place] != np.arange(len(X))), len(parts[0]))
+    copies = batched(np.flatnonzero(first[place] != np.arange(len(X))), _rows_at_once(X))
     if any((X[part] != X[first[place[part]]]).any() for part in copies):  # two rows share a hash
         first, place = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[1:]
     return first, place.ravel()

@@ -17,6 +17,12 @@ Summary = TypeVar("Summary")
 Chance: TypeAlias = float | Callable[[Matrix, Workers], Array]
 
 
+# What a graph and its eigenproblem take for each row.
+_GRAPH_BYTES = 1024
+# Fewer rows than this show too little, however wide they are.
+_LEAST_SAMPLE = 2000
+
+
 class Chunk(NamedTuple):
     """Consecutive rows, in single or double precision. The weights of all chunks sum to 1."""
 
@@ -48,10 +54,13 @@ class Rows:
     """Rows on this machine. Solvers reach the data through ``reduce`` alone."""
 
     is_lazy = False
+    allow_nan = False
+    chunks: tuple[int, ...] | None = None  # of the Dask array from which they were gathered
 
     def __init__(self, X: Data, weights: Data | None = None, is_unchecked: bool = False) -> None:
         self.X, self.weights = X, weights
         self._is_unchecked = is_unchecked or is_out_of_core(X)
+        self.known: dict[Any, Any] = {}  # what is costly to find out about them, such as a graph
         self.n_rows: int = X.shape[0]
         self.total_weight = float(self.n_rows if weights is None else weights.sum())
         self.n_positive = int(self.n_rows if weights is None else (weights > 0).sum())
@@ -122,21 +131,38 @@ class Rows:
 
     def whole(self, keep_single: bool = False) -> Chunk:
         """Return all rows as one chunk, in double precision unless float32 may stay."""
-        require_memory(
-            2 * self.n_rows * self.row_size,
-            f"Holding {self.n_rows:,} rows at once",
-            "Use fewer rows, or a solver that reads them in chunks: 'cells' or 'low_rank'.",
+        self._require_room(self.n_rows)
+        X, weights = self.gather()
+        X = (
+            X
+            if keep_single and not self._is_unchecked
+            else as_float64(X, self._is_unchecked, self.allow_nan)
         )
-        X, weights = self._gather()
-        X = X if keep_single and not self._is_unchecked else as_float64(X, self._is_unchecked)
         return make_chunk(X, weights, 0, self.total_weight)
 
-    def _gather(self) -> tuple[Matrix, Array | None]:
+    def positive(self, keep_single: bool = False) -> Sample:
+        """Return the rows of positive weight, in their order. No others are gathered."""
+        if self.n_positive == self.n_rows:
+            X, weights, _ = self.whole(keep_single)
+            return Sample(X, weights, np.arange(self.n_rows))
+        self._require_room(self.n_positive)
+        weights = np.asarray(self.probabilities())
+        numbers = np.flatnonzero(weights)
+        return Sample(self.take(numbers), weights[numbers], numbers)
+
+    def _require_room(self, n_rows: int) -> None:
+        require_memory(
+            2 * n_rows * self.row_size,
+            f"Holding {n_rows:,} rows at once",
+            "Use fewer rows, or a solver that reads them in chunks: 'cells' or 'low_rank'.",
+        )
+
+    def gather(self) -> tuple[Matrix, Array | None]:
         return self.X, self.weights
 
     def take(self, numbers: Array) -> Matrix:
         """Return some rows, in double precision."""
-        return as_float64(take_rows(self.X, numbers), self._is_unchecked)
+        return as_float64(take_rows(self.X, numbers), self._is_unchecked, self.allow_nan)
 
     def sample(self, size: int, seed: int, workers: Workers) -> Sample:
         """Draw about ``size`` rows of positive weight, or all of them."""
@@ -149,6 +175,30 @@ class Rows:
         drawn = np.flatnonzero((keys <= chance) & (weights > 0))
         drawn = drawn[keys[drawn].argsort()]
         return Sample(self.take(drawn), weights[drawn], drawn)
+
+    def reweighted(self, weights: Array) -> "Rows":
+        rows = type(self)(self.X, weights)
+        rows.allow_nan = self.allow_nan
+        return rows
+
+    def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
+        """Return the same rows, of which only about ``size`` and the required ones keep weight."""
+        if self.n_positive <= size:
+            return self
+        weights = np.ones(self.n_rows) if self.weights is None else np.asarray(self.weights)
+        is_kept = Chunk(None, weights, 0).uniform(seed) <= size / self.n_positive
+        if required is not None:
+            is_kept[required] = True
+        return self.reweighted(weights * is_kept)
+
+    def for_graph(self, seed: int, workers: Workers, required: Array | None = None) -> "Rows":
+        """Leave weight on as many rows as fit in memory, as a graph needs them in one place."""
+        if not is_out_of_core(self.X):
+            return self
+        size = working_bytes() // (8 * self.row_size + _GRAPH_BYTES)
+        rows = self.thinned(max(size, _LEAST_SAMPLE), seed, required)
+        workers.say(f"the graph has {rows.n_positive:,} of {self.n_rows:,} rows")
+        return rows
 
     def bounded(self, n_rows: int, at_least: int) -> int:
         """Lower a sample's size if the rows are so wide that it would exceed 32 MB."""
@@ -170,7 +220,9 @@ class Rows:
         return make_chunk(self._read(span), weights, span.start, self.total_weight)
 
     def _read(self, span: slice) -> Matrix:
-        return as_float64(self.X[span]) if self._is_unchecked else self.X[span]
+        return (
+            as_float64(self.X[span], True, self.allow_nan) if self._is_unchecked else self.X[span]
+        )
 
 
 def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) -> Chunk:

@@ -15,10 +15,7 @@ def is_dask(X: Data) -> bool:
 
 def is_out_of_core(X: Data) -> bool:
     """Whether X is read from elsewhere, and must not be copied whole."""
-    if isinstance(X, np.memmap) and X.filename is not None:
-        # joblib hands large arguments to its workers as files that it soon deletes.
-        return "joblib_memmapping_folder" not in str(X.filename)
-    return is_dask(X)
+    return is_dask(X) or (isinstance(X, np.memmap) and X.filename is not None)
 
 
 def unwrapped(values: Data, name: str) -> Data:
@@ -38,7 +35,7 @@ def unwrapped(values: Data, name: str) -> Data:
     return values.data if isinstance(values, np.ma.MaskedArray) else values
 
 
-def as_float64(X: Matrix, check: bool = True) -> Matrix:
+def as_float64(X: Matrix, check: bool = True, allow_nan: bool = False) -> Matrix:
     """Convert a chunk. Chunks from disk or from a cluster are first checked here."""
     if sp.issparse(X):
         return X.astype(np.float64, copy=False)
@@ -46,7 +43,7 @@ def as_float64(X: Matrix, check: bool = True) -> Matrix:
         return X
     X = np.ascontiguousarray(unwrapped(X, "X"), dtype=np.float64)
     if check:
-        assert_all_finite(X, input_name="X")
+        assert_all_finite(X, allow_nan=allow_nan, input_name="X")
     return X
 
 

@@ -14,16 +14,9 @@ from sklearn_tame._core.data.precomputed import require_symmetric
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core, require_squarable
 from sklearn_tame._core.fitting.independence import solve_independent
-from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
 from sklearn_tame._core.solvers.choice import require_compatible, solve
 from sklearn_tame._core.solvers.interface import Problem, Solution
-from sklearn_tame._core.solvers.voronoi import pair_of, solve_voronoi
 from sklearn_tame._core.threads import Workers
-
-# Near copies are sought among so many rows and neighbors. If this share is left, they do no harm.
-_NEAR_COPY_ROWS, _NEAR_COPY_RANK, _NEARLY_ALL = 20_000, 10, 0.98
 
 
 @dataclass(frozen=True)
@@ -35,7 +28,8 @@ class Settings:
     bandwidth: float | str
     bandwidth_scale: float
     dimension: int | str | None = None  # given, "auto", or None where nobody asks
-    select: str = "leading"  # or "independent", or "auto" for as many as are independent
+    select: str = "leading"  # or "auto", "independent", or "only independent" for just those
+    sheet_dimension: int = 0  # of the curled sheet that the automatic bandwidth saw, if any
 
 
 class Fit(NamedTuple):
@@ -62,66 +56,55 @@ def with_bandwidth(settings: Settings, rows: Rows, workers: Workers) -> Settings
     """Return the settings with a number for all that they leave to the data."""
     kernel, seed = settings.problem.kernel, derived_seed(settings.problem.seed, "scales")
     kernel = kernel.with_metric_scales(rows, seed, workers)
-    sigma, dimension = _bandwidth_and_dimension(settings, kernel, rows, workers)
-    problem = replace(settings.problem, kernel=kernel)
-    return replace(settings, problem=problem, bandwidth=sigma, dimension=dimension)
+    return _with_width(
+        replace(settings, problem=replace(settings.problem, kernel=kernel)), rows, workers
+    )
 
 
 def fit(settings: Settings, rows: Rows, workers: Workers) -> Fit:
     settings = with_bandwidth(settings, rows, workers)
     sigma = float(settings.bandwidth) * settings.bandwidth_scale
-    kernel = replace(settings.problem.kernel, bandwidth=sigma)
-    if kernel.has_bandwidth and not kernel.scale_rank:
+    kernel = settings.problem.kernel.with_bandwidth(sigma)
+    if kernel.has_bandwidth and not (kernel.scale_rank or settings.problem.cell_dimension):
         workers.say(f"bandwidth {kernel.bandwidth:.4g}")
     problem, dimension = replace(settings.problem, kernel=kernel), int(settings.dimension or 1)
 
     solve_for = partial(solve, solver=settings.solver, rows=rows, workers=workers)
-    if kernel.is_voronoi:
-        problem = replace(problem, kernel=replace(kernel, params={"dimension": dimension}))
-        pair = pair_of(problem.kernel, rows, workers)
-        solve_for = partial(solve_voronoi, pair, rows=rows, workers=workers)
-
-    if settings.select == "leading":
+    if problem.cell_dimension:
+        problem = replace(problem, cell_dimension=dimension)
+    is_sheet = 0 < (problem.n_pairs or 0) <= settings.sheet_dimension
+    if settings.select == "leading" or (settings.select == "auto" and not is_sheet):
         solution = solve_for(problem)
         return Fit(solution, dimension, np.arange(len(solution.model.eigenvalues)))
-    is_auto = settings.select == "auto"
+    is_auto = settings.select == "only independent"
     solution, selected = solve_independent(solve_for, problem, rows, is_auto, workers)
     return Fit(solution, dimension, selected)
 
 
-def _bandwidth_and_dimension(
-    settings: Settings, kernel: Kernel, rows: Rows, workers: Workers
-) -> tuple[float, int | None]:
-    rule = settings.bandwidth
+def _with_width(settings: Settings, rows: Rows, workers: Workers) -> Settings:
+    problem, kernel, rule = settings.problem, settings.problem.kernel, settings.bandwidth
     dimension = None if isinstance(settings.dimension, str) else settings.dimension
-    sigma = 1.0 if isinstance(rule, str) else rule
-    from_data = kernel.has_bandwidth and not kernel.scale_rank and rule in ("auto", "median")
+    resolved = replace(settings, bandwidth=1.0 if isinstance(rule, str) else rule)
+    has_width = kernel.has_bandwidth and not (kernel.scale_rank or problem.cell_dimension)
+    from_data = has_width and rule in ("auto", "median")
     if from_data and kernel.is_graph:
         positive = slice(None) if rows.weights is None else np.flatnonzero(rows.weights)
-        return graph_bandwidth(rows.X[positive][:, positive], str(rule)), None
+        return replace(
+            resolved, bandwidth=graph_bandwidth(rows.X[positive][:, positive], str(rule))
+        )
     if not (from_data or settings.dimension == "auto"):
-        return sigma, dimension
-    if kernel.is_voronoi:
-        rows = _without_near_copies(rows, workers)
-    distances = measure_distances(
-        rows, kernel, derived_seed(settings.problem.seed, "distances"), workers
-    )
+        return resolved
+    distances = measure_distances(rows, kernel, derived_seed(problem.seed, "distances"), workers)
     if distances is None:  # all rows are the same, and every bandwidth gives the same result
-        return sigma, dimension or 1
+        return replace(resolved, dimension=dimension or 1)
     shape = find_shape(distances, dimension)
-    if from_data and rule == "median":
-        sigma = distances.median
-    elif from_data:
-        problem, of_surface = replace(settings.problem, kernel=kernel), bool(settings.dimension)
-        sigma = automatic_bandwidth(distances, shape, problem, of_surface)
-    return sigma, dimension or min(shape.dimension, rows.X.shape[-1])
-
-
-def _without_near_copies(rows: Rows, workers: Workers) -> Rows:
-    """Return rows whose dimension is the manifold's, and not that of the jitter between copies."""
-    X = rows.sample(_NEAR_COPY_ROWS, 0, workers).distinct().X
-    kept = merged_neighbor_graph(X, X, Metric(), _NEAR_COPY_RANK, workers).kept
-    return rows if len(kept) > _NEARLY_ALL * X.shape[0] else Rows(X[kept])
+    resolved = replace(resolved, dimension=dimension or min(shape.dimension, rows.X.shape[-1]))
+    if not from_data:
+        return resolved
+    if rule == "median":
+        return replace(resolved, bandwidth=distances.median)
+    sigma, on_sheet = automatic_bandwidth(distances, shape, problem, bool(settings.dimension))
+    return replace(resolved, bandwidth=sigma, sheet_dimension=shape.dimension * on_sheet)
 
 
 def _require_enough_rows(problem: Problem, rows: Rows) -> None:

@@ -28,6 +28,7 @@ _RIDGE = 0.01
 # The mean error of the prediction, in standard deviations, is about 1 for a new direction. It is
 # below 0.3 for a harmonic, and for a column that lives on a few rows.
 _LEAST_RESIDUAL = 0.4
+_STRAY_SHARE = 0.02
 
 
 def solve_independent(
@@ -46,7 +47,11 @@ def solve_independent(
     # A surface of everyday proportions needs only the first, cheaper try.
     for count in sorted({min(2 * wanted + 8, most), most}):
         solution = solve(replace(problem, n_pairs=count))
-        kept = independent_columns(solution.model.evaluate(X, workers).psi, wanted)
+        # A pair that lives on a few strays is no coordinate of the others.
+        shares = solution.diagnostics.participation[1:]
+        spread = np.flatnonzero(shares >= min(_STRAY_SHARE, shares.max()))
+        psi = solution.model.evaluate(X, workers).psi[:, spread]
+        kept = spread[independent_columns(psi, wanted)]
         if len(kept) == wanted:
             break
     if not is_auto:

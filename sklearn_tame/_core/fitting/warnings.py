@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import EIGENVALUE_ROUNDING, NEARLY_ONE, Model
 from sklearn_tame._core.solvers.interface import Diagnostics
 from sklearn_tame.exceptions import (
@@ -40,7 +39,7 @@ def accuracy_warnings(model: Model, diagnostics: Diagnostics, tol: float) -> Ite
 
 def spectrum_warnings(model: Model, diagnostics: Diagnostics) -> Iterator[Warning]:
     kernel, eigenvalues = model.kernel, model.eigenvalues
-    widen = _how_to_widen(kernel)
+    widen = model.how_to_join
     if diagnostics.n_pieces > 1:
         yield DisconnectedGraphWarning(
             f"The graph is not connected: it has {diagnostics.n_pieces:,} pieces, and the leading "
@@ -80,10 +79,3 @@ def isolated_rows_warning() -> Warning:
         "Some rows are connected to no training point, because their kernel row is all zero. "
         "They are embedded at 0. Give each at least one neighbor."
     )
-
-
-def _how_to_widen(kernel: Kernel) -> str:
-    if kernel.is_voronoi:
-        return "Fill the gaps with points"
-    settings = kernel.widened_by
-    return f"Raise {' and '.join(settings)}" if settings else "Use a wider kernel"

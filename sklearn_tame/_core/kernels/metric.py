@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
+import joblib
 import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import pairwise_distances
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, norms, squared_norms
 from sklearn_tame._core.kernels.euclidean import SquaredDistances
+from sklearn_tame._core.kernels.manhattan import manhattan_distances
 
 # Gives any rows' distances to some fixed points.
 DistancesTo: TypeAlias = Callable[[Matrix], Array]
@@ -43,6 +45,11 @@ class Metric:
     @classmethod
     def named(cls, name: str | Callable, params: dict[str, Any]) -> "Metric":
         return cls(name if callable(name) else _ALIASES.get(name, name), params)
+
+    @property
+    def key(self) -> tuple:
+        """Equal metrics have equal keys."""
+        return id(self.name) if callable(self.name) else self.name, joblib.hash(self.params)
 
     @property
     def is_linear(self) -> bool:
@@ -148,6 +155,8 @@ class Metric:
         if sp.issparse(X) and sp.issparse(Y) and self.name == "manhattan":
             X, Y = (csr(Z.data.astype(float), Z.indices, Z.indptr, Z.shape[1]) for Z in (X, Y))
             return pairwise_distances(X, Y, metric=self.name)
+        if self.name == "manhattan" and not (sp.issparse(X) or sp.issparse(Y) or self.params):
+            return manhattan_distances(X, Y)
         size = max(1, _DENSE_VALUES // max(X.shape[1:], default=1))
         parts = [batched(Z.shape[0], size if sp.issparse(Z) else Z.shape[0]) for Z in (X, Y)]
         result = np.block([[self._dense(X[i], Y[j]) for j in parts[1]] for i in parts[0]])

@@ -3,7 +3,15 @@
 from copy import deepcopy
 from typing import Any
 
-from sklearn_tame._core.kernels.kernel import POWERS, Kernel
+from sklearn_tame._core.kernels.families import (
+    POWERS,
+    CallableKernel,
+    DistanceKernel,
+    NeighborKernel,
+    PrecomputedKernel,
+    ProductKernel,
+)
+from sklearn_tame._core.kernels.kernel import TAPER, Kernel
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.parameters import require_number, require_option, require_type
 
@@ -19,11 +27,6 @@ _ADAPTIVE_RANK = 8
 _NEIGHBORS = 10
 # Ten neighbors break a curve at a chance gap about once in 5,000 rows, and these never do.
 _CURVE_NEIGHBORS = 24
-# The kernel fades out over this share of the cut: far more than rounding, and few more edges.
-_TAPER = 0.005
-# With this floor, each row is tied to its middle neighbor by at least exp(-2), however far out it
-# is and however crowded the neighbor.
-_LEAST_WIDTH = 0.5
 # Graphs number their rows with 32 bits.
 MOST_NEIGHBORS = 2**31 - 1
 
@@ -51,15 +54,17 @@ def make_kernel(
     function, metric, given = deepcopy((function, metric, params or {}))
     if function == "nearest_neighbors":
         return _neighbor_kernel(given, metric, bandwidth, n_neighbors)
-    of_distance = isinstance(function, str) and function in POWERS
-    kernel = Kernel(
-        function,
-        {} if of_distance else given,
-        Metric.named(metric, given if of_distance else {}),
-        scale_rank=_ADAPTIVE_RANK if bandwidth == "adaptive" else None,
-        n_neighbors=n_neighbors and int(n_neighbors),
-        merges_near_copies=bool(n_neighbors) or bandwidth == "adaptive",
-    )
+    kernel: Kernel
+    count = n_neighbors and int(n_neighbors)
+    if callable(function):
+        kernel = CallableKernel(function, Metric.named(metric, {}), count, params=given)
+    elif function in POWERS:
+        rank = _ADAPTIVE_RANK if bandwidth == "adaptive" else None
+        kernel = DistanceKernel(function, Metric.named(metric, given), count, scale_rank=rank)
+    elif function == "precomputed":
+        kernel = PrecomputedKernel(function, Metric.named(metric, {}))
+    else:
+        kernel = ProductKernel(function, Metric.named(metric, {}), count, params=given)
 
     def refuse(name: str, value: Any, reason: str) -> None:
         raise ValueError(f"kernel={function!r} cannot be combined with {name}={value!r}: {reason}.")
@@ -78,7 +83,7 @@ def make_kernel(
     if kernel.has_bandwidth and params and kernel.metric.name in ("euclidean", "precomputed"):
         refuse("kernel_params", params, "set its width with bandwidth")
     known = _KERNEL_PARAMS.get(function) if isinstance(function, str) else None
-    if known is not None and not set(kernel.params) <= set(known):
+    if known is not None and not set(given) <= set(known):
         refuse("kernel_params", params, f"it takes {', '.join(known) or 'no parameters'}")
     return kernel
 
@@ -92,14 +97,11 @@ def _neighbor_kernel(params: dict, metric: Any, bandwidth: Any, n_neighbors: Any
             f"kernel='nearest_neighbors' cannot be combined with kernel_params={params!r}: it "
             "takes link, and the parameters of its metric."
         )
-    kernel = Kernel(
+    kernel = NeighborKernel(
         metric=Metric.named(metric, params),
         scale_rank=1 if bandwidth in ("auto", "adaptive") else None,
         link=None if link == "auto" else float(link),
-        cut_slack=1 + _TAPER,
-        is_tapered=True,
-        least_width=_LEAST_WIDTH,
-        merges_near_copies=True,
+        slack=TAPER,
         curve_neighbors=None if n_neighbors else _CURVE_NEIGHBORS,
     )
     return kernel.with_neighbors(int(n_neighbors or _NEIGHBORS))

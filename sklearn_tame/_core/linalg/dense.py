@@ -12,6 +12,8 @@ from sklearn_tame._core.threads import Workers, blas
 _OVERFLOWS = 32_767
 # Below this size, more BLAS threads only get in one another's way.
 _THREADED = 1500
+# A third moment below this is rounding, and a value above this share of the largest is not.
+_NO_SKEW, _LARGE_VALUE = 1e-6, 0.3
 
 
 class Eigenpairs(NamedTuple):
@@ -33,3 +35,18 @@ def largest_pairs(matrix: Array, count: int, workers: Workers) -> Eigenpairs:
             driver = "evd" if size < _OVERFLOWS else "evr"
             values, vectors = eigh(matrix, driver=driver, overwrite_a=True)
     return Eigenpairs(values[::-1][:count], vectors[:, ::-1][:, :count])
+
+
+def signs(third_moments: Array, psi: Array) -> Array:
+    """Orient each eigenfunction to be skewed upwards, which ignores the order of the rows.
+
+    One without skew is made positive at the first of the given values that is large.
+    """
+    if (np.abs(third_moments) > _NO_SKEW).all():
+        return np.sign(third_moments)
+    sizes = np.abs(psi)
+    first_large = (sizes > _LARGE_VALUE * sizes.max(axis=0)).argmax(axis=0)
+    tie_break = psi[first_large, np.arange(psi.shape[1])]
+    return np.where(
+        np.where(np.abs(third_moments) > _NO_SKEW, third_moments, tie_break) < 0, -1.0, 1.0
+    )

@@ -40,6 +40,12 @@ class LocalPlanes:
         starts = np.arange(0, weights.size + 1, weights.shape[1])
         return csr(weights.ravel(), self._neighbors.ravel(), starts, self._n_points)
 
+    def variance(self, mixture: sp.csr_array) -> Array:
+        """Return the mean squared distance of a mixture's points from their mean."""
+        weights = mixture.data.reshape(self._masses.shape)
+        means = (weights[:, None] @ self._offsets)[:, 0]
+        return (weights * (self._offsets**2).sum(axis=2)).sum(axis=1) - (means**2).sum(axis=1)
+
 
 def local_offsets(points: Matrix, queries: Matrix, neighbors: Array) -> Array:
     """Return each query's vectors to its neighbors, turned into at most that many coordinates."""

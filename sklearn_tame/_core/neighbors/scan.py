@@ -11,7 +11,7 @@ from sklearn_tame._core.kernels.metric import DistancesTo, Metric
 from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
 
 # Points are prepared this many at a time, so that no copy of them all is made.
-_POINTS_AT_ONCE = 1024
+_POINTS_AT_ONCE, _PAIRS_AT_ONCE = 1024, 2**23
 
 
 class BruteNeighbors(Neighbors):
@@ -46,7 +46,7 @@ class SinglePassNeighbors(BruteNeighbors):
         super().__init__(partial(_distances, metric, points, numbers), len(numbers), radii, slack)
 
     def batches(self, X: Matrix) -> list[Array]:
-        return [np.arange(X.shape[0])]
+        return batched(X.shape[0], 1 + _PAIRS_AT_ONCE // self.n_points)
 
 
 def _distances(metric: Metric, points: Matrix, numbers: Array, X: Matrix) -> Array:

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix
+from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
@@ -50,10 +50,8 @@ class BoundKernel(ABC):
         """
 
     @abstractmethod
-    def square(
-        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
-    ) -> KernelMatrix:
-        """Return K(centers, centers), from their rows and perhaps their ``Neighbors.graph``."""
+    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+        """Return K(centers, centers), from their rows and perhaps their graph."""
 
     def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
         """Return K(X, centers) @ V."""
@@ -74,7 +72,7 @@ class BoundKernel(ABC):
             if distances_to is not None:
                 distances, (scales, radii) = distances_to(X), self._local_lengths(X, SERIAL)
                 if kernel.n_neighbors:
-                    logs = logs + kernel.log_cut(distances, np.maximum.outer(radii, y_radii))
+                    logs = logs + kernel.slack.log_cut(distances, np.maximum.outer(radii, y_radii))
             if not kernel.has_bandwidth:
                 return kernel.matrix(X, Y) * np.exp(logs)
             # In logarithms, a far point's small kernel and its small degree cancel.
@@ -116,7 +114,7 @@ class BoundKernel(ABC):
     @cached_property
     def _far_limit(self) -> FarLimit | None:
         kernel, points = self.kernel, self.centers.points
-        has_length = kernel.has_bandwidth or kernel.is_voronoi
-        if not (has_length and kernel.metric.is_norm and isinstance(points, np.ndarray)):
+
+        if not (kernel.has_bandwidth and kernel.metric.is_norm and isinstance(points, np.ndarray)):
             return None
         return FarLimit(points, 0.0 if kernel.scale_rank else kernel.bandwidth)

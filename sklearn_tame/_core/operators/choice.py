@@ -7,20 +7,17 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.gaussian import GaussianKernel
 from sklearn_tame._core.operators.interface import FULL, Precision
-from sklearn_tame._core.operators.interpolation import InterpolationKernel
 from sklearn_tame._core.operators.linked import LinkedKernel
-from sklearn_tame._core.operators.sparse import GraphKernel, NeighborKernel
+from sklearn_tame._core.operators.sparse import CutKernel, GraphKernel
 from sklearn_tame._core.operators.tiled import PairwiseKernel, TiledKernel
 
 
 def bind(kernel: Kernel, centers: Centers, precision: Precision = FULL) -> BoundKernel:
     """Fix the kernel's second argument."""
-    if kernel.is_voronoi:
-        return InterpolationKernel(kernel, centers, FULL)
     if kernel.is_graph:
         return GraphKernel(kernel, centers, FULL)
     if kernel.n_neighbors:
-        return (NeighborKernel if kernel.link == 0 else LinkedKernel)(kernel, centers, FULL)
+        return (CutKernel if kernel.link == 0 else LinkedKernel)(kernel, centers, FULL)
     return _tiled(kernel, centers, precision)
 
 

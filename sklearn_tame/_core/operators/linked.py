@@ -8,18 +8,21 @@ outlier as strong a tie as any other row.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, norms, take_rows
+from sklearn_tame._core.graph.graph import Graph
+from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.kernel import Centers, Link
 from sklearn_tame._core.kernels.metric import DistancesTo
 from sklearn_tame._core.linalg.sparse import hops_across, piece_labels
 from sklearn_tame._core.operators.bound import KernelMatrix
 from sklearn_tame._core.operators.interface import FULL, KernelOperator
 from sklearn_tame._core.operators.matrices import LowRankOperator, SumOperator
-from sklearn_tame._core.operators.sparse import NeighborKernel
+from sklearn_tame._core.operators.sparse import CutKernel
 from sklearn_tame._core.threads import SERIAL, Workers
 
 _LANDMARKS = 48
@@ -36,19 +39,17 @@ _SHEET_HOPS = 100
 _LEAST_SHARE = 1e-7
 
 
-class LinkedKernel(NeighborKernel):
+class LinkedKernel(CutKernel):
     _last_sum: tuple[Array, Array] = (np.empty(0), np.empty(0))
 
-    def square(
-        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
-    ) -> KernelMatrix:
-        near = super().square(X, workers, distances)
+    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+        near = super().square(X, workers, graph)
         kernel, edges, link = self.kernel, near.K.edges, self.centers.link
         assert edges is not None
         if is_new := link is None:  # or else it is a fitted model's, which keeps its weight
             share = automatic_share(edges) if kernel.link is None else kernel.link
             workers.say(f"the link has {share:.2g} of the mean degree")
-            kernel = replace(kernel, link=share)
+            kernel = replace(cast(NeighborKernel, kernel), link=share)
             if not share:
                 return near._replace(kernel=kernel)
             link = self._place_link(X, near.centers, edges)

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows, keep_entries, with_values
+from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors, ranked_distances
 from sklearn_tame._core.neighbors.scan import StoredNeighbors
 from sklearn_tame._core.operators.bound import BoundKernel, KernelMatrix
@@ -57,8 +57,8 @@ class SparseKernel(BoundKernel):
 
         def convert(span: slice, part: sp.csr_array) -> None:
             logs = kernel.log_values(part.data, *_at_ends(part, span, scales, centers.scales))
-            if kernel.is_tapered and radii is not None:
-                logs += kernel.log_cut(
+            if kernel.slack.is_taper and radii is not None:
+                logs += kernel.slack.log_cut(
                     part.data, np.maximum(*_at_ends(part, span, radii, centers.radii))
                 )
             part.data[:] = logs
@@ -67,18 +67,13 @@ class SparseKernel(BoundKernel):
         return distances
 
 
-class NeighborKernel(SparseKernel):
+class CutKernel(SparseKernel):
     """K(x, y), kept where d <= max(r(x), r(y))."""
 
-    def square(
-        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
-    ) -> KernelMatrix:
+    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
         kernel = self.kernel
-        if distances is None:
-            search = neighbors_among(
-                self.centers.points, kernel.metric, workers, slack=kernel.slack
-            )
-            distances = search.graph(X, kernel.highest_rank, workers)
+        assert graph is not None
+        distances = graph.within(kernel.highest_rank, kernel.slack)
         scales, radii = self._lengths(distances)
         centers = replace(self.centers, scales=scales, radii=radii)
         # The kernel comes before the symmetry, which would erase the distances of 0.
@@ -131,9 +126,7 @@ class GraphKernel(SparseKernel):
     def neighbors(self) -> Neighbors:
         return StoredNeighbors(self.centers.points)
 
-    def square(
-        self, X: sp.csr_array, workers: Workers, distances: sp.csr_array | None = None
-    ) -> KernelMatrix:
+    def square(self, X: sp.csr_array, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
         centers = replace(self.centers, scales=self._scales(X))
         K = _mirrored(self._values(self._on_edges(X, centers)))
         return KernelMatrix(self.kernel, centers, SparseOperator(K, workers), is_faithful=False)

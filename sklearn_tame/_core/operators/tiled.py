@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, batched, take_rows
+from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.metric import DistancesTo
 from sklearn_tame._core.memory import working_bytes
+from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.operators.bound import BoundKernel, KernelMatrix
 from sklearn_tame._core.operators.interface import CONNECTIVITY, KernelOperator, Result
 from sklearn_tame._core.operators.matrices import DenseBlock
@@ -62,10 +63,11 @@ class TiledKernel(BoundKernel):
     def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
         return self.at(X, workers, store=False) @ V
 
-    def square(
-        self, X: Matrix, workers: Workers, distances: sp.csr_array | None = None
-    ) -> KernelMatrix:
-        centers = replace(self.centers, scales=self._row_scales(X, workers))
+    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+        centers = self.centers
+        if graph is not None:
+            scales = ranked_distances(graph.distances, self.kernel.highest_rank)
+            centers = replace(centers, scales=self._positive(scales))
         bound = type(self)(self.kernel, centers, self.precision)
         K = TiledOperator(bound, X, centers.scales, workers, store=True)
         return KernelMatrix(self.kernel, centers, K, self.precision.dtype is np.float64)

@@ -5,10 +5,12 @@ from sklearn_tame._core.solvers.cells.solver import CellsSolver
 from sklearn_tame._core.solvers.exact import ExactSolver
 from sklearn_tame._core.solvers.interface import LAZY_ROWS, Problem, Solution, Solver, Task
 from sklearn_tame._core.solvers.low_rank.solver import LowRankSolver
+from sklearn_tame._core.solvers.voronoi import VoronoiSolver
 from sklearn_tame._core.threads import Workers
 
+# The solvers that a user can name. The operator asks for the other one.
 SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}
-
+_VORONOI = VoronoiSolver()
 # An attempt this many times above tol is too far off for refinement to beat the exact solver.
 # That solver's cost grows with the pairs, so with many of them the limit does too.
 _FAR_OFF, _FAR_OFF_PER_PAIR = 10, 0.5
@@ -16,17 +18,19 @@ _FAR_OFF, _FAR_OFF_PER_PAIR = 10, 0.5
 
 def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
     """Refuse a solver that cannot serve these settings or this data."""
-    setting = problem.needs_all_rows
+    # What needs all rows of a Dask array is given a sample, unless the rows are precomputed.
+    setting = problem.needs_all_rows if problem.kernel.is_precomputed else None
     if solver != "auto" and (reason := SOLVERS[solver].unsupported(problem, rows)):
-        if not rows.is_lazy or reason != LAZY_ROWS:
+        if reason != LAZY_ROWS:
             raise ValueError(
                 f"solver={solver!r} cannot be combined with {reason}. Use solver='auto'."
             )
-        setting = setting or f"solver={solver!r}"
-    if rows.is_lazy and setting:
+        setting = setting or (None if problem.needs_graph else f"solver={solver!r}")
+    if rows.is_lazy and (setting or problem.n_pairs is None):
         raise ValueError(
-            f"{setting} needs all the data in one place, and X is a Dask array. Call X.compute() "
-            "first, or fit on a sample: transform then takes the whole array lazily."
+            f"{setting or 'n_components=None'} needs all the data in one place, and X is a large "
+            "Dask array. Call X.compute() first, or fit on a sample: transform then takes the "
+            "whole array lazily."
         )
 
 
@@ -34,7 +38,7 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
     """Return the first solution within ``tol``, or the best that the effort allowed has found."""
     task, best = Task(problem, rows, workers, solver == "auto"), None
     far_off = problem.tol * max(_FAR_OFF, _FAR_OFF_PER_PAIR * (problem.n_pairs or 0))
-    for chosen in _in_turn(task) if task.is_auto else [SOLVERS[solver]]:
+    for chosen in _in_turn(task, solver):
         for solution in chosen.attempts(task):
             error = solution.diagnostics.error
             workers.say(
@@ -54,8 +58,12 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
     return best
 
 
-def _in_turn(task: Task) -> list[Solver]:
+def _in_turn(task: Task, name: str) -> list[Solver]:
     """Return the solvers that are worth trying, the most promising first."""
+    if not _VORONOI.unsupported(task.problem, task.rows):
+        return [_VORONOI]
+    if not task.is_auto:
+        return [SOLVERS[name]]
     able = [
         s for s in SOLVERS.values() if s.unsupported(task.problem, task.rows) in (None, LAZY_ROWS)
     ]

@@ -7,6 +7,8 @@ import numpy as np
 
 from sklearn_tame._core.arrays import Array, Matrix, batched
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.model import PSI, Model, Values, nystrom_coefficients, reciprocals
 from sklearn_tame._core.operators.interface import Precision
 from sklearn_tame._core.solvers.eigenproblem import (
@@ -27,9 +29,8 @@ from sklearn_tame._core.solvers.interface import (
     is_affordable,
     participation,
     phi_moments,
-    signs,
 )
-from sklearn_tame._core.solvers.measure import Measure, TrainingMatrix, rebuild_matrix
+from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix, training_matrix
 from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.threads import Workers
 
@@ -80,9 +81,8 @@ def _solve(
         tolerances = np.r_[np.full(problem.n_pairs, tolerance), spare]
 
     def solve_in(precision: Precision) -> tuple[TrainingMatrix, Eigensystem]:
-        measure = Measure.of(rows, problem.kernel)
-        require_room(len(measure.weights), None if tolerances is None else len(tolerances))
-        matrix = measure.matrix(problem.kernel, precision, workers)
+        matrix = training_matrix(problem.kernel, rows, precision, workers)
+        require_room(len(matrix.weights), None if tolerances is None else len(tolerances))
         return matrix, solve_measure(matrix.weights, problem.alpha, tolerances, workers, matrix.K)
 
     matrix, system = solve_in_least_precision(solve_in, 0.0 if is_wide else tolerance)
@@ -113,8 +113,9 @@ def _solve(
         inverse_density=float((weights[connected] / density[connected]).sum()),
         participation=participation(moments[1] * np.r_[True, alive]),
     )
-    if rows.is_lazy:
-        return Solution(model, diagnostics, None, None)
+    kept = None if matrix.K.edges is None else matrix
+    if is_out_of_core(rows.X):
+        return Solution(model, diagnostics, None, None, kept)
 
     # The embedding is the formula's value and not the eigenvector, which differs by its residual.
     # The stored matrix gives that value, except for rows that it lacks, rounds or made symmetric.
@@ -124,7 +125,7 @@ def _solve(
     for part in batched(rows.n_rows, _BATCH):
         row_psi[part[0] : part[-1] + 1] = sums.take(matrix.place[part], axis=0)[:, PSI]
     log_degree = np.log(degree, out=np.full(len(psi), -np.inf), where=connected)[matrix.place]
-    others, kept = matrix.unlisted, None if matrix.K.edges is None else matrix
+    others = matrix.unlisted
     del matrix
     if len(others):
         row_psi[others], _, log_degree[others] = model.evaluate_once(rows.take(others), workers)

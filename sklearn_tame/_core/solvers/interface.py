@@ -15,13 +15,10 @@ from sklearn_tame._core.model import Model
 from sklearn_tame._core.solvers.measure import TrainingMatrix
 from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.threads import Workers
-from sklearn_tame._core.voronoi.pair import VoronoiPair
 
 DEFAULT_TOL = 0.02
 # The reason of a solver that would have to gather the rows, as only solver="auto" may.
 LAZY_ROWS = "a Dask array"
-# A third moment below this is rounding, and a value above this share of the largest is not.
-_NO_SKEW, _LARGE_VALUE = 1e-6, 0.3
 # Up to this many rows, or with fewer rows than this for each pair, approximation saves nothing.
 SMALL, _ROWS_PER_PAIR = 5000, 25
 # All of K is within reach up to this many rows, or as many entries that matter.
@@ -41,11 +38,20 @@ class Problem:
     seed: int
     rounding: float = 0.0  # eigenvalues this small come from the rounding of the user's values
     small_tolerance: float = 0.0  # what a small fit may leave. Only a trial fit leaves anything
+    cell_dimension: int = 0  # if positive, Voronoi cells of this dimension replace the kernel
 
     @property
     def needs_all_rows(self) -> str | None:
         """The setting that only the exact solver serves, if there is one."""
+        if self.cell_dimension:
+            return "operator='voronoi'"
         return self.kernel.needs_all_rows or ("n_components=None" if self.n_pairs is None else None)
+
+    @property
+    def needs_graph(self) -> bool:
+        """Whether it stands on a search for neighbors, which needs its rows in one place."""
+        kernel = self.kernel
+        return bool(self.cell_dimension or (kernel.is_local and not kernel.is_precomputed))
 
     @property
     def inner_tol(self) -> float:
@@ -83,7 +89,6 @@ class Solution:
     psi: Array | None
     log_degree: Array | None
     matrix: TrainingMatrix | None = None  # kept if it is sparse
-    pair: VoronoiPair | None = None
 
     def select(self, pairs: Array) -> "Solution":
         """Keep some of the pairs, in the given order."""
@@ -95,7 +100,6 @@ class Solution:
             None if self.psi is None else self.psi.take(pairs, axis=1),
             self.log_degree,
             self.matrix,
-            self.pair,
         )
 
 
@@ -113,22 +117,17 @@ class Task:
         return measure_extent(self.problem.kernel, self.rows, self.problem.seed, self.workers)
 
     @property
-    def n_rows(self) -> int:
-        """The rows that a solver needs to hold them all. A Dask array would come whole."""
-        return self.rows.n_rows if self.rows.is_lazy else self.rows.n_positive
-
-    @property
     def is_worth_approximating(self) -> bool:
-        if self.n_rows <= SMALL or self.problem.needs_all_rows:
+        if self.rows.n_positive <= SMALL or self.problem.needs_all_rows:
             return False
-        return self.rows.is_lazy or self.n_rows >= _ROWS_PER_PAIR * self.problem.n_checked
+        return self.rows.is_lazy or self.rows.n_positive >= _ROWS_PER_PAIR * self.problem.n_checked
 
     @property
     def can_go_exact(self) -> bool:
         """Whether all of K is within reach, so that no approximation should cost as much."""
-        if not self.is_auto or is_affordable(self.n_rows):
+        if not self.is_auto or is_affordable(self.rows.n_positive):
             return self.is_auto
-        entries = self.n_rows**2 * (self.extent.fill + _UNSEEN_FILL)
+        entries = self.rows.n_positive**2 * (self.extent.fill + _UNSEEN_FILL)
         return not self.rows.is_lazy and is_affordable(np.sqrt(entries))
 
 
@@ -169,18 +168,3 @@ def phi_moments(weights: Array, degree: Array, psi: Array) -> Array:
 
 def participation(fourth_moments: Array) -> Array:
     return (fourth_moments > 0) / np.maximum(fourth_moments, 1)
-
-
-def signs(third_moments: Array, psi: Array) -> Array:
-    """Orient each eigenfunction to be skewed upwards, which ignores the order of the rows.
-
-    One without skew is made positive at the first of the given values that is large.
-    """
-    if (np.abs(third_moments) > _NO_SKEW).all():
-        return np.sign(third_moments)
-    sizes = np.abs(psi)
-    first_large = (sizes > _LARGE_VALUE * sizes.max(axis=0)).argmax(axis=0)
-    tie_break = psi[first_large, np.arange(psi.shape[1])]
-    return np.where(
-        np.where(np.abs(third_moments) > _NO_SKEW, third_moments, tie_break) < 0, -1.0, 1.0
-    )

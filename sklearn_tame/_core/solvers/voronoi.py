@@ -1,13 +1,17 @@
 """The least eigenpairs of stiffness psi = mu mass psi, as the largest of I - tau L."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.arrays import Array, diagonal, entry_rows, take_rows, with_values
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.davidson import davidson
-from sklearn_tame._core.linalg.dense import Eigenpairs
+from sklearn_tame._core.linalg.dense import Eigenpairs, signs
 from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
@@ -19,12 +23,14 @@ from sklearn_tame._core.solvers.interface import (
     Diagnostics,
     Problem,
     Solution,
+    Solver,
+    Task,
     participation,
     phi_moments,
-    signs,
 )
-from sklearn_tame._core.solvers.measure import Measure
+from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.voronoi.model import VoronoiModel
 from sklearn_tame._core.voronoi.pair import VoronoiPair, voronoi_pair
 
 # The share of tol to iterate to, in each dimension. On a curve, multigrid understates the error.
@@ -33,14 +39,24 @@ _OF_TOL = {1: 0.05, 2: 0.5, 3: 0.5}
 _LAST_GAP = 1e-4
 
 
-def pair_of(kernel: Kernel, rows: Rows, workers: Workers) -> VoronoiPair:
-    measure = Measure.of(rows, kernel)
-    X = measure.X.astype(np.float64, copy=False)
-    return voronoi_pair(X, measure.place, kernel.params["dimension"], workers)
+class VoronoiSolver(Solver):
+    name = "voronoi"
+
+    def unsupported(self, problem: Problem, rows: Rows) -> str | None:
+        return None if problem.cell_dimension else "a kernel"
+
+    def priority(self, task: Task) -> float:
+        return np.inf
+
+    def attempts(self, task: Task) -> Iterator[Solution]:
+        pair = voronoi_pair(task.rows, task.problem.cell_dimension, task.workers)
+        yield _solve(pair, task.problem, task.rows, task.workers)
+
+    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
+        return iter(())  # its operator is the sparse pair
 
 
-def solve_voronoi(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) -> Solution:
-    """The model's eigenvalues are those of one implicit step of heat flow, 1 / (1 + t mu)."""
+def _solve(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) -> Solution:
     size, total = len(pair.volumes), float(pair.volumes.sum())
     count = size - 1 if problem.n_pairs is None else problem.n_pairs
     if count >= size:
@@ -49,7 +65,7 @@ def solve_voronoi(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Work
             f"{size - 1}. Lower n_components."
         )
     require_room(size, count + 1)
-    dimension = problem.kernel.params["dimension"]
+    dimension = problem.cell_dimension
     tolerance = FULL_TOLERANCE if size <= SMALL else _OF_TOL[dimension] * problem.inner_tol
     shares = pair.volumes / total
     pieces = Pieces(np.sqrt(shares), labels := connected_components(pair.edges, False)[1])
@@ -57,13 +73,14 @@ def solve_voronoi(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Work
     tau = _LAST_GAP * (total / count) ** (2 / dimension)
     found = _leading_pairs(pair, tau, pieces, labels, np.full(count, tolerance), workers)
 
-    psi, kernel = found.vectors / np.sqrt(shares)[:, None], problem.kernel
+    psi = found.vectors / np.sqrt(shares)[:, None]
     moments = phi_moments(shares, np.ones(size), psi)
     psi *= signs(moments[0], psi)
     eigenvalues = 1 / (1 + pair.radius**2 / 2 * np.maximum(1 - found.values, 0) / tau)
     coefficients = np.column_stack([np.ones((size, 2)), psi])
-    kernel = Kernel(kernel.function, kernel.params, bandwidth=pair.radius)
-    model = Model(kernel, Centers(pair.points), coefficients, eigenvalues, 0.0, 1.0)
+    kernel = DistanceKernel(bandwidth=pair.radius)
+    centers = Centers(pair.points)
+    model = VoronoiModel(kernel, centers, coefficients, eigenvalues, 0.0, 1.0, dimension=dimension)
     diagnostics = Diagnostics(
         solver="exact",
         error=max(found.error, tolerance if tolerance > FULL_TOLERANCE else 0.0),
@@ -74,11 +91,13 @@ def solve_voronoi(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Work
         inverse_density=total,
         participation=participation(np.r_[1.0, moments[1]]),
     )
+    if is_out_of_core(rows.X):
+        return Solution(model, diagnostics, None, None)
     row_psi = rows.allocate(count)
     row_psi[:] = take_rows(psi, pair.place)
     if size < rows.n_rows and len(others := _unlike_their_cells(pair, rows)):
         row_psi[others] = model.evaluate(rows.take(others), workers).psi
-    return Solution(model, diagnostics, row_psi, np.zeros(rows.n_rows), pair=pair)
+    return Solution(model, diagnostics, row_psi, np.zeros(rows.n_rows))
 
 
 def _unlike_their_cells(pair: VoronoiPair, rows: Rows) -> Array:

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, diagonal, take_rows
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.interface import ranked, ranked_distances
-from sklearn_tame._core.neighbors.near_copies import merged_neighbor_graph
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.graph import graph_of
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._core.voronoi.cells import N_CANDIDATES, voronoi_cells
 from sklearn_tame._core.voronoi.denoising import denoise
@@ -38,8 +38,15 @@ class VoronoiPair:
         return weights * np.r_[self.volumes / totals, 0][self.place]
 
 
-def voronoi_pair(X: Matrix, place: Array, dimension: int, workers: Workers) -> VoronoiPair:
-    """Build the pair of distinct points X. ``place`` gives each row's point, or -1."""
+def voronoi_pair(rows: Rows, dimension: int, workers: Workers) -> VoronoiPair:
+    """Return the pair of the rows' points. The rows remember it."""
+    if ("voronoi", dimension) not in rows.known:
+        rows.known["voronoi", dimension] = _build(rows, dimension, workers)
+    return rows.known["voronoi", dimension]
+
+
+def _build(rows: Rows, dimension: int, workers: Workers) -> VoronoiPair:
+    X = rows.X
     if dimension not in N_CANDIDATES:
         raise ValueError(
             "operator='voronoi' is for curves, surfaces and solids, and the intrinsic dimension "
@@ -48,14 +55,15 @@ def voronoi_pair(X: Matrix, place: Array, dimension: int, workers: Workers) -> V
         )
     if dimension > X.shape[1]:
         raise ValueError(f"intrinsic_dim={dimension} is above n_features={X.shape[1]}. Lower it.")
-    count, size = N_CANDIDATES[dimension], X.shape[0]
+    count = N_CANDIDATES[dimension]
+    graph = graph_of(rows, DistanceKernel(), count, workers)
+    size = graph.size
     if size < count:
         raise ValueError(
             f"operator='voronoi' needs {count} distinct points in dimension {dimension}, and has "
             f"n_samples={size}. Give more, or use {_OTHER_OPERATORS}."
         )
-    graph = merged_neighbor_graph(X, X, Metric(), count, workers)
-    X, place = graph.of_kept(X), np.r_[graph.groups, -1][place]
+    X, place = graph.points.X.astype(np.float64, copy=False), graph.points.place
     clean, thickness = denoise(X, dimension, workers)
     if thickness > _THICK or X.shape[0] <= 2 * dimension:
         raise ValueError(
@@ -63,12 +71,10 @@ def voronoi_pair(X: Matrix, place: Array, dimension: int, workers: Workers) -> V
             f"operator='voronoi' needs. Check intrinsic_dim, or use {_OTHER_OPERATORS}."
         )
     if clean is not X:
-        del graph
-        graph = merged_neighbor_graph(clean, clean, Metric(), count, workers)
-        X, clean, place = graph.of_kept(X), graph.of_kept(clean), np.r_[graph.groups, -1][place]
-    neighbors = graph.distances.indices[ranked(graph.distances, np.arange(1, count + 1))]
-    radii = ranked_distances(graph.distances, count)
-    del graph
+        graph = graph_of(Rows(clean), DistanceKernel(), count, workers)
+        clean = graph.points.X
+        X, place = take_rows(X, graph.points.numbers), np.r_[graph.points.place, -1][place]
+    neighbors, radii = graph.neighbors(count), graph.scales(count)
     volumes, edges = voronoi_cells(clean, neighbors, radii, dimension, workers)
     if not (is_joined := np.diff(edges.indptr) > 0).all():
         kept = np.flatnonzero(is_joined)

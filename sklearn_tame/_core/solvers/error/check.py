@@ -9,6 +9,7 @@ import numpy as np
 
 from sklearn_tame._core.arrays import Array, Matrix, derived_seed, take_rows
 from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
 from sklearn_tame._core.model import Model, Values, reciprocals
 from sklearn_tame._core.operators.bound import BoundKernel
@@ -28,7 +29,6 @@ from sklearn_tame._core.solvers.interface import (
     Solution,
     participation,
     phi_moments,
-    signs,
 )
 from sklearn_tame._core.solvers.walk import density_correction
 from sklearn_tame._core.threads import Workers
@@ -58,7 +58,7 @@ def draw_probe_rows(
 
 
 def blend_shares(parts: list[Array]) -> Array:
-    """Return the mean of several demand to attention, each scaled to sum to 1."""
+    """Return the mean of several claims to attention, each scaled to sum to 1."""
     return np.mean([part / (part.sum() + 1e-300) for part in parts], axis=0)
 
 
@@ -146,7 +146,7 @@ def _first_feature(X: Matrix) -> Array:
 
 def _density(model: Model, own_weights: Array, values: Values) -> Array:
     """Return q, which at a training row is at least that row's own part."""
-    return np.maximum(np.exp(values.log_density), own_weights * model.kernel.least_diagonal)
+    return np.maximum(np.exp(values.log_density), own_weights * model.kernel.has_bandwidth)
 
 
 def _sources(model: Model, weights: Array, own_weights: Array, values: Values) -> Array:

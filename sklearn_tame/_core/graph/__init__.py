@@ -1,0 +1,1 @@
+"""The distinct rows and their neighbor graph, which every job shares."""

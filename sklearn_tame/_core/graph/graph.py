@@ -1,0 +1,186 @@
+"""The neighbor graph of a sample. It is searched once, and every job reads the same one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from sklearn_tame._core.arrays import (
+    Array,
+    csr,
+    entry_rows,
+    inverse_permutation,
+    keep_entries,
+    stack,
+    take_rows,
+)
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.copies import DEPTH, find_leaders, share_with_copies
+from sklearn_tame._core.graph.interpolation import NearestRows
+from sklearn_tame._core.graph.points import Points
+from sklearn_tame._core.kernels.kernel import TAPER, TIES_ONLY, Kernel, Slack
+from sklearn_tame._core.neighbors.choice import (
+    neighbors_among,
+    neighbors_for_queries,
+    training_neighbors,
+)
+from sklearn_tame._core.neighbors.interface import ranked, ranked_distances
+from sklearn_tame._core.threads import Workers
+
+# So many evenly spaced rows tell how far apart two rows are, and whether any have near copies.
+_SPACED_ROWS, _PROBES = 32, 128
+# Beyond this many times the median distance between those, a row is far from all.
+_FAR = 10
+# A stray's scale is this many times that of its neighbors. The edge of a shape reaches half of it.
+_STRAY = 3.0
+# A row is a hub if this many times as many rows list it as each row lists.
+_HUB = 10
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Each point's nearest points, among which near copies count as one."""
+
+    kernel: Kernel  # says how rows compare
+    points: Points
+    is_exact: Array  # for each row, whether it equals its point
+    distances: sp.csr_array  # in order in each row, from the point itself on
+    rank: int  # how many each row lists, without the ties
+    slack: Slack
+
+    @property
+    def size(self) -> int:
+        return len(self.points.numbers)
+
+    def within(self, rank: int, slack: Slack = TIES_ONLY) -> sp.csr_array:
+        """Return a copy of the distances up to each point's neighbor of some rank."""
+        cuts = slack(ranked_distances(self.distances, rank))
+        is_kept = self.distances.data <= np.repeat(cuts, np.diff(self.distances.indptr))
+        return keep_entries(self.distances, is_kept)
+
+    def neighbors(self, count: int) -> Array:
+        """Return each point's nearest points, from itself on."""
+        return self.distances.indices[ranked(self.distances, np.arange(1, count + 1))]
+
+    def scales(self, rank: int = DEPTH) -> Array:
+        """Return each point's local scale: the straight distance to a neighbor."""
+        distances = np.maximum(ranked_distances(self.distances, rank), 0)
+        return self.kernel.metric.to_chord(distances)
+
+    @cached_property
+    def strays(self) -> Array:
+        """A mask of the points that lie far from their neighbors, by those neighbors' own scale."""
+        rank = DEPTH // 2  # fewer rows than this are no group of their own
+        scales = self.scales(rank)
+        around = np.median(scales[self.neighbors(DEPTH)[:, 1:]], axis=1)
+        return (scales > _STRAY * around) & (around > 0)
+
+    def hubs(self, rank: int) -> tuple[Array, float]:
+        """Return a mask of the points that very many list, and their share of all edges."""
+        counts = np.bincount(self.neighbors(rank).ravel(), minlength=self.size)
+        is_hub = counts > _HUB * rank
+        return is_hub, float(counts[is_hub].sum() / counts.sum())
+
+    def pieces(self, rank: int) -> Array:
+        """Return each point's piece, where each point is joined to so many."""
+        return connected_components(self.within(rank), directed=False)[1]
+
+    @cached_property
+    def nearest_rows(self) -> NearestRows:
+        """The search for any other rows."""
+        points = self.points
+        return NearestRows(self.kernel, self.kernel.as_points(points.X, points.numbers), points.X)
+
+    def merged(self, leaders: Array, workers: Workers) -> "Graph":
+        """Move each point to its leader, or at -1 drop it. Rows that listed one search again."""
+        is_kept = leaders == np.arange(self.size)
+        if is_kept.all():
+            return self
+        points = self.points.merged(leaders)
+        distances = self.distances[np.flatnonzero(is_kept)]
+        size = distances.shape[0]
+        is_stale = np.bincount(entry_rows(distances), ~is_kept[distances.indices], size) > 0
+        stale, fresh = np.flatnonzero(is_stale), np.flatnonzero(~is_stale)
+        distances = distances[fresh]
+        columns = (np.cumsum(is_kept) - 1)[distances.indices]
+        parts = [csr(distances.data, columns, distances.indptr, size)]
+        if len(stale):
+            centers = self.kernel.as_points(points.X, points.numbers)
+            search = neighbors_for_queries(
+                len(stale),
+                centers,
+                np.arange(size),
+                self.kernel.row_metric,
+                workers,
+                slack=self.slack,
+            )
+            parts.append(search.graph(take_rows(points.X, stale), self.rank, workers))
+        distances = stack(parts)[inverse_permutation(np.r_[fresh, stale])]
+        is_exact = self.is_exact & self.points.at_rows(is_kept, False)
+        return replace(self, points=points, is_exact=is_exact, distances=distances)
+
+
+def graph_of(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool = True) -> Graph:
+    """Return a graph of at least that many neighbors. The rows remember it."""
+    key = _key(kernel, merge)
+    if key not in rows.known or rows.known[key].rank < rank:
+        rows.known[key] = _search(rows, kernel, max(rank, DEPTH), workers, merge)
+    return rows.known[key]
+
+
+def without_rows(rows: Rows, is_dropped: Array, workers: Workers) -> Rows:
+    """Give some rows no weight, and take their points out of the graphs that are known."""
+    left = rows.reweighted(np.asarray(rows.probabilities()) * rows.total_weight * ~is_dropped)
+    for key, graph in rows.known.items():
+        if isinstance(graph, Graph) and _has_distances(graph.kernel):
+            is_gone = is_dropped[graph.points.numbers]
+            if np.array_equal(graph.points.at_rows(is_gone, False), is_dropped):
+                left.known[key] = graph.merged(
+                    np.where(is_gone, -1, np.arange(graph.size)), workers
+                )
+    return left
+
+
+def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
+    """Return the points with near copies merged. There is no search unless a few rows have some."""
+    points = Points.of(rows, kernel)
+    if not _has_distances(kernel) or len(points.numbers) <= DEPTH:
+        return points
+    if _key(kernel, True) not in rows.known:
+        centers = kernel.as_points(points.X, points.numbers)
+        if not share_with_copies(points.X, centers, kernel, _PROBES):
+            return points
+    return graph_of(rows, kernel, DEPTH, workers).points
+
+
+def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool) -> Graph:
+    points = Points.of(rows, kernel, for_graph=True)
+    X = points.X
+    if not _has_distances(kernel):
+        distances = training_neighbors(kernel, X, points.numbers, workers).graph(X, rank, workers)
+        return Graph(kernel, points, points.place >= 0, distances, rank, TIES_ONLY)
+    centers = kernel.as_points(X, points.numbers)
+    spaced = np.arange(0, X.shape[0], 1 + X.shape[0] // _SPACED_ROWS)
+    apart = np.sort(kernel.row_metric(take_rows(X, spaced), take_rows(centers, spaced)))[:, 1:]
+    # A far row has all others at nearly one distance, so its slack must not grow with that.
+    spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
+    slack = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
+    search = neighbors_among(centers, kernel.row_metric, workers, slack=slack)
+    graph = Graph(kernel, points, points.place >= 0, search.graph(X, rank, workers), rank, slack)
+    del search
+    if not merge:
+        return graph
+    by_rows = replace(kernel, metric=kernel.row_metric)
+    return graph.merged(find_leaders(points, by_rows, graph.distances, workers), workers)
+
+
+def _has_distances(kernel: Kernel) -> bool:
+    """Whether a metric measures any pair of rows."""
+    return (kernel.has_metric or bool(kernel.n_neighbors)) and not kernel.is_graph
+
+
+def _key(kernel: Kernel, merge: bool) -> tuple:
+    """Kernels with the same key have the same graph."""
+    return _has_distances(kernel) or id(kernel), kernel.row_metric.key, merge

@@ -1,0 +1,84 @@
+"""The one way from values at some points to values at any row: through its nearest points."""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, Matrix, csr
+from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.blocks import FarLimit
+from sklearn_tame._core.neighbors.choice import training_neighbors
+from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.threads import SERIAL, Workers
+
+# Relative to the last neighbor's, distances below this are 0, and differences below it are ties.
+ROUNDING = 1e-9
+
+
+class NearestRows:
+    """Finds the nearest of some points for any row, however far it is.
+
+    For precomputed input the points are column numbers, and X has their rows.
+    """
+
+    def __init__(self, kernel: Kernel, points: Matrix, X: Matrix | None = None) -> None:
+        self.kernel = kernel
+        self.points = points
+        self._X = points if X is None else X
+
+    @classmethod
+    def euclidean(cls, points: Matrix) -> "NearestRows":
+        return cls(DistanceKernel(), points)
+
+    def nearest(self, X: Matrix, count: int, workers: Workers = SERIAL) -> tuple[Array, Array]:
+        """Return the distances to, and the numbers of, each row's nearest points, in order."""
+        return self._search.nearest(self.within_reach(X), count, workers)
+
+    def nearest_others(
+        self, X: Matrix, count: int, own: Array | None = None, workers: Workers = SERIAL
+    ) -> tuple[Array, Array]:
+        """Do the same without each row's ``own`` point. None means that X holds the points."""
+        return self._search.nearest_others(X, count, own, workers)
+
+    def graph(self, X: Matrix, count: int, workers: Workers = SERIAL) -> sp.csr_array:
+        """Return the same distances as a sparse matrix, with every tie."""
+        return self._search.graph(self.within_reach(X), count, workers)
+
+    def within_reach(self, X: Matrix) -> Matrix:
+        """Return rows in the points' form, moved to where rounding still tells the points apart."""
+        X = self.kernel.like(X, self.points)
+        return X if self._far_limit is None else self._far_limit.clip_far_rows(X)
+
+    @cached_property
+    def _search(self) -> Neighbors:
+        numbers = self.points if self.kernel.is_precomputed else np.arange(self.points.shape[0])
+        return training_neighbors(self.kernel, self._X, numbers, SERIAL)
+
+    @cached_property
+    def _far_limit(self) -> FarLimit | None:
+        is_space = self.kernel.has_metric and self.kernel.row_metric.is_norm
+        return FarLimit(self.points) if is_space and not sp.issparse(self.points) else None
+
+
+def nearness(distances: Array, power: float = 1, pole: bool = True) -> Array:
+    """Return the weights (r / d - 1)^power, where r is the last distance. Each row sums to 1.
+
+    They vanish at the last neighbor, so the result does not jump when that one changes. The pole at
+    d = 0 gives a point its own value. Without it they are (1 - d / r)^power, which smooths. A row
+    of a given graph that lists no neighbor sums to 0.
+    """
+    is_listed = np.isfinite(distances)
+    last = distances.max(axis=1, where=is_listed, initial=0, keepdims=True)
+    ratios = np.clip(distances / np.where(last > 0, last, 1), ROUNDING, 1)
+    weights = (1 - ratios) / ratios if pole else 1 - ratios
+    weights = is_listed * np.maximum(weights, ROUNDING) ** power
+    totals = weights.sum(axis=1, keepdims=True)
+    return weights / np.where(totals > 0, totals, 1)
+
+
+def as_matrix(values: Array, neighbors: Array, n_points: int) -> sp.csr_array:
+    """Return a value for each row's neighbors as a sparse matrix."""
+    starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
+    return csr(values.ravel(), neighbors.ravel(), starts, n_points)

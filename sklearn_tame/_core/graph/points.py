@@ -1,0 +1,56 @@
+"""The sample as a measure: its distinct rows of positive weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, Matrix, inverse_permutation, take_rows
+from sklearn_tame._core.data.duplicates import distinct_rows
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.blocks import local_order
+
+# A larger graph outgrows the processor's cache, unless neighbors lie together in memory.
+_LARGE = 20_000
+# Wider rows take more memory than their graph, so a copy of them in a better order does not pay.
+_WIDE = 256
+
+
+class Points(NamedTuple):
+    """A weight and that many repeats give the same points."""
+
+    X: Matrix
+    numbers: Array  # the row at which each point was first seen
+    weights: Array
+    place: Array  # for each row the number of its point, or -1 if it has none
+
+    @classmethod
+    def of(cls, rows: Rows, kernel: Kernel, for_graph: bool = False) -> "Points":
+        # A neighbor search reads float32 rows as they are, which halves its memory.
+        X, weights, numbers = rows.positive(keep_single=for_graph)
+        first = groups = np.arange(len(numbers))
+        # Equal rows of a kernel matrix or of a graph are not the same point.
+        if not (kernel.is_graph or kernel.function == "precomputed"):
+            first, groups = distinct_rows(X)
+            if for_graph and len(first) > _LARGE and X.dtype.kind == "f" and not rows.is_sparse:
+                order = np.argsort(first) if X.shape[1] > _WIDE else local_order(X, first)
+                first = first[order]
+                groups = inverse_permutation(order)[groups]
+            if not np.array_equal(first, np.arange(len(numbers))):
+                X = take_rows(X, first)
+        place = np.full(rows.n_rows, -1)
+        place[numbers] = groups
+        return cls(X, numbers[first], np.bincount(groups, weights), place)
+
+    def merged(self, leaders: Array) -> "Points":
+        """Move each point's rows and weight to its leader. A leader of -1 drops the point."""
+        is_kept = leaders == np.arange(len(leaders))
+        kept = np.flatnonzero(is_kept)
+        groups = np.r_[np.cumsum(is_kept) - 1, -1][leaders]
+        weights = np.bincount(groups + 1, self.weights)[1:]
+        place = np.r_[groups, -1][self.place]
+        return Points(take_rows(self.X, kept), self.numbers[kept], weights / weights.sum(), place)
+
+    def at_rows(self, values: Array, otherwise: float) -> Array:
+        """Return each row's value, from those of the points."""
+        return np.append(values, np.array(otherwise, values.dtype))[self.place]

@@ -1,0 +1,96 @@
+"""The fit of the targets in a whole basis, and its scores for rows that it has not seen."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, group_sums
+from sklearn_tame._core.data.rows import Sample
+from sklearn_tame._core.factor import KernelColumns, low_rank_factor
+from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._supervised.coordinates import weighted
+from sklearn_tame._supervised.examples import Examples
+from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
+from sklearn_tame._supervised.kernel_ridge import KernelRidge
+from sklearn_tame._supervised.metric_learning import Choice, folds_of, kernel_on
+from sklearn_tame._supervised.ridge import Moments
+
+# Up to this many examples, each is a landmark.
+ALL_LANDMARKS = 2500
+# Beyond, the effort n r^2 bounds their number, within these limits.
+_EFFORT, _RANKS = 6e10, (1200, 2000)
+# Beside its own misfit, each row draws a landmark by this share of the mean one.
+_EVEN_SHARE = 0.2
+
+
+class LabelFit(NamedTuple):
+    left_out: Array  # at the sample's examples
+    all_left_out: Callable[[], Array]
+    projection: Callable[[Array, Array], Projection]  # of the scores times a matrix, plus an offset
+
+
+def fit_features(
+    features: KernelFeatures | BasisFeatures, examples: Examples, workers: Workers
+) -> LabelFit:
+    moments = Moments(features, examples, workers)
+    ridge = moments.ridge()
+
+    def projection(matrix: Array, offset: Array) -> Projection:
+        return features.projection(ridge.coefficients @ matrix, ridge.intercept @ matrix + offset)
+
+    return LabelFit(ridge.left_out, partial(moments.all_left_out, ridge), projection)
+
+
+def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) -> LabelFit:
+    if len(examples.Y) <= ALL_LANDMARKS:
+        with blas.limit(workers.n_threads):
+            return _on_all_examples(choice, examples)
+    X, weights, numbers = examples.sample
+    Z = choice.coordinates(X)
+    # Landmarks go where the trial was wrong, which is between the classes.
+    misfits = np.ones(len(weights))
+    misfits[: len(choice.errors)] = choice.errors / weights[: len(choice.errors)]
+    misfits[: len(choice.errors)] /= misfits[: len(choice.errors)].mean() or 1
+    pool = Sample(Z, weights * (misfits + _EVEN_SHARE), numbers)
+    rank = int(np.clip(np.sqrt(_EFFORT / len(examples.Y)), *_RANKS))
+    factor = low_rank_factor(kernel_on(choice.shape, Z), pool, None, rank, seed, workers)
+    return fit_features(KernelFeatures(*factor, choice.coordinates), examples, workers)
+
+
+def _on_all_examples(choice: Choice, examples: Examples) -> LabelFit:
+    unweighted = choice.coordinates.unweighted(examples.X)
+
+    def fit(weights: Array) -> tuple[KernelColumns, KernelRidge]:
+        Z = weighted(unweighted, weights)
+        kernel = kernel_on(choice.shape, Z)
+        ridge = KernelRidge(kernel.matrix(Z, Z), examples.weights, examples.Y, choice.penalty)
+        return KernelColumns(kernel, Z, examples.weights), ridge
+
+    columns, ridge = fit(choice.coordinates.weights)
+    if choice.is_learned:  # the final weights have seen every label, and a fold's have not
+        left_out, folds = np.empty_like(examples.Y), folds_of(examples)
+        for fold, weights in enumerate(choice.fold_weights):
+            left_out[folds == fold] = fit(weights)[1].left_out(examples.groups)[folds == fold]
+    else:
+        left_out = ridge.left_out(examples.groups)
+
+    def projection(matrix: Array, offset: Array) -> Projection:
+        offset = ridge.intercept @ matrix + offset
+        return Projection.of_columns(columns, ridge.coefficients @ matrix, offset)
+
+    return LabelFit(left_out, lambda: left_out, projection)
+
+
+def about_others_mean(left_out: Array, examples: Examples) -> Array:
+    """Subtract from each score the mean target of the other groups.
+
+    That mean is lower for a row whose own target is high. Where the fit is weak, a next step could
+    read the label off it.
+    """
+    groups = np.unique(examples.groups, return_inverse=True)[1]
+    masses = np.bincount(groups, examples.weights)[:, None]
+    sums = group_sums(groups, len(masses), examples.weights, examples.Y)
+    means = (sums.sum(axis=0) - sums) / np.maximum(1 - masses, np.finfo(float).eps ** 0.5)
+    return left_out - means[groups[: len(left_out)]]
