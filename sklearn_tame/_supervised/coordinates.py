@@ -119,7 +119,7 @@ def _scale(values: Array, weights: Array) -> Array:
 
 
 def _on_scale(values: Array, knots: Array, heights: Array) -> Array:
-    inside = np.nan_to_num(np.interp(values, knots, heights))
-    beyond = np.nan_to_num(values - values.clip(knots[0], knots[-1]))
-    slope = np.ptp(heights) / np.ptp(knots) if len(knots) > 1 else 0.0
-    return inside + np.arcsinh(slope * beyond)  # so a wild value leaves the other features a say
+    slope = (heights[-1] - heights[0]) / (knots[-1] - knots[0]) if len(knots) > 1 else 0.0
+    # Beyond the knots the scale flattens, so a wild value leaves the other features a say.
+    beyond = np.arcsinh(slope * (values - values.clip(knots[0], knots[-1])))
+    return np.where(np.isnan(values), 0, np.interp(values, knots, heights) + beyond)

@@ -47,13 +47,18 @@ def choose_directions(scores: Array, examples: Examples, targets: Targets, count
     return found
 
 
-def nearest_error(Z: Array, examples: Examples) -> float:
-    """Return the squared error of the nearest example of another group, in some columns."""
+def labels_add_nothing(Z: Array, left_out: Array, examples: Examples) -> bool:
+    """Whether the nearest other example in some columns finds the class as often as the fit does.
+
+    Directions that are fitted to so few labels would then only lose.
+    """
     Y, weights, groups = (
         part[: len(Z)] for part in (examples.Y, examples.weights, examples.groups)
     )
     distances = np.where(groups[:, None] == groups, np.inf, Metric()(Z, Z))
-    return float(weights @ squared_norms(Y - Y[distances.argmin(axis=1)]))
+    by_nearest = weights @ (Y * Y[distances.argmin(axis=1)]).sum(axis=1)
+    by_fit = weights @ Y[np.arange(len(Y)), left_out.argmax(axis=1)]
+    return bool(by_nearest >= by_fit - np.linalg.norm(weights))
 
 
 def label_directions(

@@ -32,7 +32,11 @@ from sklearn_tame._embedding.basis import (
 )
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._supervised.coordinates import Coordinates, in_coordinates
-from sklearn_tame._supervised.directions import choose_directions, leading_directions, nearest_error
+from sklearn_tame._supervised.directions import (
+    choose_directions,
+    labels_add_nothing,
+    leading_directions,
+)
 from sklearn_tame._supervised.examples import Examples
 from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
 from sklearn_tame._supervised.frames import Frame
@@ -44,12 +48,14 @@ from sklearn_tame.exceptions import LabelWarning
 # This many rows, labeled or not, give the features' scales and the leading eigenfunctions.
 _SAMPLE, _LEADING_RANK = 3000, 100
 # The kernel and the weights are chosen on so many examples.
-_TRIAL_ROWS = 4000
+_TRIAL_ROWS = 3000
 # The rows that score_samples and inverse_transform compare with: the first number, or down to the
 # second if they are wide.
 _KEPT_ROWS = (20_000, 2000)
 # With fewer examples for each class, the labels may tell less than the rows alone do.
 _FEW_PER_CLASS = 5
+# The columns that the labels leave open come from this kernel, and so are close to PCA.
+_WIDE = DistanceKernel(bandwidth=2.0)
 
 
 @with_shared_docs
@@ -94,7 +100,7 @@ class SupervisedDiffusionMap(Embedding):
         ``transform`` of the training rows, which looks better separated than new rows will.
     cv_score_ : float
         The ridge's score when each row is left out in turn, with its copies: the balanced accuracy
-        for classes, R^2 for numbers, and the mean of these for several targets. At most about 5,000
+        for classes, R^2 for numbers, and the mean of these for several targets. At most about 4,000
         rows are scored. A :class:`~sklearn_tame.exceptions.LabelWarning` says if the fit is no
         better than chance.
     feature_importances_ : ndarray of shape (n_features,)
@@ -267,14 +273,14 @@ class SupervisedDiffusionMap(Embedding):
         width: int,
         seed: int,
     ) -> tuple[LabelFit, KernelFeatures]:
-        """Return the fit, and features that hold the leading eigenfunctions of its kernel."""
+        """Return the fit, and features that hold the leading eigenfunctions."""
         workers = self._workers
         choice = Trials(examples.first(_TRIAL_ROWS), workers).best(candidates)
         self._coordinates = choice.coordinates
         self.feature_importances_ = importances(choice, sample)
         workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")
         pool = sample._replace(X=choice.coordinates(sample.X))
-        kernel, rank = kernel_on(choice.shape, pool.X), _LEADING_RANK + 2 * width
+        kernel, rank = kernel_on(_WIDE, pool.X), _LEADING_RANK + 2 * width
         factor = low_rank_factor(kernel, pool, None, rank, seed, workers)
         return fit_choice(choice, examples, seed, workers), KernelFeatures(
             *factor, choice.coordinates
@@ -295,9 +301,9 @@ class SupervisedDiffusionMap(Embedding):
         E = features(sample, workers)
         leading = leading_directions(E, sample.weights, width, workers)
         is_scarce = len(examples.Y) < _FEW_PER_CLASS * targets.n_directions
-        if is_scarce and targets.kind == "multiclass":
+        if is_scarce and targets.kind == "multiclass" and width < targets.n_directions:
             unlabeled = features(examples.sample, workers) @ leading
-            if nearest_error(unlabeled, examples) < nearest_error(scores @ directions, examples):
+            if labels_add_nothing(unlabeled, fit.left_out, examples):
                 directions = directions[:, :0]
         self._projection = fit.projection(directions, -examples.weights @ examples.Y @ directions)
         if (leading := leading[:, : width - directions.shape[1]]).size:

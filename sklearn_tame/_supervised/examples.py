@@ -19,7 +19,7 @@ from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.threads import Workers
 
 # Leaving out this many rows, one at a time, tells an accuracy to within about 0.005.
-_SAMPLE, _LEAST_SAMPLE = 5000, 2500
+_SAMPLE, _LEAST_SAMPLE = 4000, 2500
 # Replicates are left out in so many parts, as scikit-learn's TargetEncoder does.
 _FOLDS = 5
 # Rows repeat by chance if their features' entropies add up to less than this many times ln(rows).

@@ -9,18 +9,18 @@ import numpy as np
 from sklearn_tame._core.arrays import Array, group_sums
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.factor import KernelColumns, low_rank_factor
-from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._core.threads import Workers
 from sklearn_tame._supervised.coordinates import weighted
 from sklearn_tame._supervised.examples import Examples
 from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._supervised.kernel_ridge import KernelRidge
+from sklearn_tame._supervised.kernel_ridge import KernelRidge, kernel_matrix
 from sklearn_tame._supervised.metric_learning import Choice, folds_of, kernel_on
 from sklearn_tame._supervised.ridge import Moments
 
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500
 # Beyond, the effort n r^2 bounds their number, within these limits.
-_EFFORT, _RANKS = 6e10, (1200, 2000)
+_EFFORT, _RANKS = 6e10, (1200, 1600)
 # Beside its own misfit, each row draws a landmark by this share of the mean one.
 _EVEN_SHARE = 0.2
 
@@ -45,8 +45,7 @@ def fit_features(
 
 def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) -> LabelFit:
     if len(examples.Y) <= ALL_LANDMARKS:
-        with blas.limit(workers.n_threads):
-            return _on_all_examples(choice, examples)
+        return _on_all_examples(choice, examples, workers)
     X, weights, numbers = examples.sample
     Z = choice.coordinates(X)
     # Landmarks go where the trial was wrong, which is between the classes.
@@ -59,20 +58,23 @@ def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) 
     return fit_features(KernelFeatures(*factor, choice.coordinates), examples, workers)
 
 
-def _on_all_examples(choice: Choice, examples: Examples) -> LabelFit:
+def _on_all_examples(choice: Choice, examples: Examples, workers: Workers) -> LabelFit:
     unweighted = choice.coordinates.unweighted(examples.X)
 
     def fit(weights: Array) -> tuple[KernelColumns, KernelRidge]:
         Z = weighted(unweighted, weights)
         kernel = kernel_on(choice.shape, Z)
-        ridge = KernelRidge(kernel.matrix(Z, Z), examples.weights, examples.Y, choice.penalty)
+        K = kernel_matrix(kernel, Z, Z)
+        ridge = KernelRidge(K, examples.weights, examples.Y, choice.penalty)
         return KernelColumns(kernel, Z, examples.weights), ridge
+
+    def left_out_under(weights: Array) -> Array:
+        return fit(weights)[1].left_out(examples.groups)
 
     columns, ridge = fit(choice.coordinates.weights)
     if choice.is_learned:  # the final weights have seen every label, and a fold's have not
-        left_out, folds = np.empty_like(examples.Y), folds_of(examples)
-        for fold, weights in enumerate(choice.fold_weights):
-            left_out[folds == fold] = fit(weights)[1].left_out(examples.groups)[folds == fold]
+        by_fold = np.array(workers.map(left_out_under, choice.fold_weights))
+        left_out = by_fold[folds_of(examples), np.arange(len(examples.Y))]
     else:
         left_out = ridge.left_out(examples.groups)
 

@@ -167,8 +167,8 @@ class ManifoldLearner(StoredEstimator):
             if self._has_quantities:
                 some = some._replace(Y=standardized(some.Y, some.weights))
             trials = Trials(some, workers)
-            first, *others = map(trials.start, candidates)
-            best = trials.learn(next((each for each in others if each.beats(first)), first))
+            first = trials.start(coordinates)
+            best = trials.learn(trials.best_start(candidates))
             best = best if best.beats(first, _CLEAR_GAIN) else first
             coordinates, metric = best.coordinates, best.shape.metric
         if coordinates.is_table or coordinates is not candidates[0]:

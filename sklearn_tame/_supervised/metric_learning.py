@@ -6,6 +6,8 @@ backpropagation-free machine learning models", 2024). Weights can fit noise. So 
 own from the other folds, and every choice is judged on rows that neither they nor the ridge saw.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,24 +22,32 @@ from sklearn_tame._core.threads import Workers
 from sklearn_tame._supervised.coordinates import Coordinates, weighted
 from sklearn_tame._supervised.examples import Examples
 from sklearn_tame._supervised.features import typical_distance
-from sklearn_tame._supervised.kernel_ridge import KernelRidge
+from sklearn_tame._supervised.kernel_ridge import KernelRidge, kernel_matrix
 
 # Widths are in typical distances. The Manhattan kernel is a product over the features, and so
 # follows a step in one of them, as a tree does.
 _MANHATTAN = DistanceKernel("exponential", Metric("manhattan"), bandwidth=2.0)
 _EUCLIDEAN = DistanceKernel("exponential", bandwidth=2.0)
 _GAUSSIANS = [DistanceKernel(bandwidth=width) for width in (1.0, 0.5, 0.25)]
-_ROUNDS = 3
+_NARROW = 0.8
+# Weights are learned in so many rounds, or until one gains less than this share.
+_ROUNDS, _SETTLED = 3, 0.02
 # Beyond this many rows, two folds leave enough to learn from.
 _MANY_ROWS = 1000
 # Wider rows of numbers are images or text, whose features share one unit.
 _WIDEST_TABLE = 1000
 # Penalties are powers of this step, between these exponents.
-_STEP, _EXPONENTS = 10**0.5, (-14, 6)
+_STEP, _EXPONENTS = 10**0.5, (-8, 6)
 # Derivatives are taken at so many rows, of so many combinations of the targets.
-_PROBES, _DIRECTIONS = 400, 10
+_PROBES, _DIRECTIONS = 500, 8
+# So many rows tell a typical distance.
+_SPACED_ROWS = 200
 # No weight falls below this share of the largest, so the coordinates can be inverted.
 _LEAST_WEIGHT = 1e-4
+# The features keep their own units only if that gains this many standard errors.
+_CLEAR_GAIN = 1.0
+# Gaussians are tried in full if the first comes within this share of the least error.
+_PROMISING = 0.02
 # A new choice must lower the error by this share, so that rounding does not choose.
 _GAIN = 0.002
 
@@ -48,7 +58,7 @@ class Choice(NamedTuple):
     shape: DistanceKernel  # its bandwidth is in typical distances
     exponent: int
     errors: Array  # each example's, weighted, as predicted from the other folds
-    slopes: list[Array]  # of each fold's fit, along each unweighted coordinate
+    slopes: Callable[[], list[Array]]  # of each fold's fit, along each unweighted coordinate
 
     @property
     def penalty(self) -> float:
@@ -71,7 +81,7 @@ def folds_of(examples: Examples) -> Array:
 
 def kernel_on(shape: DistanceKernel, Z: Matrix) -> DistanceKernel:
     """Return the kernel in the units of some rows."""
-    unit = typical_distance(shape.metric(Z[:_PROBES], Z[:_PROBES]))
+    unit = typical_distance(shape.metric(Z[:_SPACED_ROWS], Z[:_SPACED_ROWS]))
     return shape.with_bandwidth(shape.bandwidth * unit)
 
 
@@ -92,7 +102,7 @@ def importances(choice: Choice, sample: Sample) -> Array:
         variances = np.maximum(shares @ Z.power(2) - (shares @ Z) ** 2, 0)
     else:
         variances = shares @ (Z - shares @ Z) ** 2
-    squares = np.mean([_relative(slopes) ** 2 for slopes in choice.slopes], axis=0) * variances
+    squares = np.mean([_relative(slopes) ** 2 for slopes in choice.slopes()], axis=0) * variances
     sizes = np.sqrt(np.bincount(coordinates.sources, squares, coordinates.n_features))
     return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
 
@@ -100,47 +110,74 @@ def importances(choice: Choice, sample: Sample) -> Array:
 class Trials:
     """Fits on the folds of a few thousand examples."""
 
-    def __init__(self, examples: Examples, workers: Workers) -> None:
-        self._examples, self._workers = examples, workers
-        self._folds = folds_of(examples)
+    def __init__(self, examples: Examples, workers: Workers, folds: Array | None = None) -> None:
+        self._examples = examples
+        self._workers = workers
+        self._folds = folds_of(examples) if folds is None else folds
+        self._encoded: dict[bool, Matrix] = {}
+        # Most candidates are ruled out on fewer rows, at a fifth of the cost.
+        few = examples.first(_MANY_ROWS)
+        is_many = len(few.Y) < len(examples.Y)
+        self._screen = Trials(few, workers, self._folds[: len(few.Y)]) if is_many else self
 
     def best(self, candidates: list[Coordinates]) -> Choice:
         """Choose a start, learn its weights, and then try other kernels."""
-        best, *others = map(self.start, candidates)
-        best = self.learn(next((other for other in others if other.beats(best)), best))
-        for shapes in ([_EUCLIDEAN] * (best.shape != _EUCLIDEAN), _GAUSSIANS):
-            last = None
-            for shape in shapes:
-                other = self._try(best._replace(shape=shape))
-                best = other if other.beats(best) else best
-                if last is not None and not other.beats(last):
-                    break
-                last = other
+        best = self.learn(self.best_start(candidates))
+        other = self.judge(best._replace(shape=best.shape.with_bandwidth(_NARROW)))
+        best = other if other.beats(best) else best
+        screen = self._screen
+        smooth = screen.judge(best._replace(shape=_GAUSSIANS[0], exponent=-2))
+        rough = best if screen is self else screen.judge(best)
+        if smooth.errors.sum() > (1 + _PROMISING) * rough.errors.sum():
+            return best
+        last = None
+        for shape in _GAUSSIANS:
+            other = self.judge((last or smooth)._replace(shape=shape))
+            if last is not None and not other.beats(last):
+                break
+            best, last = other if other.beats(best) else best, other
         return best
 
-    def start(self, coordinates: Coordinates) -> Choice:
-        shape = _MANHATTAN if coordinates.is_table else _EUCLIDEAN
+    def best_start(self, candidates: list[Coordinates]) -> Choice:
+        screen = self._screen
+        best = screen.start(candidates[-1], _EUCLIDEAN)
+        if candidates[-1].is_table:
+            other = screen.start(candidates[-1], _MANHATTAN)
+            best = best if best.beats(other) else other
+        for coordinates in candidates[:-1]:
+            other = screen.start(coordinates, _EUCLIDEAN)
+            best = other if other.beats(best, _CLEAR_GAIN) else best
+        return best if screen is self else self.judge(best)
+
+    def start(self, coordinates: Coordinates, shape: DistanceKernel = _EUCLIDEAN) -> Choice:
         weights = [coordinates.weights] * (self._folds.max() + 1)
-        return self._try(Choice(coordinates, weights, shape, -2, np.empty(0), []))
+        exponent = -2 if shape == _MANHATTAN else -4
+        return self.judge(
+            Choice(coordinates, weights, shape, exponent, np.zeros(1), lambda: weights)
+        )
 
     def learn(self, best: Choice) -> Choice:
         for _ in range(_ROUNDS):
-            weights = [_relative(slopes) for slopes in best.slopes]
+            weights = [_relative(slopes) for slopes in best.slopes()]
             coordinates = best.coordinates.with_weights(
                 np.sqrt(np.mean(np.square(weights), axis=0))
             )
-            other = self._try(best._replace(coordinates=coordinates, fold_weights=weights))
+            other = self.judge(best._replace(coordinates=coordinates, fold_weights=weights))
             if not other.beats(best):
                 break
-            best = other
+            best, last = other, best
+            if best.errors.sum() > (1 - _SETTLED) * last.errors.sum():
+                break
         return best
 
-    def _try(self, choice: Choice) -> Choice:
+    def judge(self, choice: Choice) -> Choice:
         """Return the choice with its best penalty, its errors and its slopes."""
         examples, workers = self._examples, self._workers
         if len(choice.fold_weights) == 1:  # one group, of which nothing can be held out
-            return choice._replace(errors=np.zeros(1), slopes=choice.fold_weights)
-        Z = choice.coordinates.unweighted(examples.X)
+            return choice
+        if (is_table := choice.coordinates.is_table) not in self._encoded:
+            self._encoded[is_table] = choice.coordinates.unweighted(examples.X)
+        Z = self._encoded[is_table]
         folds = workers.map(
             lambda f: _Fold(examples, self._folds == f, Z, choice.fold_weights[f], choice.shape),
             range(len(choice.fold_weights)),
@@ -156,14 +193,14 @@ class Trials:
         for step in (1, -1):
             while _EXPONENTS[0] <= best[2] + step <= _EXPONENTS[1]:
                 other = attempt(best[2] + step)
-                if other[0].sum() >= best[0].sum() * (1 - _GAIN / 10):
+                if other[0].sum() >= best[0].sum() * (1 - _GAIN / 2):
                     break
                 best = other
             if best[2] != choice.exponent:
                 break
         errors, coefficients, exponent = best
         pairs = list(zip(folds, coefficients, strict=True))
-        slopes = workers.map(lambda pair: pair[0].slopes(pair[1]), pairs)
+        slopes = cache(partial(workers.map, lambda pair: pair[0].slopes(pair[1]), pairs))
         return choice._replace(exponent=exponent, errors=errors, slopes=slopes)
 
 
@@ -183,14 +220,16 @@ class _Fold:
         self._weights, self._held_weights = examples.weights[known], examples.weights[held]
         self._Y, self._truth = examples.Y[known], examples.Y[held]
         self._kernel = kernel_on(shape, self._known)
-        self._K = self._kernel.matrix(self._known, self._known)
-        self._across = self._kernel.matrix(self._held, self._known)
-        degrees = self._across @ self._weights / self._weights.sum()
-        self._across /= np.sqrt(degrees + np.finfo(float).tiny)[:, None]
+        self._K = kernel_matrix(self._kernel, self._known, self._known)
+        self._across = kernel_matrix(self._kernel, self._held, self._known)
+        masses = (self._weights / self._weights.sum()).astype(self._K.dtype)
+        self._across /= np.sqrt(self._across @ masses)[:, None]
 
     def fit(self, penalty: float) -> tuple[Array, Array]:
         ridge = KernelRidge(self._K, self._weights, self._Y, penalty)
-        missed = self._across @ ridge.coefficients + ridge.intercept - self._truth
+        missed = (
+            self._across @ ridge.coefficients.astype(self._K.dtype) + ridge.intercept - self._truth
+        )
         return self._held_weights * squared_norms(missed), ridge.coefficients
 
     def slopes(self, coefficients: Array) -> Array:
@@ -200,9 +239,11 @@ class _Fold:
         if coefficients.shape[1] > _DIRECTIONS:
             axes = np.linalg.svd(K @ coefficients, full_matrices=False)[2]
             coefficients = coefficients @ axes[:_DIRECTIONS].T
-        if self._shape == _MANHATTAN:
+        if self._shape.metric == _MANHATTAN.metric:
             arrays = (K, X, known.T, coefficients.T)
-            squares = _manhattan_slopes(*(np.ascontiguousarray(each) for each in arrays))
+            squares = _manhattan_slopes(
+                *(np.ascontiguousarray(each, self._K.dtype) for each in arrays)
+            )
         else:
             if not self._shape.is_smooth:
                 distances = self._shape.metric(X, known)
@@ -218,16 +259,18 @@ class _Fold:
 @compiled
 def _manhattan_slopes(K: Array, X: Array, columns: Array, coefficients: Array) -> Array:
     squares = np.zeros(len(columns))
-    signed = np.empty(K.shape[1])
+    signed = np.empty_like(K[0])
+    zero = K.dtype.type(0)
     for i in range(len(X)):
         values = K[i]
         for feature in range(len(columns)):
             own = X[i, feature]
             column = columns[feature]
             for j in range(len(signed)):
-                signed[j] = values[j] * (np.float64(own > column[j]) - np.float64(own < column[j]))
+                value = values[j] if own > column[j] else -values[j]
+                signed[j] = zero if own == column[j] else value
             for target in range(len(coefficients)):
-                slope = 0.0
+                slope = zero
                 for j in range(len(signed)):
                     slope += signed[j] * coefficients[target, j]
                 squares[feature] += slope * slope

@@ -77,7 +77,8 @@ def mixture_fits(
     E, masses = wide(sample, workers), sample.weights / sample.weights.sum()
     spread = masses @ squared_norms(E - masses @ E) or 1
     shares: tuple[float, ...] = _SHARES
-    if (n_labeled := len(examples.Y)) < _LABELS_TO_CHOOSE * max(examples.Y.shape[1], 2):
+    n_labeled = 1 / (examples.weights**2).sum()  # as many as count, if their weights are uneven
+    if n_labeled < _LABELS_TO_CHOOSE * max(examples.Y.shape[1], 2):
         shares = (mixing * _FEW_LABELS_SHARE,)
         regularization = _NOISE / n_labeled if regularization is None else regularization
     for weights in [1 / (gaps + mixing * floor)] if heat_costs is None else heat_costs**-0.5:

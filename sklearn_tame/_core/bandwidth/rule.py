@@ -11,6 +11,7 @@ from sklearn_tame._core.bandwidth.trial import FEWEST_ROWS, solve_trial
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.model import NEARLY_ONE
 from sklearn_tame._core.parameters import require_number
 from sklearn_tame._core.solvers.interface import Problem
 from sklearn_tame._core.threads import Workers
@@ -137,8 +138,8 @@ def is_sheet(
         return False
     most_decay = _MOST_CURVE_DECAY if k == 1 else _MOST_DECAY
     is_sound = trial.decay <= most_decay and trial.mixing * size >= _LEAST_MIXING
-    if of_surface:  # an even sample of one may be coarse, or come in pieces
-        return is_sound or unevenness < _EVEN
+    if of_surface:  # an even sample of one may be coarse, or come in a few pieces
+        return is_sound or (unevenness < _EVEN and trial.decay > NEARLY_ONE)
     return is_sound and trial.path_to_chord_ratio >= _LEAST_PATH_TO_CHORD
 
 
