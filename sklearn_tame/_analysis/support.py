@@ -4,6 +4,8 @@ With distances, that is the inverse of Breunig, Kriegel, Ng and Sander's local o
 reads neighbors and not the fitted degrees, which a wide kernel makes the same almost anywhere.
 """
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -45,16 +47,30 @@ class Support:
         # Distinct rows can be at distance 0, in the cosine metric for one.
         self._radii = np.maximum(radii, radii[radii > 0].min() if (radii > 0).any() else 1.0)
         self._densities = self._density(graph)
+        self._training, self._points, self._own = training, shared.points, self._ratios(graph)
 
     def score(self, X: Matrix, workers: Workers) -> Array:
         """Return the logarithm of the ratio, as a column."""
         scores = np.empty((X.shape[0], 1))
         for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part], workers)
-            around = _row_means(graph, self._densities[graph.indices])
-            ratios = self._density(graph) / np.where(around > 0, around, np.inf)
-            scores[part, 0] = np.log(np.maximum(ratios, _TINY)) + self._rarity(graph)
+            scores[part, 0] = np.log(np.maximum(self._ratios(graph), _TINY)) + self._rarity(graph)
         return scores
+
+    def ratios(self, X: Matrix, workers: Workers) -> Array:
+        """Return each row's density over that of its neighbors, whatever their weights."""
+        parts = batched(X.shape[0], _BATCH)
+        return np.concatenate([self._ratios(self._graph(X[part], workers)) for part in parts])
+
+    def training_ratios(self, rows: Rows, workers: Workers) -> Array:
+        """Do the same for some rows, with no search if they are the ones that it stands on."""
+        if rows.X is self._training.X and (self._points.place >= 0).all():
+            return self._own[self._points.place]
+        return np.asarray(rows.map(partial(_ratio_column, self), 1, workers))[:, 0]
+
+    def _ratios(self, graph: sp.csr_array) -> Array:
+        around = _row_means(graph, self._densities[graph.indices])
+        return self._density(graph) / np.where(around > 0, around, np.inf)
 
     def _rarity(self, graph: sp.csr_array) -> Array:
         """Interpolate the neighbors' rarities, so that a training row gets its own."""
@@ -85,6 +101,10 @@ class Support:
         cap = -ranked_distances(graph, 2)[entry_rows(graph)]
         values = np.maximum(np.minimum(-graph.data, cap), 0)
         return np.bincount(entry_rows(graph), values, graph.shape[0])
+
+
+def _ratio_column(support: Support, X: Matrix, workers: Workers) -> Array:
+    return support.ratios(X, workers)[:, None]
 
 
 def _rarities(masses: Array) -> Array:

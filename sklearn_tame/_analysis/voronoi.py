@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, diagonal, take_rows
+from sklearn_tame._core.arrays import Array, Matrix, csr, dense, diagonal, take_rows
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
@@ -22,70 +22,97 @@ _STEP = 0.1
 _SHARPNESS = 30.0
 
 
-class VoronoiLaplacian:
+# A row with no cell gets this share of the nearest, or the sparse pair would be singular.
+_TRACE = 1e-9
+
+
+class VoronoiLaplacian(LinearOperator):
     """A function's value in a cell is the mean over its rows, towards which each decays quickly."""
 
     def __init__(
         self, pair: VoronoiPair, model: VoronoiModel, data: Chunk, workers: Workers
     ) -> None:
-        self._pair, self._model, self._X, self._workers = pair, model, data.X, workers
-        self._is_placed, size = pair.place >= 0, len(pair.volumes)
-        self.masses, cells = pair.row_volumes(data.weights), pair.place[self._is_placed]
-        shares = self.masses[self._is_placed] / pair.volumes[cells]
-        to_rows = csr(shares, cells, np.r_[0, np.cumsum(self._is_placed)], size)
-        self._mean = sp.csr_array(to_rows.T)
+        super().__init__(np.float64, (len(pair.place),) * 2)
+        self.pair, self._model, self._X, self._workers = pair, model, data.X, workers
+        self._is_placed = pair.place >= 0
+        self._masses = pair.row_volumes(data.weights)
+        self.mean = self._to_cells(pair.place, self._masses)
         # No mode of the cells around it decays faster than this.
         self._rates = 2 * pair.edges.sum(axis=1) / pair.volumes
         self._row_rates = self._rates[pair.place, None]
 
-    def stiffness(self) -> sp.csr_array:
-        pair, counts = self._pair, np.diff(self._mean.indptr).astype(np.float64)
+    def sparse_pair(self) -> tuple[sp.csr_array, sp.csr_array]:
+        pair, cells = self.pair, self.nearest_cells(np.arange(self.shape[0]))
+        masses = np.where(self._is_placed, self._masses, _TRACE * pair.volumes[cells])
+        counts = np.bincount(cells).astype(np.float64)
         n_entries = counts @ ((pair.edges > 0) @ counts + counts)
         require_memory(4 * n_entries, f"A matrix of {n_entries:,.0f} entries", "Remove the copies.")
         # Copies are tied together, or each difference between them would be an eigenvalue 0.
-        ties = self._rates * pair.volumes * (counts > 1)
-        among_rows = self._mean.T @ (pair.stiffness - diagonal(ties)) @ self._mean
-        matrix = among_rows + diagonal(self._mean.T @ ties)
-        return sp.csr_array((matrix + matrix.T) / 2)
+        mean, ties = self._to_cells(cells, masses), self._rates * pair.volumes * (counts > 1)
+        matrix = mean.T @ (pair.stiffness - diagonal(ties)) @ mean + diagonal(mean.T @ ties)
+        stiffness = pair.in_units(sp.csr_array((matrix + matrix.T) / 2), pair.dimension - 2)
+        return stiffness, diagonal(pair.in_units(masses, pair.dimension))
+
+    def nearest_cells(self, numbers: Array) -> Array:
+        """Return the cell of some rows, or the nearest one."""
+        cells = self.pair.place[numbers]
+        if (is_stray := cells < 0).any():
+            strays = take_rows(self._X, numbers[is_stray])
+            cells[is_stray] = self._model.nearest_rows.nearest(strays, 1, self._workers)[1][:, 0]
+        return cells
+
+    def at(self, values: Array, X: Matrix | None) -> Array:
+        """Carry values at the cells to any rows. None means the training rows."""
+        if X is not None:
+            return self._model.interpolate(values, X, self._workers)
+        result = values[self.pair.place]
+        if len(others := np.flatnonzero(~self._is_placed)):
+            result[others] = self.at(values, take_rows(self._X, others))
+        return result
 
     def apply(self, F: Array, X: Matrix | None = None) -> Array:
-        means = self._mean @ F
-        values = self._stiffness @ (means - means.mean(axis=0)) / self._pair.volumes[:, None]
-        if X is not None:
-            return self._interpolate(values, X)
-        return self._at_rows(values) + self._row_rates * self._within_cells(F, means)
+        means = self.mean @ F
+        values = self.at(
+            self._stiffness @ (means - means.mean(axis=0)) / self.pair.volumes[:, None], X
+        )
+        if X is None:
+            values += self._row_rates * self._within_cells(F, means)
+        return self.pair.in_units(values, -2)
 
     def heat(self, u0: Array, time: float) -> Array:
-        if time == 0:
+        if (time := self.pair.in_units(time, -2)) == 0:
             return u0.copy()
-        volumes, means = self._pair.volumes, self._mean @ u0
+        volumes, means = self.pair.volumes, self.mean @ u0
         roots, level = np.sqrt(volumes)[:, None], volumes @ means / volumes.sum()
         moved = level + self._flow(roots * (means - level), roots, time) / roots
         left = np.exp(-time * self._row_rates)
-        return self._at_rows(moved) + left * self._within_cells(u0, means)
+        return self.at(moved, None) + left * self._within_cells(u0, means)
 
-    def operator(self) -> LinearOperator:
-        def transposed(F: Array) -> Array:
-            if not self.masses.all():
-                raise NotImplementedError("The transpose needs every row to have a cell.")
-            return self.masses[:, None] * self.apply(F / self.masses[:, None])
+    def _matmat(self, F: Array) -> Array:
+        return self.apply(np.asarray(dense(F)))
 
-        return LinearOperator(
-            (len(self.masses),) * 2,
-            matvec=lambda f: self.apply(f.reshape(-1, 1)),
-            rmatvec=lambda f: transposed(f.reshape(-1, 1)),
-            matmat=self.apply,
-            rmatmat=transposed,
-            dtype=np.float64,
-        )
+    def _rmatmat(self, F: Array) -> Array:
+        if not self._masses.all():
+            raise NotImplementedError("The transpose needs every row to have a cell.")
+        return self._masses[:, None] * self.apply(F / self._masses[:, None])
+
+    def _rmatvec(self, f: Array) -> Array:
+        return self._rmatmat(f.reshape(-1, 1))
+
+    def _to_cells(self, cells: Array, masses: Array) -> sp.csr_array:
+        """Return the matrix that averages the rows of each cell."""
+        is_placed, size = cells >= 0, len(self.pair.volumes)
+        cells, masses = cells[is_placed], masses[is_placed]
+        shares = masses / np.bincount(cells, masses)[cells]
+        return sp.csr_array(csr(shares, cells, np.r_[0, np.cumsum(is_placed)], size).T)
 
     @cached_property
     def _stiffness(self) -> sp.csr_array:
-        return self._pair.stiffness
+        return self.pair.stiffness
 
     def _flow(self, start: Array, roots: Array, time: float) -> Array:
         """Return exp(-time A) start, for the symmetric A = mass^-1/2 stiffness mass^-1/2."""
-        pair = self._pair
+        pair = self.pair
         # A solid is too costly to factorize. It is few cells across, so plain steps do.
         if self._model.dimension == 3:
             unit = (self._stiffness.diagonal() / pair.volumes).max()
@@ -97,7 +124,7 @@ class VoronoiLaplacian:
                 _TOLERANCE,
             )[..., 0]
         # So much later than the slowest mode dies, a longer step would only be singular.
-        step = min(_STEP * time, len(roots) ** 2 * pair.radius**2)
+        step = min(_STEP * time, len(roots) ** 2)
         solve = factorize(diagonal(pair.volumes) + step * self._stiffness, self._workers)
 
         def flow(values: Array) -> Array:  # values are step mu / (1 + step mu)
@@ -110,13 +137,4 @@ class VoronoiLaplacian:
         return apply_functions(multiply, start, flow, _SHARPNESS, _TOLERANCE)[..., 0]
 
     def _within_cells(self, F: Array, means: Array) -> Array:
-        return (F - means[self._pair.place]) * self._is_placed[:, None]
-
-    def _at_rows(self, values: Array) -> Array:
-        result = values[self._pair.place]
-        if len(others := np.flatnonzero(~self._is_placed)):
-            result[others] = self._interpolate(values, take_rows(self._X, others))
-        return result
-
-    def _interpolate(self, values: Array, X: Matrix) -> Array:
-        return self._model.interpolate(values, X, self._workers)
+        return (F - means[self.pair.place]) * self._is_placed[:, None]

@@ -74,6 +74,10 @@ def _from_format_3(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     state = _with_families(state)
     if classes & {"TameDiffusionMap", "TameDiffusionMapCV"}:
         state["rescale"] = False
+    if "PointCloudLaplacian" in classes and "_readout" in state:
+        alpha, is_voronoi = state["_model"]["alpha"], "dimension" in state["_model"]
+        kernels = {0: "unnormalized", 0.5: "weighted", 1: "laplace_beltrami"}
+        state["operator_"] = "voronoi" if is_voronoi else kernels[alpha]
     if "TameDiffusionMap" in classes and "_readout" in state:
         state["scale_"] = 1.0
 

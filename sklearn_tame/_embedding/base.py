@@ -125,11 +125,14 @@ class Embedding(
             A finite number with no units. 0 is typical, and at -0.7 a row's neighbors are twice
             as far as theirs are. For a threshold, take a low quantile over held-out rows.
         """
-        rows, training = self._read(X), self._known_rows("score_samples")
-        support = self._kept.once(
+        rows = self._read(X)
+        return rows.map(self._on_input(self._support().score), 1, self._workers)[:, 0]
+
+    def _support(self) -> Support:
+        training = self._known_rows("score_samples")
+        return self._kept.once(
             "support", lambda: Support(self._fitted_kernel, training, self._workers)
         )
-        return rows.map(self._on_input(support.score), 1, self._workers)[:, 0]
 
     # An estimator that encodes its input overrides these three.
 

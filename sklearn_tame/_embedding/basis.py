@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
+from sklearn_tame._analysis.support import Support
 from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
@@ -100,6 +101,10 @@ def spectrum_of(basis: Any, rows: Rows | None = None) -> Spectrum:
 def columns_of(basis: Any, rows: Rows | None = None) -> Any:
     """Return the columns at some rows, or at the training rows, whatever ``set_output`` says."""
     return _fitted(basis)._own_embedding() if rows is None else _fitted(basis)._embed(rows)
+
+
+def support_of(basis: Any) -> Support:
+    return _fitted(basis)._support()
 
 
 def finish_fit(basis: Any, rows: Rows, found: list[Warning]) -> None:

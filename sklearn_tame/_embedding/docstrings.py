@@ -77,6 +77,9 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
         Sigma, after scaling: the median one if it is adaptive, and None if the kernel has none.
     solver_ : str
         The solver whose result was kept.
+    neighbor_recall_ : float
+        The measured share of the true neighbors that the graph holds. It is 1 unless
+        ``solver="auto"`` meets a neighbor kernel on more than 80,000 rows.
     approximation_error_ : float
         The estimated distance to the exact result: the larger of the relative errors in
         1 - lambda and in the columns. It is 0 for an exact solution.

@@ -179,6 +179,7 @@ class EigenfunctionTransformer(Embedding):
         self.solver_ = diagnostics.solver
         self.n_samples_fit_ = rows.n_positive
         self.approximation_error_ = diagnostics.error
+        self.neighbor_recall_ = self._model.kernel.recall
         self.n_connected_components_ = diagnostics.n_pieces
         self.bandwidth_ = model.bandwidth
         columns = slice(int(self.drop_first), None)

@@ -1,21 +1,28 @@
 """Belkin and Niyogi's point-cloud Laplacian."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
+from sklearn.base import clone
+from sklearn.utils import check_array
 
+from sklearn_tame._analysis.calculus import Calculus
 from sklearn_tame._analysis.heat import walk_heat
 from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacian
+from sklearn_tame._analysis.pseudotime import read_positions
 from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._analysis.voronoi import VoronoiLaplacian
-from sklearn_tame._core.arrays import Array, Data, Matrix, diagonal
+from sklearn_tame._core.arrays import Array, Data, Matrix
 from sklearn_tame._core.data.rows import Rows, require_gathered
+from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
 from sklearn_tame._core.fitting.fit import Fit, Settings
+from sklearn_tame._core.inputs import read_training_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
@@ -23,13 +30,16 @@ from sklearn_tame._core.parameters import require_number, require_option
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.pair import voronoi_pair
+from sklearn_tame._core.voronoi.pair import NoManifoldError, voronoi_pair
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
 _ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0, "voronoi": 0.0}
 # A dimension above the number of features only rescales the volume, and above this is a mistake.
 _ABSURD_DIMENSION = 1000
+# Fewer points do not show a shape, so "auto" gives them a kernel.
+_FEWEST_POINTS = 100
+_LEAST_DENSITY = 1e-12
 
 
 @with_shared_docs
@@ -39,27 +49,29 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     Here ``t`` is the heat time, another way to give the bandwidth: t = sigma^2 / 2. It is not
     the ``t`` of :class:`TameDiffusionMap`.
 
-    With k the intrinsic dimension, G(x, y) = (4 pi t)^(-k/2) exp(-d^2 / 4t), and the density
-    estimate d(x) = sum_j w_j G(x, x_j), the operator is::
-
-        L f(x) = (1 / t) sum_j w_j W(x, x_j) (f(x) - f(x_j)).
-
-    ``transform`` gives the solutions psi of L f = mu D f, where D(x) = sum_j w_j W(x, x_j).
-
-    For a curve, a surface or a solid, ``operator="voronoi"`` is several times more accurate. It
-    has no kernel and no width. With a_i the size of the Voronoi cell of x_i, which is the part of
-    the manifold nearest to it, and A_ij the size of the face between two cells::
+    On a curve, a surface or a solid the default operator has no kernel and no width. With a_i the
+    size of the Voronoi cell of x_i, which is the part of the manifold nearest to it, and A_ij the
+    size of the face between two cells::
 
         L f(x_i) = (1 / a_i) sum_j A_ij (f(x_i) - f(x_j)) / d_ij.
 
-    Noise across the manifold is removed first. ``transform`` interpolates the eigenvectors, and
-    neither copies of a point nor its positive weight change them.
+    Stray points and noise across the manifold are removed first. Neither copies of a point nor its
+    positive weight change the result. Parts that touch, or come closer than the points' spacing,
+    cannot be told apart from the points alone, and are joined.
 
+    The other operators are Belkin and Niyogi's. With k the intrinsic dimension,
+    G(x, y) = (4 pi t)^(-k/2) exp(-d^2 / 4t), and the density estimate d(x) = sum_j w_j G(x, x_j)::
+
+        L f(x) = (1 / t) sum_j w_j W(x, x_j) (f(x) - f(x_j)).
+
+    ``transform`` then gives the solutions psi of L f = mu D f, where D(x) = sum_j w_j W(x, x_j).
     Parameters
     ----------
     <n_components>
-    operator : str, default="laplace_beltrami"
-        The weights W, and so the limit under a sampling density P:
+    operator : str, default="auto"
+        "auto" is "voronoi" for a curve, a surface or a solid that fits in memory, unless
+        ``bandwidth``, ``t``, ``bandwidth_scale`` or an approximate ``solver`` is given. Otherwise
+        it is "laplace_beltrami". These are the weights W, and the limits under a density P:
 
         - "laplace_beltrami": G / d(y), scaled so that D = 1. The limit is -div grad f.
         - "weighted": G / sqrt(d(x) d(y)). The limit is -div(P grad f) / P.
@@ -70,7 +82,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         wide that the result is close to PCA.
     t : float, default=None
         The heat time. Give either this or a numeric ``bandwidth``.
-    bandwidth_scale : float, default=1.0
+    bandwidth_scale : float, default=None
         Multiplies sigma, however that was given.
     intrinsic_dim : int or "auto", default="auto"
         The dimension k of the manifold.
@@ -81,16 +93,19 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     eigenvalues_ : ndarray of shape (n_components,)
         -ln(lambda) / t for each column, and ``inf`` for a zero column. The columns
         satisfy L psi = D (1 - lambda) / t psi, and -ln(lambda) is the less biased form of
-        1 - lambda. D is 1 for the default operator, near 1 for "weighted", and the density d
+        1 - lambda. D is 1 for "laplace_beltrami", near 1 for "weighted", and the density d
         for "unnormalized". With "voronoi" they are the mu of L psi = mu psi.
     t_ : float
-        The heat time, ``bandwidth_ ** 2 / 2``. It is None with "voronoi".
+        The heat time, ``bandwidth_ ** 2 / 2``. With "voronoi" both only describe the
+        size of a neighborhood.
+    operator_ : str
+        The operator that was given or chosen.
     intrinsic_dim_ : int
         The dimension that was given or estimated.
     volume_ : float
         The manifold's volume, sum_j w_j / d(x_j), or that of all cells.
     measure_ : array of shape (n_samples,)
-        The probability weights in which L is self-adjoint. With the default operator and
+        The probability weights in which L is self-adjoint. With "laplace_beltrami" and
         with "voronoi", the columns of ``embedding_`` are orthonormal in them.
     <attributes>
 
@@ -114,14 +129,17 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     2
     """
 
+    _density: Array | None = None
+    _fitted: ClassVar = {"_density": None}
+
     def __init__(
         self,
         n_components: int | str | None = 2,
         *,
-        operator: str = "laplace_beltrami",
+        operator: str = "auto",
         bandwidth: float | str = "auto",
         t: float | None = None,
-        bandwidth_scale: float = 1.0,
+        bandwidth_scale: float | None = None,
         intrinsic_dim: int | str = "auto",
         select: str = "leading",
         drop_first: bool = True,
@@ -146,6 +164,138 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def fit(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Data | None = None,
+        density: Data | None = None,
+    ) -> Self:
+        """Find the operator and its eigenfunctions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The points. A large memory map or Dask array is read in chunks, and is not copied.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row.
+        density : array-like of shape (n_samples,), default=None
+            A wanted density P at the points, in any unit. The operator is then -div(P grad f) / P,
+            however the points were drawn. That generates a diffusion whose equilibrium is P.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._forget_fit()
+        self._check_settings()
+        rows = read_training_rows(self, X, sample_weight, self._kernel())
+        if density is not None:
+            self._density = self._read_density(density, rows)
+        self._finish(rows, self._fit_rows(rows))
+        return self
+
+    def fit_transform(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Data | None = None,
+        density: Data | None = None,
+    ) -> Any:
+        """Fit, and return the same values as ``embedding_``. The arguments are :meth:`fit`'s."""
+        self.fit(X, y, sample_weight, density)
+        return self._own_embedding()
+
+    def gradient(self, f: Data | Callable, X: Data | None = None) -> Array:
+        """Return the gradient of f along the shape. This needs the Voronoi operator.
+
+        Parameters
+        ----------
+        f : array-like of shape (n_samples,) or (n_samples, r), or callable
+            The values on the training rows, or a function of an array of rows.
+        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
+            Where to evaluate it. None means the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features) or (n_rows, n_features, r)
+            A vector in the input space for each row, which is tangent to the shape.
+        """
+        cells, calculus = self._calculus("gradient", weighted=False)
+        signal = read_signal("f", f, self._kept.read("gradient"), None)
+        vectors = cells.pair.frames @ calculus.gradient(cells.mean @ signal.training)
+        values = cells.at(vectors.reshape(len(vectors), -1), self._points(X, "gradient"))
+        values = cells.pair.in_units(values, -1)
+        return values if signal.is_vector else values.reshape(len(values), *vectors.shape[1:])
+
+    def geodesic_distance(self, source: Data, X: Data | None = None) -> Array:
+        """Return the distance along the shape to the nearest source. This needs Voronoi cells.
+
+        The first call factorizes two matrices, and later calls reuse them.
+
+        Parameters
+        ----------
+        source : int, array-like of int, or boolean mask
+            The positions of the training rows from which to measure.
+        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
+            Where to evaluate it. None means the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The distances. They are ``inf`` on a piece with no source, and ignore ``density``.
+        """
+        cells, calculus = self._calculus("geodesic_distance", weighted=False)
+        sources = cells.nearest_cells(read_positions("source", source, cells.shape[0]))
+        distances = calculus.geodesic_distance(np.unique(sources))
+        is_apart = np.isinf(distances)
+        columns = np.column_stack([np.where(is_apart, 0, distances), is_apart])
+        distances, apart = cells.at(columns, self._points(X, "geodesic_distance")).T
+        return np.where(apart > 0.5, np.inf, cells.pair.in_units(np.maximum(distances, 0), 1))
+
+    def solve(
+        self, rhs: Data | Callable = 0, fixed: Data | None = None, X: Data | None = None
+    ) -> Array:
+        """Solve L u = rhs, with some values of u given. This needs the Voronoi operator.
+
+        With 0 fixed on one region and 1 on another, u is the committor: the chance that the
+        diffusion reaches the second first. Calls that fix the same rows share a factorization.
+
+        Parameters
+        ----------
+        rhs : float, array-like of shape (n_samples,) or (n_samples, r), or callable, default=0
+            The right side on the training rows. L is -div grad, so it is positive.
+        fixed : array-like of shape (n_samples,), default=None
+            The values of u, and NaN wherever it is free. With nothing fixed, the mean of ``rhs``
+            on each piece is removed, and u has mean 0 in ``measure_``.
+        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
+            Where to evaluate u. None means the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, r)
+            The solution.
+        """
+        cells, calculus = self._calculus("solve", weighted=True)
+        size = cells.shape[0]
+        rhs = np.full(size, rhs) if np.isscalar(rhs) else rhs
+        signal = read_signal("rhs", rhs, self._kept.read("solve"), None)
+        fixed = _one_a_row(
+            "fixed", np.full(size, np.nan) if fixed is None else fixed, size, "allow-nan"
+        )
+        known = np.flatnonzero(~np.isnan(fixed))
+        places, count = cells.nearest_cells(known), len(cells.pair.volumes)
+        with np.errstate(invalid="ignore"):  # a cell with no fixed row is free
+            at_cells = np.bincount(places, fixed[known], count) / np.bincount(places, None, count)
+        u = calculus.solve(cells.pair.in_units(cells.mean @ signal.training, 2), at_cells)
+        u = cells.at(u, self._points(X, "solve"))
+        if X is None:
+            u[known] = fixed[known, None]
+        return signal.shaped(u)
 
     def apply(self, f: Data | Callable, X: Data | None = None) -> Array:
         """Return L f, at the training rows or anywhere in the ambient space.
@@ -209,7 +359,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         u0 : array-like of shape (n_samples,) or (n_samples, r), or callable
             The values at time 0 on the training rows, or a function of an array of rows.
         time : float
-            Any time >= 0. For the default operator its unit is a squared length.
+            Any time >= 0. For "voronoi" and "laplace_beltrami" its unit is a squared length.
 
         Returns
         -------
@@ -228,7 +378,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     def laplacian(self) -> LinearOperator:
         """Return L on the training rows, without forming it.
 
-        With the default operator, or with weights, this is not a symmetric matrix: it is
+        In general this is not a symmetric matrix: it is
         self-adjoint in ``measure_``. After an approximate fit, it is refined until it acts on
         the fitted eigenfunctions as true kernel rows do, within ``tol``.
 
@@ -238,14 +388,14 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             The operator L.
         """
         if isinstance(self._spectrum.model, VoronoiModel):
-            return self._voronoi("laplacian").operator()
+            return self._voronoi("laplacian")
         return Laplacian(self._checked_walk("laplacian"), self._rate)
 
     def stiffness_and_mass(self) -> tuple[sp.csr_array, sp.csr_array]:
-        """Return the sparse pair with L = mass^-1 stiffness. This needs ``operator="voronoi"``.
+        """Return the sparse pair with L = mass^-1 stiffness. This needs the Voronoi operator.
 
         The eigenpairs solve stiffness psi = mu mass psi. Copies of a point share its cell's mass.
-        A row of zero weight, or one so far from the others that it has no cell, is zero in both.
+        A stray, or a row of zero weight, has no cell, and gets a billionth of the nearest one.
 
         Returns
         -------
@@ -254,46 +404,99 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         mass : csr_array of shape (n_samples, n_samples)
             It is diagonal, and sums to ``volume_``.
         """
-        if not isinstance(self._spectrum.model, VoronoiModel):
-            raise ValueError(
-                "A kernel joins all rows, so its operator has no sparse form. Fit with "
-                "operator='voronoi', or call laplacian()."
-            )
-        operator = self._voronoi("stiffness_and_mass")
-        return operator.stiffness(), diagonal(operator.masses.copy())
+        return self._voronoi("stiffness_and_mass").sparse_pair()
 
     def _voronoi(self, method: str) -> VoronoiLaplacian:
-        kept, model, workers = self._kept, cast(VoronoiModel, self._model), self._workers
+        kept, model, workers = self._kept, self._model, self._workers
+        if not isinstance(model, VoronoiModel):
+            raise ValueError(
+                f"{method} needs Voronoi cells, and this fit has the kernel {self.operator_!r}, "
+                "which joins all rows. Fit a curve, a surface or a solid with operator='voronoi'."
+            )
         rows = kept.read(method, gathered=True)
-        pair = voronoi_pair(rows, model.dimension, workers)
-        return kept.once("voronoi", lambda: VoronoiLaplacian(pair, model, rows.whole(), workers))
+
+        def build() -> VoronoiLaplacian:
+            pair = voronoi_pair(rows, model.dimension, workers).under(self._density)
+            return VoronoiLaplacian(pair, model, rows.whole(), workers)
+
+        return kept.once("voronoi", build)
+
+    def _calculus(self, method: str, weighted: bool) -> tuple[VoronoiLaplacian, Calculus]:
+        cells, weighted = self._voronoi(method), weighted and self._density is not None
+        rows, workers = self._kept.read(method), self._workers
+        pair = cells.pair if weighted else voronoi_pair(rows, cells.pair.dimension, workers)
+        return cells, self._kept.once(f"calculus {weighted}", partial(Calculus, pair, workers))
+
+    def _points(self, X: Data | None, method: str) -> Matrix | None:
+        return None if X is None else require_gathered(self._read(X), method).whole().X
+
+    def _read_density(self, density: Data, rows: Rows) -> Array:
+        if self.operator in ("weighted", "unnormalized"):
+            raise ValueError(
+                f"operator={self.operator!r} takes its density from the points, and cannot be "
+                "given one. Use operator='auto', 'voronoi' or 'laplace_beltrami'."
+            )
+        density = _one_a_row("density", density, rows.n_rows, True)
+        if density.min() < 0 or not density.any():
+            raise ValueError(
+                "density must not be negative, nor zero everywhere. From a free energy F in units "
+                "of kT, it is exp(F.min() - F)."
+            )
+        return density / density.max()
+
+    def _fit_rows(self, rows: Rows) -> list[Warning]:
+        self._kernel()
+        self.operator_ = self.operator
+        if self.operator == "auto":
+            self.operator_ = "voronoi"
+            has_width = (self.bandwidth, self.t, self.bandwidth_scale) != ("auto", None, None)
+            is_free = not has_width and self.solver in ("auto", "exact") and self.n_components
+            if is_free and not is_out_of_core(rows.X) and rows.n_positive >= _FEWEST_POINTS:
+                with suppress(NoManifoldError):
+                    return super()._fit_rows(rows)
+            self.operator_ = "laplace_beltrami"
+        if self._density is None or self.operator_ == "voronoi":
+            return super()._fit_rows(rows)
+        return self._fit_kernel_under(self._density, rows)
+
+    def _fit_kernel_under(self, density: Array, rows: Rows) -> list[Warning]:
+        """Weigh each point by sqrt(P) over the sample's density, which a plain fit gives."""
+        plain = clone(self).set_params(
+            operator="laplace_beltrami", n_components=1, select="leading"
+        )
+        plain._fit_rows(rows)
+        logs = rows.map(partial(_log_density, plain._model), 1, self._workers)
+        weights = np.asarray(rows.probabilities()) * np.sqrt(np.maximum(density, _LEAST_DENSITY))
+        weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
+        found = super()._fit_rows(rows.reweighted(weights * rows.total_weight / weights.sum()))
+        self.volume_ = plain.volume_
+        return found
 
     @property
     def _rate(self) -> JumpRate:
         """D / t, in L = (D / t) (I - P)."""
-        alpha, log_factor = self._model.alpha, -np.log(self.t_)
-        if alpha == 0:  # in the other two, the constant of G cancels
+        log_factor = -np.log(self.t_)
+        if self.operator_ == "unnormalized":  # in the other two, the constant of G cancels
             log_factor -= self._log_gaussian_volume
-        return JumpRate(log_factor, with_degree=alpha < 1)
+        return JumpRate(log_factor, with_degree=self.operator_ != "laplace_beltrami")
 
     @property
     def _log_gaussian_volume(self) -> float:
         return self.intrinsic_dim_ / 2 * np.log(4 * np.pi * self.t_)
 
     def _kernel(self) -> Kernel:
-        require_option("operator", self.operator, _ALPHAS)
+        require_option("operator", self.operator, ["auto", *_ALPHAS])
         require_number("bandwidth", self.bandwidth, 0, exclusive=True, otherwise=["auto", "median"])
         require_number("t", self.t, 0, exclusive=True, otherwise=[None])
-        require_number("bandwidth_scale", self.bandwidth_scale, 0, exclusive=True)
+        require_number("bandwidth_scale", self.bandwidth_scale, 0, exclusive=True, otherwise=[None])
         require_number("intrinsic_dim", self.intrinsic_dim, 1, integer=True, otherwise=["auto"])
         if self.t is not None and self.bandwidth != "auto":
             raise ValueError(
                 f"t={self.t!r} and bandwidth={self.bandwidth!r} both set the kernel's width, since "
                 "t = bandwidth ** 2 / 2. Give, or search over, only one of them."
             )
-        if self.operator != "voronoi":
-            return DistanceKernel()
-        if (self.t, self.bandwidth, self.bandwidth_scale) != (None, "auto", 1):
+        has_width = (self.t, self.bandwidth, self.bandwidth_scale or 1) != (None, "auto", 1)
+        if self.operator == "voronoi" and has_width:
             raise ValueError(
                 "operator='voronoi' has no width. Leave bandwidth, t and bandwidth_scale at their "
                 "defaults, or use another operator."
@@ -304,27 +507,28 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         most = max(rows.X.shape[1], _ABSURD_DIMENSION)
         require_number("intrinsic_dim", self.intrinsic_dim, 1, most, otherwise=["auto"])
         bandwidth = self.bandwidth if self.t is None else np.sqrt(2 * self.t)
+        # Under a given density, the weights have divided the sample's own out already.
+        problem = self._problem(kernel, _ALPHAS[self.operator_] * (self._density is None))
+        if self.operator_ == "voronoi":
+            problem = replace(problem, cell_dimension=1, density=self._density)
         return Settings(
-            replace(
-                self._problem(kernel, _ALPHAS[self.operator]),
-                cell_dimension=int(self.operator == "voronoi"),
-            ),
+            problem,
             self.solver,
             bandwidth if isinstance(bandwidth, str) else float(bandwidth),
-            float(self.bandwidth_scale),
+            float(self.bandwidth_scale or 1),
             self.intrinsic_dim if self.intrinsic_dim == "auto" else int(self.intrinsic_dim),
         )
 
     def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
         solution = found.solution
         self.intrinsic_dim_ = found.dimension
-        self.t_: Any = solution.model.kernel.bandwidth**2 / 2
+        self.t_ = solution.model.kernel.bandwidth**2 / 2
         scaling = ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
         if isinstance(solution.model, VoronoiModel):
-            pair = voronoi_pair(rows, found.dimension, self._workers)
-            self.eigenvalues_, self.t_ = (1 / eigenvalues - 1) / self.t_, None
-            self.volume_ = float(pair.volumes.sum())
-            self.measure_ = pair.row_volumes(np.asarray(rows.probabilities())) / self.volume_
+            pair = voronoi_pair(rows, found.dimension, self._workers).under(self._density)
+            self.eigenvalues_ = (1 / eigenvalues - 1) / self.t_
+            self.volume_ = float(pair.in_units(pair.volumes.sum(), pair.dimension))
+            self.measure_ = pair.row_volumes(np.asarray(rows.probabilities())) / pair.volumes.sum()
             return scaling
         alive = eigenvalues > EIGENVALUE_ROUNDING
         rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))
@@ -333,7 +537,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             kernel_volume = np.exp(self._log_gaussian_volume)
             self.volume_ = float(solution.diagnostics.inverse_density * kernel_volume)
         self.measure_ = rows.probabilities()
-        if self.operator == "laplace_beltrami":
+        if self.operator_ == "laplace_beltrami":
             if solution.log_degree is None:
                 degrees = rows.map(partial(_relative_degree, solution.model), 1, self._workers)
                 self.measure_ = self.measure_ * degrees[:, 0]
@@ -344,3 +548,17 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
 def _relative_degree(model: Model, X: Matrix, workers: Workers) -> Array:
     return model.trivial(model.evaluate(X, workers).log_degree)[:, None] ** 2
+
+
+def _log_density(model: Model, X: Matrix, workers: Workers) -> Array:
+    return model.evaluate(X, workers).log_density[:, None]
+
+
+def _one_a_row(name: str, values: Data, n_rows: int, finite: bool | str) -> Array:
+    if np.shape(values) != (n_rows,):
+        raise ValueError(
+            f"{name} must hold one number for each training row, shape ({n_rows},), and has shape "
+            f"{np.shape(values)}."
+        )
+    options = {"ensure_2d": False, "dtype": np.float64, "ensure_all_finite": finite}
+    return check_array(unwrapped(values, name), input_name=name, **options)

@@ -9,47 +9,68 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.arrays import Array, batched
+from sklearn_tame._core.compiled import compiled
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._layout.repulsion import Repulsion
 
-# A block of this many edges stays in the cache, and is long enough for threads to overlap.
-_EDGES_AT_ONCE = 2**17
-# Within a block, the rows' numbers of edges differ by at most this factor.
-_MOST_PADDING = 1.3
+_ROWS_AT_ONCE = 2**13
 
 
 class Forces:
-    """Holds the edges in rectangular blocks, so that all work is along whole rows of an array."""
-
     def __init__(self, affinities: sp.csr_array, workers: Workers) -> None:
         self.degrees = np.asarray(affinities.sum(axis=1), dtype=affinities.dtype)
-        self._repulsion, self._workers, self._blocks = Repulsion(), workers, []
-        counts = np.diff(affinities.indptr)
-        order = np.argsort(counts, kind="stable")
-        ordered, start = counts[order], int((counts == 0).sum())
-        while start < len(order):
-            stop = np.searchsorted(ordered, _MOST_PADDING * ordered[start], side="right")
-            rows = order[start : min(stop, start + 1 + _EDGES_AT_ONCE // ordered[start])]
-            ranks = np.arange(counts[rows[-1]])[:, None]
-            places = affinities.indptr[rows] + np.minimum(ranks, counts[rows] - 1)
-            strengths = affinities.data[places] * (ranks < counts[rows])
-            self._blocks.append((rows, affinities.indices[places].astype(np.intp), strengths))
-            start += len(rows)
+        self._repulsion, self._workers = Repulsion(), workers
+        # Unsigned numbers spare the loop a test for negative ones.
+        starts, neighbors = (
+            affinities.indptr.astype(np.uint64),
+            affinities.indices.astype(np.uint32),
+        )
+        self._edges = starts, neighbors, affinities.data
+        self._spans = [
+            (part[0], part[-1] + 1) for part in batched(len(self.degrees), _ROWS_AT_ONCE)
+        ]
 
     def __call__(self, Y: Array, attraction: float) -> Array:
-        """Return -n / 4 times the gradient, at positions with a row for each axis."""
-        pulls, workers = np.zeros_like(Y), self._workers
+        """Return -n / 4 times the gradient, at positions with a row for each point."""
+        pulls, axes = np.empty_like(Y), (0,) * Y.shape[1]
+        repel = partial(self._repulsion, Y, self._workers)
+        attract = partial(_attract, *self._edges, Y, axes, attraction, pulls)
+        if len(self._spans) == 1:  # a thread would cost more than it saves
+            attract(self._spans[0])
+            return pulls + repel()
+        tasks: list[Callable] = [repel, *(partial(attract, span) for span in self._spans)]
+        pushes = self._workers.map(lambda task: task(), tasks)[0]
+        return pulls + pushes
 
-        def pull(rows: Array, neighbors: Array, strengths: Array) -> None:
-            offsets = Y.take(neighbors, axis=1, mode="wrap")
-            offsets -= Y.take(rows, axis=1)[:, None]
-            weights = np.einsum("aki,aki->ki", offsets, offsets)
-            weights += 1
-            np.divide(strengths, weights, out=weights)
-            pulls[:, rows] = np.einsum("aki,ki->ai", offsets, weights)
 
-        tasks: list[Callable] = [partial(self._repulsion, Y, workers)]
-        tasks += [partial(pull, *block) for block in self._blocks]
-        pushes = workers.map(lambda task: task(), tasks)[0]
-        return attraction * pulls + Y.shape[1] * pushes
+@compiled
+def _attract(
+    starts: Array,
+    neighbors: Array,
+    strengths: Array,
+    Y: Array,
+    axes: tuple[int, ...],
+    attraction: float,
+    pulls: Array,
+    span: tuple[int, int],
+) -> None:
+    """The length of ``axes`` is known to the compiler, which drops the code of absent ones."""
+    flat, width, zero, one = Y.ravel(), np.uint64(len(axes)), np.float32(0), np.float32(1)
+    second, third = np.uint64(1), np.uint64(2)
+    for i in range(span[0], span[1]):
+        x, y, z = Y[i, 0], Y[i, min(1, len(axes) - 1)], Y[i, len(axes) - 1]
+        pull_x = pull_y = pull_z = zero
+        for edge in range(starts[i], starts[i + 1]):
+            j = neighbors[edge] * width
+            dx = flat[j] - x
+            dy = flat[j + second] - y if len(axes) > 1 else zero
+            dz = flat[j + third] - z if len(axes) > 2 else zero
+            weight = strengths[edge] / (one + dx * dx + dy * dy + dz * dz)
+            pull_x, pull_y, pull_z = (
+                pull_x + weight * dx,
+                pull_y + weight * dy,
+                pull_z + weight * dz,
+            )
+        for axis in range(len(axes)):
+            pulls[i, axis] = attraction * (pull_x, pull_y, pull_z)[axis]

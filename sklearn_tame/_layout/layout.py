@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.validation import is_out_of_core, require_squarable
+from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.inputs import read_training_rows
 from sklearn_tame._core.kernels.kernel import Kernel
@@ -36,6 +36,8 @@ _NEIGHBORS, _ITERATIONS = 30, 300
 _MOST_ROWS_IN_SPACE = 100_000
 # No picture of n rows spreads more than this many times sqrt(n). A wider start is shrunk.
 _WIDEST_START = 2.0
+# A picture does not show one missed neighbor in a hundred, so it probes sooner than a kernel does.
+_MOST_SEARCHED_EXACTLY = 30_000
 
 
 class DiffusionLayout(Embedding):
@@ -80,6 +82,8 @@ default="diffusion"
         ``transform`` of the training rows.
     n_samples_fit_ : int
         The number of rows that were laid out, which is a sample if X is too large to gather.
+    neighbor_recall_ : float
+        The measured share of the true neighbors that the graph holds. Up to 30,000 rows it is 1.
     n_iter_ : int
         The number of steps that were taken.
     n_features_in_ : int
@@ -167,7 +171,7 @@ default="diffusion"
         points = graph.kernel.as_points(graph.points.X, graph.points.numbers)
         self._picture = Picture(graph.kernel, points, positions)
         self.embedding_ = self._training_positions(graph, rows)
-        self.n_samples_fit_ = rows.n_positive
+        self.n_samples_fit_, self.neighbor_recall_ = rows.n_positive, graph.kernel.recall
         self._keep(rows, self.n_components)
         self._finish(rows)
         return self
@@ -227,9 +231,6 @@ default="diffusion"
         return start
 
     def _graph(self, kernel: Kernel, rows: Rows) -> Graph:
-        require_squarable(
-            rows.sample(1000, 0, self._workers).X if is_out_of_core(rows.X) else rows.X
-        )
         if self.n_components == 3 and rows.n_positive > _MOST_ROWS_IN_SPACE:
             raise ValueError(
                 f"n_components=3 takes at most {_MOST_ROWS_IN_SPACE:,} rows, and X has "
@@ -237,8 +238,9 @@ default="diffusion"
             )
         if kernel.is_graph and not self.n_neighbors:
             kernel = replace(kernel, n_neighbors=int(np.diff(rows.X.indptr).max(initial=1)))
+        kernel = kernel.for_sample(rows.n_positive, _MOST_SEARCHED_EXACTLY)
         graph = graph_of(rows, kernel, kernel.highest_rank, self._workers)
-        return replace(graph, kernel=kernel)
+        return replace(graph, kernel=replace(kernel, probing=graph.kernel.probing))
 
     def _positions(self, graph: Graph, given: Array | None, seed: int) -> Array:
         if graph.size == 1:

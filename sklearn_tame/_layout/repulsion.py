@@ -1,16 +1,16 @@
 """The repulsion of the t-SNE loss: sum_j q_ij^2 (y_i - y_j) / Z.
 
-Here q_ij = 1 / (1 + |y_i - y_j|^2), and Z is the sum of q over all pairs. Positions have a row
-for each axis. The sum is a convolution, so many points are spread on a mesh and summed by FFT.
+Here q_ij = 1 / (1 + |y_i - y_j|^2), and Z is the sum of q over all pairs. The sum is a
+convolution, so many points are spread on a mesh and summed by FFT. Forces come times n.
 """
 
-from functools import reduce
-from itertools import product
+from functools import partial, reduce
 
 import numpy as np
 from scipy import fft
 
 from sklearn_tame._core.arrays import Array, batched
+from sklearn_tame._core.compiled import compiled
 from sklearn_tame._core.threads import Workers
 
 # The mesh's step, for each number of axes. q is 1 wide, and a step as long as that leaves clumps.
@@ -20,24 +20,40 @@ _LEAST_STEPS, _MOST_NODES = {1: 256, 2: 48, 3: 16}, 2**24
 # Sizes grow by this factor, so that one transform of the kernel serves many iterations.
 _GROWTH = 1.08
 # One node of a mesh costs as much as this many exact pairs.
-_PAIRS_PER_NODE = 6
-_PAIRS_AT_ONCE = 2**17
+_PAIRS_PER_NODE = 30
+_PAIRS_AT_ONCE = 2**21
 
 
 def exact_repulsion(Y: Array, workers: Workers) -> Array:
-    def sums(rows: Array) -> tuple[Array, float]:
-        offsets = Y[:, rows, None] - Y[:, None]
-        q = np.einsum("aij,aij->ij", offsets, offsets)
-        q += 1
-        np.reciprocal(q, out=q)
-        q[np.arange(len(rows)), rows] = 0
-        total = float(q.sum())
-        q *= q
-        return np.einsum("aij,ij->ai", offsets, q), total
+    columns, forces = np.zeros((3, len(Y)), dtype=Y.dtype), np.empty_like(Y)
+    columns[: Y.shape[1]] = Y.T
+    spans = [(part[0], part[-1] + 1) for part in batched(len(Y), 1 + _PAIRS_AT_ONCE // len(Y))]
+    total = sum(workers.map(partial(_repel, columns, forces), spans))
+    return forces * np.float32(len(Y) / total)
 
-    size = Y.shape[1]
-    forces, totals = zip(*workers.map(sums, batched(size, 1 + _PAIRS_AT_ONCE // size)), strict=True)
-    return np.hstack(forces) / sum(totals)
+
+@compiled
+def _repel(columns: Array, forces: Array, span: tuple[int, int]) -> float:
+    """Fill in some points' forces, and return their part of Z."""
+    x, y, z, zero, one, total = (
+        columns[0],
+        columns[1],
+        columns[2],
+        np.float32(0),
+        np.float32(1),
+        0.0,
+    )
+    for i in range(span[0], span[1]):
+        push_x = push_y = push_z = own_total = zero
+        for j in range(len(x)):
+            dx, dy, dz = x[i] - x[j], y[i] - y[j], z[i] - z[j]
+            q = one / (one + dx * dx + dy * dy + dz * dz) if j != i else zero
+            own_total += q
+            push_x, push_y, push_z = push_x + q * q * dx, push_y + q * q * dy, push_z + q * q * dz
+        total += float(own_total)
+        for axis in range(forces.shape[1]):
+            forces[i, axis] = (push_x, push_y, push_z)[axis]
+    return total
 
 
 class Mesh:
@@ -60,24 +76,16 @@ class Mesh:
         potential[..., 1 : (self._padded[-1] + 1) // 2] *= 2  # the half that rfftn leaves out
         self._potential = potential / np.size(q)
 
-    def repulsion(self, Y: Array, workers: Workers) -> Array:
-        places = (Y - Y.min(axis=1, keepdims=True)) / np.float32(self.step)
-        cells = np.floor(places)
-        shares = places - cells
-        strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
-        corners = np.array(list(product((0, 1), repeat=len(Y)))) @ strides
-        nodes = sum(c.astype(np.intp) * s for c, s in zip(cells, strides, strict=True))
-        nodes = nodes + corners[:, None]
-        weights = _corner_products(1 - shares, shares)
-        masses = np.bincount(nodes.ravel(), weights.ravel(), np.prod(self.shape))
-        spectrum = self._forward(masses.astype(np.float32).reshape(self.shape), workers)
-
+    def repulsion(self, Y: Array, origin: Array, workers: Workers) -> Array:
+        strides = tuple(int(each) for each in np.cumprod([1, *self.shape[:0:-1]])[::-1])
+        masses, place = np.zeros(self.shape, dtype=np.float32), (Y, origin, self.step, strides)
+        own = _spread(*place, self._own, masses.ravel())
+        spectrum = self._forward(masses, workers)
         total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=np.float64)
-        across = 2 * shares * (1 - shares)
-        total -= _corner_products(1 - across, across).sum(axis=1, dtype=np.float64) @ self._own
-        fields = (self._backward(force * spectrum, workers) for force in self._forces)
-        forces = np.stack([np.einsum("ci,ci->i", field.take(nodes), weights) for field in fields])
-        return forces / np.float32(total)
+        fields = np.empty((len(strides), *self.shape), dtype=np.float32)
+        for field, force in zip(fields, self._forces, strict=True):
+            field[:] = self._backward(force * spectrum, workers)
+        return _read_out(*place, fields.reshape(len(strides), -1), len(Y) / (total - own))
 
     def _forward(self, values: Array, workers: Workers) -> Array:
         """Transform one axis at a time, which skips the padding's zeros."""
@@ -91,15 +99,54 @@ class Mesh:
             values = fft.ifft(values, axis=axis, overwrite_x=True, workers=workers.n_threads)
             values = values[(slice(None),) * axis + (slice(self.shape[axis]),)]
         values = fft.irfft(values, self._padded[-1], workers=workers.n_threads)
-        return np.ascontiguousarray(values[..., : self.shape[-1]])
+        return values[..., : self.shape[-1]]
 
 
-def _corner_products(lower: Array, upper: Array) -> Array:
-    """Return, for each corner of a cell, the product over the axes of one factor or the other."""
-    products = np.stack([lower[0], upper[0]])
-    for factors in zip(lower[1:], upper[1:], strict=True):
-        products = (products[:, None] * np.stack(factors)).reshape(-1, lower.shape[1])
-    return products
+@compiled
+def _spread(
+    Y: Array, origin: Array, step: float, strides: tuple[int, ...], own: Array, masses: Array
+) -> float:
+    """Share each point among its cell's corners. Return what they add to Z by themselves."""
+    n_axes, total = len(strides), 0.0
+    for i in range(len(Y)):
+        for corner in range(1 << n_axes):
+            node, weight, overlap = 0, 1.0, 1.0
+            for axis in range(n_axes):
+                place, is_upper = (
+                    (Y[i, axis] - origin[axis]) / step,
+                    corner >> n_axes - 1 - axis & 1,
+                )
+                share = place - int(place)
+                node += (int(place) + is_upper) * strides[axis]
+                weight *= share if is_upper else 1 - share
+                across = 2 * share * (1 - share)
+                overlap *= across if is_upper else 1 - across
+            masses[np.uint64(node)] += weight
+            total += overlap * own[corner]
+    return total
+
+
+@compiled
+def _read_out(
+    Y: Array, origin: Array, step: float, strides: tuple[int, ...], fields: Array, factor: float
+) -> Array:
+    """Interpolate the fields at the points."""
+    n_axes, forces = len(strides), np.zeros_like(Y)
+    for i in range(len(Y)):
+        x = y = z = 0.0
+        for corner in range(1 << n_axes):
+            node, weight = 0, factor
+            for axis in range(n_axes):
+                place, is_upper = (Y[i, axis] - origin[axis]) / step, corner >> axis & 1
+                share = place - int(place)
+                node += (int(place) + is_upper) * strides[axis]
+                weight *= share if is_upper else 1 - share
+            x += weight * fields[0, np.uint64(node)]
+            y += weight * fields[min(1, n_axes - 1), np.uint64(node)]
+            z += weight * fields[n_axes - 1, np.uint64(node)]
+        for axis in range(n_axes):
+            forces[i, axis] = (x, y, z)[axis]
+    return forces
 
 
 class Repulsion:
@@ -109,7 +156,10 @@ class Repulsion:
         self._mesh: Mesh | None = None
 
     def __call__(self, Y: Array, workers: Workers) -> Array:
-        (n_axes, size), extents = Y.shape, np.ptp(Y, axis=1).astype(np.float64)
+        size, n_axes = Y.shape
+        columns = np.ascontiguousarray(Y.T)  # NumPy is slow along short rows
+        origin = columns.min(axis=1).astype(np.float64)
+        extents = columns.max(axis=1) - origin
         step = min(_STEPS[n_axes], _rounded_up(extents.max() / _LEAST_STEPS[n_axes]))
         step = max(step, _rounded_up(2 * (extents.prod() / _MOST_NODES) ** (1 / n_axes)))
         shape = tuple(int(_rounded_up(extent / step + 3)) for extent in extents)
@@ -117,7 +167,7 @@ class Repulsion:
             return exact_repulsion(Y, workers)
         if self._mesh is None or (self._mesh.shape, self._mesh.step) != (shape, step):
             self._mesh = Mesh(shape, step)
-        return self._mesh.repulsion(Y, workers)
+        return self._mesh.repulsion(Y, origin, workers)
 
 
 def _rounded_up(value: float) -> float:

@@ -2,28 +2,43 @@
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import dijkstra
 
-from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.arrays import Array, entry_rows
 
-# An end rises this share of the longest time above the fork that leads to a later end. Noise on
-# simulated trees makes lower peaks, and their shortest branches make higher ones.
-_PROMINENCE = 0.11
+# Noise makes low peaks with few rows. So a peak has three measures, above the fork that leads to a
+# later one: its rise as a share of the longest path, its rise in edges of its own branch, and its
+# share of the nodes. It is an end if their product reaches this, or that of the first two
+# reaches that, as on a rare branch.
+_LEAST_PRODUCT, _LEAST_RISE = 0.008, 0.6
 # A node counts as no later than this many of its neighbors, so that a few strays are no end.
 _FEWEST_ROWS = 5
 
 
-def find_ends(graph: sp.csr_array, times: Array) -> Array:
-    """Return the prominent peaks among the nodes of a connected graph, the latest first."""
+def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
+    """Return the peaks among a graph's nodes, the firmest first, their firmness and their times.
+
+    An end has a firmness of at least 1.
+    """
+    usual = np.bincount(entry_rows(graph), graph.data) / np.diff(graph.indptr)
+    times = dijkstra(graph, indices=roots, min_only=True)
     around = np.split(times[graph.indices], graph.indptr[1:-1])
     times = np.minimum(times, [np.sort(each)[-_FEWEST_ROWS:][0] for each in around])
     order = np.argsort(-times, kind="stable")
-    ranks, peak_of, ends = np.argsort(order), np.full(len(times), -1), [order[0]]
+    ranks, peak_of, firmness = np.argsort(order), np.full(len(times), -1), np.zeros(len(times))
+
+    def measure(peak: int, fork: float) -> float:
+        branch, rise = peak_of == peak, times[peak] - fork
+        height = rise / (times.max() or 1) * rise / np.median(usual[branch])
+        return np.cbrt(height * max(branch.mean() / _LEAST_PRODUCT, 1 / _LEAST_RISE))
+
     for node in order:  # going back in time, branches appear at their peaks and merge at forks
         seen = peak_of[graph.indices[graph.indptr[node] : graph.indptr[node + 1]]]
-        peaks = sorted(set(seen[seen >= 0]), key=ranks.__getitem__) or [node]
-        peak_of[node] = peaks[0]
-        for peak in peaks[1:]:
-            if times[peak] - times[node] >= _PROMINENCE * times[order[0]]:
-                ends.append(peak)
-            peak_of[peak_of == peak] = peaks[0]
-    return np.array(sorted(ends, key=ranks.__getitem__))
+        met = sorted(set(seen[seen >= 0].tolist()), key=ranks.__getitem__) or [node]
+        peak_of[node] = met[0]
+        for peak in met[1:]:
+            firmness[peak] = measure(peak, times[node])
+            peak_of[peak_of == peak] = met[0]
+    firmness[order[0]] = measure(order[0], 0)
+    peaks = order[np.argsort(-firmness[order], kind="stable")][: max(1, np.count_nonzero(firmness))]
+    return peaks, firmness[peaks], times[peaks]

@@ -1,8 +1,9 @@
-"""The chance of each end, by Bayes' rule on walks that go back in time.
+"""The chance of each end, from two walks whose faults are opposite.
 
-A forward walk is blind at a fork: it follows whichever branch the sample happens to make steeper.
-A backward walk has no choice to make. So each end's rows walk back to the root, and the chance of
-an end at a state is its share of the visits there.
+Walks go back in time from each end, and an end's share of the visits to a state is one estimate.
+They have no choice to make at a fork, so a rare or long branch loses nothing. But they hardly see
+what lies beyond or beside an end. The other estimate is the chance that a walk with no direction
+meets that end first, which is sure there, and unfair at a fork. The result is their geometric mean.
 """
 
 from dataclasses import dataclass
@@ -10,45 +11,48 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import dijkstra
 from scipy.special import expit
 
 from sklearn_tame._core.arrays import Array, diagonal, entry_rows, with_values
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.threads import SERIAL, Workers
 
 # The odds of a step are exp(this) for each usual step's length that it goes back in time. More
 # than this decides rows too early, where noise mixes the branches.
-_DRIFT = 1.2
+_DRIFT = 1.0
 # No step is so unlikely that a walk could stay at a dip in time for ever.
 _LEAST_STEP = 1e-6
-_SHARE_STEPS = 30
 # A row's chances are a mean over this many states, or over this share of them if that is fewer.
 _AVERAGED, _LOCAL_SHARE = 15, 0.05
 
 
-def state_fates(graph: sp.csr_array, times: Array, masses: Array, root: int, ends: Array) -> Array:
-    """Return each state's chance of each end."""
-    rows, size = entry_rows(graph), len(times)
-    falls, degrees = times[rows] - times[graph.indices], np.diff(graph.indptr)
+def state_fates(graph: sp.csr_array, masses: Array, roots: Array, ends: Array) -> Array:
+    """Return each state's chance of each end. ``ends`` has a column of shares for each."""
+    rows, degrees = entry_rows(graph), np.diff(graph.indptr)
+    times = dijkstra(graph, indices=roots, min_only=True)
+    falls = times[rows] - times[graph.indices]
     usual = np.sqrt(np.bincount(rows, falls**2) / degrees) + 1e-12
-    odds = expit(_DRIFT * falls / usual[rows]) + _LEAST_STEP
-    # The walk follows the rows, and not a shortcut through the few between two branches.
-    odds *= np.exp(-graph.data / (np.bincount(rows, graph.data) / degrees)[rows])
+    # A walk follows the rows, and not a shortcut through the few between two branches.
+    odds = np.exp(-graph.data / (np.bincount(rows, graph.data) / degrees)[rows])
     odds *= masses[graph.indices] + _LEAST_STEP * masses.mean()
-    steps = odds / np.bincount(rows, odds)[rows] * (rows != root)
-    leaving = diagonal(np.full(size, 1 + 1e-12)) - with_values(graph, steps)
-    starts = np.equal.outer(np.arange(size), ends).astype(np.float64)
-    # This solves with the transpose. It does not pivot, so the rarest visits keep their digits.
-    visits = np.maximum(factorize(leaving, SERIAL)(starts), 1e-300)
-    shares = np.ones(len(ends))
-    for _ in range(_SHARE_STEPS):  # an end's share is that of the rows that are bound for it
-        fates = visits * shares
-        fates /= fates.sum(axis=1, keepdims=True)
-        shares = masses @ fates / masses.sum()
-    return fates
+
+    def leaving(odds: Array, stops: Array) -> sp.csr_array:
+        steps = odds / np.bincount(rows, odds)[rows] * ~np.isin(rows, stops)
+        return diagonal(np.full(len(times), 1 + 1e-12)) - with_values(graph, steps)
+
+    backward = leaving(odds * (expit(_DRIFT * falls / usual[rows]) + _LEAST_STEP), roots)
+    undirected = leaving(odds, np.flatnonzero(ends.any(axis=1)))
+    # These solve with the transpose. They do not pivot, so the rarest visits keep their digits.
+    visits = factorize(backward, SERIAL)(ends / ends.sum(axis=0))
+    arrivals = factorize(sp.csr_array(undirected.T), SERIAL)(_as_shares(ends))
+    return _as_shares(np.sqrt(np.maximum(visits, 1e-150) * np.maximum(arrivals, 1e-150)))
+
+
+def _as_shares(values: Array) -> Array:
+    totals = values.sum(axis=1, keepdims=True)
+    return values / np.where(totals > 0, totals, 1)
 
 
 @dataclass(frozen=True)
@@ -58,16 +62,14 @@ class Fates:
     scales: Array  # the coordinates are psi times these
     states: Array
     chances: Array
+    n_certain: int = 0  # so many first states are the ends' own rows, which keep their chances
 
     def __call__(self, psi: Array, workers: Workers) -> Array:
         count = min(_AVERAGED, 2 + int(_LOCAL_SHARE * len(self.states)))
         distances, nearest = self._search.nearest(psi * self.scales, count, workers)
-        # The last state counts nothing, so the result does not jump when that one changes.
-        weights = (1 + 1e-9 - distances / (distances[:, -1:] + 1e-300)) ** 2
-        return np.einsum(
-            "ij,ijk->ik", weights / weights.sum(axis=1)[:, None], self.chances[nearest]
-        )
+        weights = nearness(distances, 2, pole=nearest < self.n_certain)
+        return np.einsum("ij,ijk->ik", weights, self.chances[nearest])
 
     @cached_property
-    def _search(self) -> Neighbors:
-        return neighbors_among(self.states, Metric())
+    def _search(self) -> NearestRows:
+        return NearestRows.euclidean(self.states)

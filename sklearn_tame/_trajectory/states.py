@@ -9,45 +9,47 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import Array, csr, entry_rows, group_maxima, norms, with_values
+from sklearn_tame._core.arrays import Array, entry_rows, group_maxima, norms, with_values
 from sklearn_tame._core.data.duplicates import distinct_rows
+from sklearn_tame._core.graph.interpolation import NearestRows, as_matrix
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.threads import Workers
 
 _MOST_STATES = 2000
-# A state has this many neighbors, and in a small sample one for this many states.
-_NEIGHBORS, _STATES_PER_NEIGHBOR = 40, 20
-_FEWEST_NEIGHBORS = 5
+# In a small sample, a state has one neighbor for this many states.
+_STATES_PER_NEIGHBOR, _FEWEST_NEIGHBORS = 20, 5
 
 
 class States(NamedTuple):
     rows: Array  # the row of each state
     of_row: Array  # the state nearest to each row
-    graph: sp.csr_array  # symmetric and connected, with the length of each edge
+    Z: Array  # their coordinates
+
+    def graph(self, n_neighbors: int) -> sp.csr_array:
+        """Return a symmetric and connected graph, with the length of each edge."""
+        Z = self.Z
+        count = int(np.clip(len(Z) // _STATES_PER_NEIGHBOR, _FEWEST_NEIGHBORS, n_neighbors))
+        others = NearestRows.euclidean(Z).nearest_others(Z, count)[1]
+        graph = _connected(as_matrix(np.ones(others.shape), others, len(Z)), Z)
+        graph = graph.maximum(graph.T)
+        return with_values(graph, norms(Z[entry_rows(graph)] - Z[graph.indices]))
 
 
-def choose_states(Z: Array, weights: Array, required: Array, seed: int, workers: Workers) -> States:
-    """Choose among rows with the coordinates Z. The ``required`` rows are always taken."""
-    generator, rows = np.random.default_rng(seed), np.flatnonzero(weights > 0)
+def choose_states(
+    Z: Array, weights: Array, luck: Array, required: Array, workers: Workers
+) -> States:
+    """Choose among rows with the coordinates Z. ``luck`` is an exponential draw for each."""
+    rows, half = np.flatnonzero(weights > 0), _MOST_STATES // 2
     if len(rows) > _MOST_STATES:
         # Half go where the first half left room, so that a rare branch has states too.
-        first = generator.choice(
-            len(Z), _MOST_STATES // 2, replace=False, p=weights / weights.sum()
-        )
-        room = neighbors_among(Z[first], Metric()).nearest(Z[rows], 1, workers)[0][:, 0]
-        keys = room / generator.exponential(size=len(rows))
-        rows = np.r_[first, rows[np.argsort(-keys)[: _MOST_STATES // 2]]]
+        first = rows[np.argsort(luck[rows] / weights[rows])[:half]]
+        room = NearestRows.euclidean(Z[first]).nearest(Z[rows], 1, workers)[0][:, 0]
+        # What is left of a draw beyond the last that was taken is a fresh one.
+        rest = luck[rows] - (luck / np.maximum(weights, 1e-300))[first[-1]] * weights[rows]
+        rows = np.r_[first, rows[np.argsort(-room / np.maximum(rest, 1e-12))[:half]]]
     rows = np.r_[required, rows]
     rows = np.sort(rows[distinct_rows(Z[rows])[0]])
-    search = neighbors_among(Z[rows], Metric())
-    count = int(np.clip(len(rows) // _STATES_PER_NEIGHBOR, _FEWEST_NEIGHBORS, _NEIGHBORS))
-    others = search.nearest_others(Z[rows], count, workers=workers)[1]
-    starts = np.arange(0, others.size + 1, others.shape[1])
-    graph = _connected(csr(np.ones(others.size), others.ravel(), starts, len(rows)), Z[rows])
-    graph = graph.maximum(graph.T)
-    lengths = norms(Z[rows[entry_rows(graph)]] - Z[rows[graph.indices]])
-    return States(rows, search.closest(Z, workers), with_values(graph, lengths))
+    return States(rows, NearestRows.euclidean(Z[rows]).nearest(Z, 1, workers)[1][:, 0], Z[rows])
 
 
 def _connected(graph: sp.csr_array, Z: Array) -> sp.csr_array:

@@ -42,16 +42,18 @@ class NeighborDistances:
 
 
 def measure_distances(
-    rows: Rows, kernel: Kernel, seed: int, workers: Workers
+    rows: Rows, kernel: Kernel, seed: int, workers: Workers, n_queries: int | None = None
 ) -> NeighborDistances | None:
     """Measure the rows in the kernel's metric. None means that no two of them are apart."""
-    key = ("distances", kernel.metric.key, seed)
+    key = ("distances", kernel.metric.key, seed, n_queries)
     if key not in rows.known:
-        rows.known[key] = _measure(rows, kernel, seed, workers)
+        rows.known[key] = _measure(rows, kernel, seed, workers, n_queries)
     return rows.known[key]
 
 
-def _measure(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> NeighborDistances | None:
+def _measure(
+    rows: Rows, kernel: Kernel, seed: int, workers: Workers, n_queries: int | None
+) -> NeighborDistances | None:
     sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
     require_squarable(sample.X)
     sample, n_distinct = _distinct(sample, rows, kernel, workers)
@@ -69,7 +71,7 @@ def _measure(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Neighbo
     def measure(block: Array) -> tuple[Array, Array, Array]:
         distance = distances(X[block])
         to_queries = distance.min(axis=0)
-        if size > _ALL_QUERIED:  # single precision sorts twice as fast
+        if size > _ALL_QUERIED or n_queries:  # single precision sorts twice as fast
             unit = distance.max() or 1.0
             distance = np.sort((distance / unit).astype(np.float32), axis=1)
         else:
@@ -84,11 +86,14 @@ def _measure(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Neighbo
         near, pairs, to_queries = map(np.vstack, zip(*parts, strict=True))
         return near, pairs, to_queries.min(axis=0)
 
-    near, pairs, to_queries = query(np.arange(size if size <= _ALL_QUERIED else _QUERIES))
+    count = min(n_queries or (size if size <= _ALL_QUERIED else _QUERIES), size)
+    near, pairs, to_queries = query(np.arange(count))
     if not pairs.any():
         return None
     tenths = near[:, 0]
-    if size > _ALL_QUERIED:  # a uniform choice of queries would miss the sparsest points
+    if (
+        size > _ALL_QUERIED and not n_queries
+    ):  # a uniform choice of queries would miss the sparsest points
         tenths = np.r_[tenths, query(np.argsort(to_queries)[-_TAIL_QUERIES:])[0][:, 0]]
     # Distinct rows can be at distance 0, in the cosine metric for one.
     least = pairs[pairs > 0].min()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.arrays import Array, derived_seed
+from sklearn_tame._core.bandwidth.cloud import cloud_dimension
 from sklearn_tame._core.bandwidth.dimension import find_shape
 from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.bandwidth.rule import automatic_bandwidth, graph_bandwidth
@@ -85,8 +86,9 @@ def _with_width(settings: Settings, rows: Rows, workers: Workers) -> Settings:
     problem, kernel, rule = settings.problem, settings.problem.kernel, settings.bandwidth
     dimension = None if isinstance(settings.dimension, str) else settings.dimension
     resolved = replace(settings, bandwidth=1.0 if isinstance(rule, str) else rule)
-    has_width = kernel.has_bandwidth and not (kernel.scale_rank or problem.cell_dimension)
-    from_data = has_width and rule in ("auto", "median")
+    if problem.cell_dimension:
+        return replace(resolved, dimension=dimension or cloud_dimension(rows, workers))
+    from_data = kernel.has_bandwidth and not kernel.scale_rank and rule in ("auto", "median")
     if from_data and kernel.is_graph:
         positive = slice(None) if rows.weights is None else np.flatnonzero(rows.weights)
         return replace(

@@ -109,8 +109,11 @@ def _with_crowds(
     kept = np.unique(merged)
     heads = np.unique(merged[is_member])
     X, centers = points.X, kernel.as_points(points.X, points.numbers)
-    search = neighbors_for_queries(len(heads), centers, kept, kernel.metric, workers)
-    gaps = kernel.metric.to_chord(search.nearest(take_rows(X, heads), 2, workers)[0][:, -1])
+    search = neighbors_for_queries(2 * len(heads), centers, kept, kernel.metric, workers)
+    distances, nearest = search.nearest(take_rows(X, heads), 2, workers)
+    # An island is far from all, so it must also be small beside the spacing of the rows there.
+    spacings = search.nearest(take_rows(X, kept[nearest[:, -1]]), DEPTH // 2, workers)[0]
+    gaps = kernel.metric.to_chord(np.minimum(distances[:, -1], spacings[:, -1]))
     offsets = np.zeros(size)
     for part in batched(np.flatnonzero(is_member), _SAMPLE):
         some, places = np.unique(merged[part], return_inverse=True)

@@ -17,6 +17,7 @@ from sklearn_tame._core.arrays import (
     take_rows,
 )
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.graph.copies import DEPTH, find_leaders, share_with_copies
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.graph.points import Points
@@ -25,6 +26,7 @@ from sklearn_tame._core.neighbors.choice import (
     neighbors_among,
     neighbors_for_queries,
     training_neighbors,
+    with_planned_probes,
 )
 from sklearn_tame._core.neighbors.interface import ranked, ranked_distances
 from sklearn_tame._core.threads import Workers
@@ -72,10 +74,19 @@ class Graph:
     @cached_property
     def strays(self) -> Array:
         """A mask of the points that lie far from their neighbors, by those neighbors' own scale."""
-        rank = DEPTH // 2  # fewer rows than this are no group of their own
+        rank = DEPTH // 2
         scales = self.scales(rank)
         around = np.median(scales[self.neighbors(DEPTH)[:, 1:]], axis=1)
-        return (scales > _STRAY * around) & (around > 0)
+        is_far = (scales > _STRAY * around) & (around > 0)
+        # The rim of a sparse region beside a dense one is as far, and belongs to that region.
+        return (
+            is_far & (np.bincount(self.circles)[self.circles] < DEPTH) if is_far.any() else is_far
+        )
+
+    @cached_property
+    def circles(self) -> Array:
+        """Each point's group of points that all reach one another, by listing neighbors."""
+        return connected_components(self.within(DEPTH), connection="strong")[1]
 
     def hubs(self, rank: int) -> tuple[Array, float]:
         """Return a mask of the points that very many list, and their share of all edges."""
@@ -115,6 +126,7 @@ class Graph:
                 self.kernel.row_metric,
                 workers,
                 slack=self.slack,
+                probing=self.kernel.probing,
             )
             parts.append(search.graph(take_rows(points.X, stale), self.rank, workers))
         distances = stack(parts)[inverse_permutation(np.r_[fresh, stale])]
@@ -161,13 +173,15 @@ def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool
     if not _has_distances(kernel):
         distances = training_neighbors(kernel, X, points.numbers, workers).graph(X, rank, workers)
         return Graph(kernel, points, points.place >= 0, distances, rank, TIES_ONLY)
+    require_squarable(X)
     centers = kernel.as_points(X, points.numbers)
     spaced = np.arange(0, X.shape[0], 1 + X.shape[0] // _SPACED_ROWS)
     apart = np.sort(kernel.row_metric(take_rows(X, spaced), take_rows(centers, spaced)))[:, 1:]
     # A far row has all others at nearly one distance, so its slack must not grow with that.
     spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
     slack = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
-    search = neighbors_among(centers, kernel.row_metric, workers, slack=slack)
+    kernel = with_planned_probes(kernel, centers, rank, workers)
+    search = neighbors_among(centers, kernel.row_metric, workers, None, slack, kernel.probing)
     graph = Graph(kernel, points, points.place >= 0, search.graph(X, rank, workers), rank, slack)
     del search
     if not merge:
@@ -183,4 +197,4 @@ def _has_distances(kernel: Kernel) -> bool:
 
 def _key(kernel: Kernel, merge: bool) -> tuple:
     """Kernels with the same key have the same graph."""
-    return _has_distances(kernel) or id(kernel), kernel.row_metric.key, merge
+    return _has_distances(kernel) or id(kernel), kernel.row_metric.key, merge, not kernel.probing

@@ -62,7 +62,7 @@ class NearestRows:
         return FarLimit(self.points) if is_space and not sp.issparse(self.points) else None
 
 
-def nearness(distances: Array, power: float = 1, pole: bool = True) -> Array:
+def nearness(distances: Array, power: float = 1, pole: bool | Array = True) -> Array:
     """Return the weights (r / d - 1)^power, where r is the last distance. Each row sums to 1.
 
     They vanish at the last neighbor, so the result does not jump when that one changes. The pole at
@@ -72,7 +72,7 @@ def nearness(distances: Array, power: float = 1, pole: bool = True) -> Array:
     is_listed = np.isfinite(distances)
     last = distances.max(axis=1, where=is_listed, initial=0, keepdims=True)
     ratios = np.clip(distances / np.where(last > 0, last, 1), ROUNDING, 1)
-    weights = (1 - ratios) / ratios if pole else 1 - ratios
+    weights = (1 - ratios) / np.where(pole, ratios, 1)
     weights = is_listed * np.maximum(weights, ROUNDING) ** power
     totals = weights.sum(axis=1, keepdims=True)
     return weights / np.where(totals > 0, totals, 1)

@@ -17,6 +17,7 @@ from sklearn_tame._core.threads import Workers
 CUT_SLACK = 1 + 1e-9
 # A metric's units come from the first number of rows, or down to the second if they are wide.
 _SCALE_ROWS = (100_000, 2000)
+_MOST_SEARCHED_EXACTLY = 80_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,15 @@ TIES_ONLY = Slack()
 TAPER = Slack(1.005)
 
 
+@dataclass(frozen=True, eq=False)
+class Probing:
+    """Leave to search among nearby cells only. Its fields are stored."""
+
+    means: Array = field(default_factory=lambda: np.empty(0))  # of the cells, in the chart
+    count: int | None = None  # the cells that a row probes. None: to be measured. 0: all
+    recall: float = 1.0
+
+
 @dataclass(frozen=True)
 class Kernel(ABC):
     """A kernel's settings, which are stored. A training point is its own first neighbor."""
@@ -58,6 +68,7 @@ class Kernel(ABC):
     n_neighbors: int | None = None  # the neighbor whose distance is the cut r
     slack: Slack = TIES_ONLY
     is_graph: bool = False  # precomputed input that is sparse
+    probing: Probing | None = field(default=None, kw_only=True)
 
     # Facts about a family, which it overrides where they differ.
     has_bandwidth = False
@@ -118,6 +129,16 @@ class Kernel(ABC):
     def centroid_obstacle(self) -> str | None:
         """The setting that keeps a centroid from standing for nearby rows, if one does."""
         return f"kernel={self.function!r}"
+
+    @property
+    def recall(self) -> float:
+        """The measured share of the true neighbors that the search finds."""
+        return self.probing.recall if self.probing else 1.0
+
+    def for_sample(self, n_rows: int, most_exact: int = _MOST_SEARCHED_EXACTLY) -> Self:
+        """Allow probing among so many rows that an exact search is slow."""
+        is_slow = self.n_neighbors and n_rows > most_exact
+        return replace(self, probing=Probing()) if is_slow else self
 
     def with_bandwidth(self, sigma: float) -> Self:
         return self

@@ -1,12 +1,17 @@
 """Choose the search that suits the points."""
 
+from dataclasses import replace
+
 import numpy as np
+import scipy.sparse as sp
 
 from sklearn_tame._core.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
-from sklearn_tame._core.kernels.kernel import TIES_ONLY, Kernel, Slack
+from sklearn_tame._core.kernels.kernel import TIES_ONLY, Kernel, Probing, Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
+from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, SinglePassNeighbors, StoredNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
@@ -18,6 +23,8 @@ _TREE_FEATURES = 20
 _FEW_POINTS = 600
 # Measuring up to this many pairs takes less time and memory than arranging the points.
 _FEW_PAIRS = 2**22
+# Among more sparse rows than this, a compiled scan repays its loading.
+_FEW_SPARSE, _KEEP_SPARSE = 2000, ("euclidean", "sqeuclidean", "cosine")
 
 
 def neighbors_among(
@@ -26,8 +33,13 @@ def neighbors_among(
     workers: Workers = SERIAL,
     radii: Array | None = None,
     slack: Slack = TIES_ONLY,
+    probing: Probing | None = None,
 ) -> Neighbors:
     """Arrange rows, or column numbers of precomputed distances, for searches."""
+    if probing and probing.count:
+        return ProbedNeighbors(metric, points, radii, slack, workers, probing)
+    if sp.issparse(points) and metric.name in _KEEP_SPARSE and points.shape[0] > _FEW_SPARSE:
+        return InvertedNeighbors(metric, points, radii, slack)
     if isinstance(points, np.ndarray) and points.ndim == 2:
         most_features = FEW_FEATURES if metric.has_chart else _TREE_FEATURES
         if points.shape[1] <= most_features and (metric.has_chart or metric.minkowski_power):
@@ -45,12 +57,13 @@ def neighbors_for_queries(
     workers: Workers = SERIAL,
     radii: Array | None = None,
     slack: Slack = TIES_ONLY,
+    probing: Probing | None = None,
 ) -> Neighbors:
     """Do the same for the points with some ascending numbers, and this many queries in all."""
-    if n_queries * len(numbers) <= _FEW_PAIRS:
+    if n_queries * len(numbers) <= _FEW_PAIRS and not (probing and probing.count):
         return SinglePassNeighbors(metric, points, numbers, radii, slack)
     chosen = points if len(numbers) == points.shape[0] else take_rows(points, numbers)
-    return neighbors_among(chosen, metric, workers, radii, slack)
+    return neighbors_among(chosen, metric, workers, radii, slack, probing)
 
 
 def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Workers) -> Neighbors:
@@ -59,5 +72,21 @@ def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Worke
     if kernel.is_graph:
         return StoredNeighbors(points, 1 if kernel.has_metric else -1)
     if kernel.has_metric:
-        return neighbors_among(points, kernel.row_metric, workers)
+        return neighbors_among(points, kernel.row_metric, workers, probing=kernel.probing)
     return BruteNeighbors(kernel.distance_order_from(X, points), len(numbers))
+
+
+def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers) -> Kernel:
+    """Settle the probing that a kernel allows. It serves where a tree does not."""
+    if not kernel.probing or kernel.probing.count is not None:
+        return kernel
+    metric, probing = kernel.row_metric, Probing(count=0)
+    is_dense = isinstance(points, np.ndarray) and points.ndim == 2
+    if (
+        is_dense
+        and metric.has_chart
+        and points.shape[1] > FEW_FEATURES
+        and len(points) > 16 * max(k, _FEW_POINTS)
+    ):
+        probing = plan_probes(metric, points, k, workers)
+    return replace(kernel, probing=probing)

@@ -1,4 +1,4 @@
-"""What every neighbor search offers. All are exact, and keep every tie."""
+"""What every neighbor search offers. All keep every tie, and all but the probed one are exact."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple

@@ -22,7 +22,7 @@ class Sketcher:
     lowered by more than rounding can add, so the product is never too large.
     """
 
-    def __init__(self, points: Array) -> None:
+    def __init__(self, points: Array, may_shorten: bool = True) -> None:
         sample = points[:: 1 + len(points) // _SAMPLE].astype(np.float64)
         self._origin = sample.mean(axis=0).astype(points.dtype)
         sample -= self._origin
@@ -47,7 +47,7 @@ class Sketcher:
         )
         self.error = (2 * width + 32) * float(np.finfo(self._dtype).eps)
         self._axes = None
-        if width > _WIDE and len(points) > _MANY and width < len(sample):
+        if may_shorten and width > _WIDE and len(points) > _MANY and width < len(sample):
             variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
             dropped = int(np.searchsorted(2 * np.cumsum(variances), _LOST * np.median(gaps)))
             if width / 3 < dropped:

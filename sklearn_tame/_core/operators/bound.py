@@ -86,7 +86,14 @@ class BoundKernel(ABC):
         centers, kernel = self.centers, self.kernel
         points, numbers = centers.points, np.arange(self.n_centers)
         return neighbors_for_queries(
-            self.n_queries, points, numbers, kernel.metric, SERIAL, centers.radii, kernel.slack
+            self.n_queries,
+            points,
+            numbers,
+            kernel.metric,
+            SERIAL,
+            centers.radii,
+            kernel.slack,
+            kernel.probing,
         )
 
     def _local_lengths(self, X: Matrix, workers: Workers) -> tuple[Array, Array]:

@@ -39,6 +39,7 @@ class Problem:
     rounding: float = 0.0  # eigenvalues this small come from the rounding of the user's values
     small_tolerance: float = 0.0  # what a small fit may leave. Only a trial fit leaves anything
     cell_dimension: int = 0  # if positive, Voronoi cells of this dimension replace the kernel
+    density: Array | None = None  # by which those are weighted, at each row
 
     @property
     def needs_all_rows(self) -> str | None:

@@ -44,6 +44,7 @@ def training_matrix(
         if count and _is_long_curve(graph, kernel.highest_rank):
             kernel = kernel.with_neighbors(count)
             graph = graph_of(rows, kernel, count, workers)
+    kernel = replace(kernel, probing=graph.kernel.probing)
     return _among(graph.points, graph, kernel, precision, workers)
 
 

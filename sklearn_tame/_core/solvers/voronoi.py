@@ -17,7 +17,6 @@ from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.solvers.eigenproblem import MAX_ITERATIONS, is_dense_problem, require_room
-from sklearn_tame._core.solvers.exact import FULL_TOLERANCE
 from sklearn_tame._core.solvers.interface import (
     SMALL,
     Diagnostics,
@@ -31,10 +30,12 @@ from sklearn_tame._core.solvers.interface import (
 from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.pair import VoronoiPair, voronoi_pair
+from sklearn_tame._core.voronoi.pair import NoManifoldError, VoronoiPair, voronoi_pair
 
 # The share of tol to iterate to, in each dimension. On a curve, multigrid understates the error.
 _OF_TOL = {1: 0.05, 2: 0.5, 3: 0.5}
+# A small fit iterates further, to eigenvalues that are right to eight digits.
+_SMALL_TOLERANCE = 1e-4
 # tau mu is about this for the last pair: near 1 for the preconditioner, and far above rounding.
 _LAST_GAP = 1e-4
 
@@ -50,7 +51,7 @@ class VoronoiSolver(Solver):
 
     def attempts(self, task: Task) -> Iterator[Solution]:
         pair = voronoi_pair(task.rows, task.problem.cell_dimension, task.workers)
-        yield _solve(pair, task.problem, task.rows, task.workers)
+        yield _solve(pair.under(task.problem.density), task.problem, task.rows, task.workers)
 
     def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
         return iter(())  # its operator is the sparse pair
@@ -60,13 +61,13 @@ def _solve(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) ->
     size, total = len(pair.volumes), float(pair.volumes.sum())
     count = size - 1 if problem.n_pairs is None else problem.n_pairs
     if count >= size:
-        raise ValueError(
+        raise NoManifoldError(
             f"n_components asks for {count} eigenfunctions, and {size} distinct points can supply "
             f"{size - 1}. Lower n_components."
         )
     require_room(size, count + 1)
     dimension = problem.cell_dimension
-    tolerance = FULL_TOLERANCE if size <= SMALL else _OF_TOL[dimension] * problem.inner_tol
+    tolerance = _SMALL_TOLERANCE if size <= SMALL else _OF_TOL[dimension] * problem.inner_tol
     shares = pair.volumes / total
     pieces = Pieces(np.sqrt(shares), labels := connected_components(pair.edges, False)[1])
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
@@ -76,14 +77,14 @@ def _solve(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) ->
     psi = found.vectors / np.sqrt(shares)[:, None]
     moments = phi_moments(shares, np.ones(size), psi)
     psi *= signs(moments[0], psi)
-    eigenvalues = 1 / (1 + pair.radius**2 / 2 * np.maximum(1 - found.values, 0) / tau)
+    eigenvalues = 1 / (1 + np.maximum(1 - found.values, 0) / tau / 2)
     coefficients = np.column_stack([np.ones((size, 2)), psi])
-    kernel = DistanceKernel(bandwidth=pair.radius)
+    kernel = DistanceKernel(bandwidth=pair.unit)
     centers = Centers(pair.points)
     model = VoronoiModel(kernel, centers, coefficients, eigenvalues, 0.0, 1.0, dimension=dimension)
     diagnostics = Diagnostics(
         solver="exact",
-        error=max(found.error, tolerance if tolerance > FULL_TOLERANCE else 0.0),
+        error=max(found.error, tolerance * (size > SMALL)),
         n_pieces=pieces.count,
         self_share=0.0,
         other_eigenvalues=np.empty(0),

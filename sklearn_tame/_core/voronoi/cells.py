@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, inverse_permutation, stack, take_rows
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches, principal_axes
-from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.arrays import Array, csr, inverse_permutation, stack
+from sklearn_tame._core.graph.interpolation import NearestRows
+from sklearn_tame._core.linalg.local import neighborhood_batches
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._core.voronoi.rays import cone_sizes, spread_rays
+from sklearn_tame._core.voronoi.tangents import Tangents, find_tangents
 
 # The points that may bound a cell in each dimension, the point itself included.
 N_CANDIDATES = {1: 30, 2: 24, 3: 48}
@@ -25,60 +25,72 @@ _SPARSER = 20
 _COLLINEAR, _MORE_CANDIDATES = 0.05, 12
 
 
+# Along one smooth sheet, an edge leaves the tangent plane at its two ends on opposite sides. If
+# the product of the two sines is above this, it crosses to another sheet. An edge counts as at
+# least that share of the radius long, since slight noise makes the shortest ones steep.
+_CROSSING, _SHORT = 0.05, 0.25
+
+
 class Cells(NamedTuple):
     volumes: Array
     stiffness: sp.csr_array  # S_ij = area of the face / d_ij, which is symmetric
+    frames: Array  # of the tangent planes
 
 
 class _Measured(NamedTuple):
     volumes: Array
     halves: sp.csr_array  # each cell's half of S
     is_open: Array  # some of the cell ends at no face
-    is_collinear: Array
 
 
 def voronoi_cells(
-    X: Matrix, neighbors: Array, radii: Array, dimension: int, workers: Workers
+    X: Array, neighbors: Array, radii: Array, tangents: Tangents, workers: Workers
 ) -> Cells:
     """``neighbors`` start with the point itself, and ``radii`` reach the last of them."""
-    rays = spread_rays(dimension)
+    frames, is_collinear = tangents.frames, tangents.flatness < _COLLINEAR
+    rays = spread_rays(dimension := frames.shape[2])
 
     def measure(numbers: Array, candidates: Array, reach: Array) -> _Measured:
         parts = workers.map(
-            lambda part: _measure(X, numbers[part], candidates[part], reach, rays),
+            lambda part: _measure(X, frames, numbers[part], candidates[part], reach, rays),
             neighborhood_batches(len(numbers), candidates.shape[1] * max(X.shape[1], len(rays))),
             "cells",
         )
         return _Measured(*map(stack, zip(*parts, strict=True)))
 
-    volumes, halves, is_open, is_collinear = measure(np.arange(X.shape[0]), neighbors, radii)
+    if len(on_lines := np.flatnonzero(is_collinear)):
+        count = _MORE_CANDIDATES * neighbors.shape[1]
+        distances, wider = NearestRows.euclidean(X).nearest(X[on_lines], count, workers)
+        frames[on_lines] = find_tangents(X, on_lines, wider, dimension, workers).frames
+    volumes, halves, is_open = measure(np.arange(len(X)), neighbors, radii)
     is_open &= ~is_collinear
-    groups = [np.flatnonzero(mask) for mask in (~(is_open | is_collinear), is_open, is_collinear)]
+    groups = [np.flatnonzero(~(is_open | is_collinear)), np.flatnonzero(is_open), on_lines]
     parts = [halves[groups[0]]]
     if len(numbers := groups[1]):
-        volumes[numbers], part, *_ = measure(
+        volumes[numbers], part, _ = measure(
             numbers, _with_reverse(neighbors, radii, is_open), radii
         )
         parts.append(part)
-    if len(numbers := groups[2]):
-        search, reach = neighbors_among(X, Metric(), workers), radii.copy()
-        count = _MORE_CANDIDATES * neighbors.shape[1]
-        distances, candidates = search.nearest(take_rows(X, numbers), count, workers)
-        reach[numbers] = distances[:, -1]
-        volumes[numbers], part, *_ = measure(numbers, candidates, reach)
+    if len(on_lines):
+        reach = radii.copy()
+        reach[on_lines] = distances[:, -1]
+        volumes[on_lines], part, _ = measure(on_lines, wider, reach)
         parts.append(part)
     halves = stack(parts)[inverse_permutation(np.concatenate(groups))]
-    return Cells(volumes, sp.csr_array(halves + halves.T))
+    return Cells(volumes, sp.csr_array(halves + halves.T), frames)
 
 
-def _measure(X: Matrix, numbers: Array, candidates: Array, radii: Array, rays: Array) -> _Measured:
+def _measure(
+    X: Array, frames: Array, numbers: Array, candidates: Array, radii: Array, rays: Array
+) -> _Measured:
     dimension, radius = rays.shape[1], radii[numbers, None]
-    offsets = local_offsets(X, take_rows(X, numbers), candidates) / radius[..., None]
-    squares = (offsets**2).sum(axis=2)
-    masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
-    variances, axes = principal_axes(offsets, masses, dimension)
+    offsets = (X.take(candidates, axis=0) - X[numbers, None]) / radius[..., None]
+    plane, squares = offsets @ frames[numbers], np.einsum("ijk,ijk->ij", offsets, offsets)
+    if X.shape[1] > dimension:
+        off_plane = offsets - plane @ frames[numbers].swapaxes(1, 2)
+        plane[_crossings(offsets, off_plane, squares, frames, candidates)] = 0
     reach = np.sort(radii[candidates], axis=1)[:, -1 - _STRAYS, None]
-    cones, rest = cone_sizes(offsets @ axes, squares, rays, reach / radius)
+    cones, rest = cone_sizes(plane, squares, rays, reach / radius)
     # A cone of volume V stands on a face of area 2 k V / d.
     lengths = np.sqrt(squares[:, 1:]) + 1e-300
     halves = dimension * cones / lengths / np.maximum(lengths, _LEAST_LENGTH)
@@ -86,10 +98,22 @@ def _measure(X: Matrix, numbers: Array, candidates: Array, radii: Array, rays: A
     starts = np.r_[0, np.cumsum((faces := halves > 0).sum(axis=1))]
     return _Measured(
         (cones.sum(axis=1) + rest) * radius[:, 0] ** dimension,
-        csr(halves[faces], candidates[:, 1:][faces], starts, X.shape[0]),
+        csr(halves[faces], candidates[:, 1:][faces], starts, len(X)),
         rest > 0,
-        variances[:, 0] < _COLLINEAR * variances[:, -1],
     )
+
+
+def _crossings(
+    offsets: Array, off_plane: Array, squares: Array, frames: Array, candidates: Array
+) -> tuple[Array, Array]:
+    """Return the places of the candidates that lie on another sheet."""
+    limits = _CROSSING * (squares + _SHORT**2)
+    # No other edge is steep enough at its start.
+    i, j = np.nonzero(np.einsum("ijk,ijk->ij", off_plane, off_plane) * squares > limits**2)
+    there, edges = frames[candidates[i, j]], offsets[i, j]
+    off_there = edges - np.einsum("ijk,ik->ij", there, np.einsum("ij,ijk->ik", edges, there))
+    crosses = np.einsum("ij,ij->i", off_plane[i, j], off_there) > limits[i, j]
+    return i[crosses], j[crosses]
 
 
 def _with_reverse(neighbors: Array, radii: Array, is_wanted: Array) -> Array:

@@ -35,7 +35,7 @@ class VoronoiModel(Model):
     @property
     def rates(self) -> Array:
         """The Laplacian's eigenvalues mu."""
-        return (1 / self.eigenvalues - 1) / (self.kernel.bandwidth**2 / 2)
+        return 2 * (1 / self.eigenvalues - 1) / self.kernel.bandwidth**2
 
     @property
     def how_to_join(self) -> str:

@@ -7,6 +7,7 @@ face towards x_j. So the rays cut the cell into cones over its faces, in any dim
 import numpy as np
 
 from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.compiled import compiled
 
 # About ten rays meet each face.
 _N_RAYS = {2: 64, 3: 192}
@@ -20,14 +21,14 @@ _THIN, _RECASTS = 2.5, 2
 def spread_rays(dimension: int) -> Array:
     """Return unit vectors that are evenly spread. In space they follow Fibonacci's spiral."""
     if dimension == 1:
-        return np.array([[1.0], [-1.0]], dtype=np.float32)
+        return np.array([[1.0], [-1.0]])
     steps = np.arange(_N_RAYS[dimension]) + 0.5
     if dimension == 2:
         angles = 2 * np.pi * steps / len(steps)
-        return np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
+        return np.column_stack([np.cos(angles), np.sin(angles)])
     heights, angles = 1 - 2 * steps / len(steps), np.pi * (3 - np.sqrt(5)) * steps
     circle = np.sqrt(1 - heights**2) * [np.cos(angles), np.sin(angles)]
-    return np.column_stack([*circle, heights]).astype(np.float32)
+    return np.column_stack([*circle, heights])
 
 
 def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tuple[Array, Array]:
@@ -39,9 +40,16 @@ def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tu
     poles = 2 * offsets[:, 1:] / (squares[:, 1:, None] + 1e-30)
     volumes, moments = _cast(offsets, poles, rays, limits)
     # Few rays meet the ends of a thin cell, so it is measured again in axes that make it round.
-    thin, stretches = np.arange(len(offsets)), np.eye(rays.shape[1])[None]
+    thin, stretches = np.arange(len(offsets)), np.broadcast_to(np.eye(rays.shape[1]), moments.shape)
     for _ in range(_RECASTS):
-        variances, axes = np.linalg.eigh(moments)
+        # In a plane the determinant tells, which spares most cells an eigenproblem.
+        traces = np.trace(moments, axis1=1, axis2=2)
+        is_thin = (1 + _THIN**2) ** 2 * np.linalg.det(
+            moments / (traces[:, None, None] + 1e-300)
+        ) < _THIN**2
+        is_thin |= rays.shape[1] == 3
+        variances, axes = np.linalg.eigh(moments[is_thin])
+        thin, stretches = thin[is_thin], stretches[is_thin]
         if not (is_thin := variances[:, -1] > _THIN**2 * variances[:, 0]).any():
             break
         widths = np.sqrt(np.maximum(variances / variances[:, -1:], 1e-4))
@@ -59,49 +67,90 @@ def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tu
 def _cast(offsets: Array, poles: Array, rays: Array, limits: Array) -> tuple[Array, Array]:
     """Return the cones' volumes and the second moments of the cells {y: pole . y <= 1}."""
     n_points, count, dimension = offsets.shape
-    inverses = rays @ poles.astype(np.float32).swapaxes(1, 2)
-    faces = inverses.argmax(axis=2)
-    lengths = 1 / np.maximum(np.take_along_axis(inverses, faces[..., None], 2)[..., 0], 1e-9)
-    ends = np.minimum(limits, _to_boundary(offsets.astype(np.float32), lengths, rays))
-    faces[lengths > ends] = count - 1
+    normals = _normals(offsets[:, 1 : 1 + _SPANNING])
+    offsets, poles, normals, directions = map(_in_space, (offsets, poles, normals, rays[None]))
+    lengths = np.array(np.broadcast_to(limits, (n_points, len(rays))))
+    faces = np.empty(lengths.shape, dtype=np.intp)
+    _cast_rays(offsets, poles, normals, directions[0].T.copy(), dimension, lengths, faces)
     faces += count * np.arange(n_points)[:, None]
-    lengths = np.minimum(lengths, ends)
     cones = lengths**dimension * (_BALL_VOLUMES[dimension] / len(rays))
     volumes = np.bincount(faces.ravel(), cones.ravel(), n_points * count).reshape(n_points, count)
     moments = cones * lengths**2 @ (rays[:, :, None] * rays[:, None]).reshape(len(rays), -1)
     return volumes, moments.reshape(n_points, dimension, dimension)
 
 
-def _to_boundary(offsets: Array, lengths: Array, rays: Array) -> Array:
-    """Return where each ray leaves the neighborhood's convex hull, moved out to the true edge.
-
-    In each direction, the edge is expected as far beyond the last point as that is beyond the
-    one before. This is nothing where points were placed on the edge, as a mesh's vertices are.
-    """
-    heights, ends = offsets @ rays.T, np.full(lengths.shape, np.inf)
-    near_edge = np.flatnonzero(lengths.max(axis=1) > heights.max(axis=1).min(axis=1))
-    offsets = offsets[near_edge]
-    inverses = (rays @ rays.T / _supports(heights[near_edge], 1)[:, None]).max(axis=2)
-    if (dimension := rays.shape[1]) > 1:
-        # No ray is quite normal to such an edge. Where one is, k points tie whatever the sample.
-        normals = _normals(offsets[:, 1 : 1 + _SPANNING]).swapaxes(1, 2)
-        supports = _supports(offsets @ normals, dimension)
-        inverses = np.maximum(inverses, (rays @ normals / supports[:, None]).max(axis=2))
-    ends[near_edge] = 1 / inverses
-    return ends
-
-
-def _supports(heights: Array, n_tied: int) -> Array:
-    """Return the largest height in each direction, plus its lead over the next untied one."""
-    before = np.partition(heights, -1 - n_tied, axis=1)[:, -1 - n_tied]
-    return np.maximum(2 * heights.max(axis=1) - before, 1e-6)
+def _in_space(vectors: Array) -> Array:
+    """Pad to three coordinates, so that one loop serves every dimension."""
+    padded = np.zeros((*vectors.shape[:2], 3))
+    padded[..., : vectors.shape[2]] = vectors
+    return padded
 
 
 def _normals(offsets: Array) -> Array:
     """Return normals to the lines, or the planes, through the origin and the given points."""
+    if offsets.shape[2] == 1:
+        return offsets[:, :0]
     if offsets.shape[2] == 2:
-        normals = offsets[..., ::-1] * np.array([1, -1], dtype=np.float32)
+        normals = offsets[..., ::-1] * [1, -1]
     else:
         first, second = np.triu_indices(offsets.shape[1], 1)
         normals = np.cross(offsets[:, first], offsets[:, second])
     return np.hstack([normals, -normals])
+
+
+@compiled
+def _cast_rays(
+    offsets: Array,
+    poles: Array,
+    normals: Array,
+    rays: Array,
+    dimension: int,
+    lengths: Array,
+    faces: Array,
+) -> None:
+    """Shorten each ray to its face, or else to the neighborhood's hull moved out to the true edge.
+
+    In each direction, the edge is expected as far beyond the last point as that is beyond the one
+    before. This is nothing where points were placed on the edge, as a mesh's vertices are.
+    """
+    x, y, z, n_rays = rays[0], rays[1], rays[2], rays.shape[1]
+    count = offsets.shape[1]
+    inverses, heights, ends = np.empty(n_rays), np.empty(n_rays), np.empty(n_rays)
+    highest = np.empty(4)
+    for i in range(len(offsets)):
+        face = faces[i]
+        for r in range(n_rays):
+            inverses[r], heights[r], ends[r], face[r] = 1e-9, 0, 1 / lengths[i, r], count - 1
+        for j in range(count - 1):
+            p, o = poles[i, j], offsets[i, j + 1]
+            p0, p1, p2, o0, o1, o2 = p[0], p[1], p[2], o[0], o[1], o[2]
+            for r in range(n_rays):
+                inverse = p0 * x[r] + p1 * y[r] + p2 * z[r]
+                face[r] = j if inverse > inverses[r] else face[r]
+                inverses[r] = max(inverse, inverses[r])
+                heights[r] = max(o0 * x[r] + o1 * y[r] + o2 * z[r], heights[r])
+        least_inverse, least_height = np.inf, np.inf
+        for r in range(n_rays):
+            least_inverse = min(least_inverse, inverses[r])
+            least_height = min(least_height, heights[r])
+        # No ray is quite normal to an edge, so the lines or planes through near points are tried
+        # too. Along such a normal, k points tie whatever the sample.
+        for n in range((n_rays + normals.shape[1]) * (least_inverse * least_height < 1)):
+            is_ray = n < n_rays
+            n0 = x[n] if is_ray else normals[i, n - n_rays, 0]
+            n1 = y[n] if is_ray else normals[i, n - n_rays, 1]
+            n2 = z[n] if is_ray else normals[i, n - n_rays, 2]
+            highest[0] = highest[1] = highest[2] = highest[3] = -np.inf
+            for j in range(count):
+                height = n0 * offsets[i, j, 0] + n1 * offsets[i, j, 1] + n2 * offsets[i, j, 2]
+                for place in range(4):
+                    highest[place], height = (
+                        max(highest[place], height),
+                        min(highest[place], height),
+                    )
+            support = max(2 * highest[0] - highest[1 if is_ray else dimension], 1e-6)
+            for r in range(n_rays):
+                ends[r] = max((n0 * x[r] + n1 * y[r] + n2 * z[r]) / support, ends[r])
+        for r in range(n_rays):
+            face[r] = count - 1 if ends[r] > inverses[r] else face[r]
+            lengths[i, r] = 1 / max(ends[r], inverses[r])

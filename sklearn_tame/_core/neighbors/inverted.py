@@ -1,0 +1,104 @@
+"""An exact search among sparse rows, which visits only the points that share a feature."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.arrays import Array, batched, norms, squared_norms
+from sklearn_tame._core.compiled import compiled
+from sklearn_tame._core.kernels.kernel import Slack
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+
+# A squared distance below this share of the squared lengths has lost digits, and is measured again.
+_CANCELLED = 1e-3
+_ROUNDING = 1e-12
+_BATCH = 256
+
+
+class InvertedNeighbors(Neighbors):
+    """For a metric whose chart keeps rows sparse."""
+
+    def __init__(
+        self, metric: Metric, points: sp.csr_array, radii: Array | None, slack: Slack
+    ) -> None:
+        super().__init__(points.shape[0], radii, slack)
+        self._metric, self._points = metric, metric.chart(points).astype(np.float64)
+        self._by_feature, self._squares = (
+            _parts(sp.csc_array(self._points)),
+            squared_norms(self._points),
+        )
+        self._reaches = np.full(self.n_points, -np.inf)
+        if radii is not None:
+            self._reaches = metric.to_chord(slack(radii)) ** 2 + _ROUNDING * self._squares
+
+    def batches(self, X: sp.csr_array) -> list[Array]:
+        return batched(X.shape[0], _BATCH)
+
+    def _candidates(self, rows: sp.csr_array, k: int) -> Pairs:
+        chart = sp.csr_array(self._metric.chart(sp.csr_array(rows))).astype(np.float64)
+        own, factor = squared_norms(chart), self.slack.factor**2
+        margins = _ROUNDING * (own + self._squares.max())
+        points = *self._by_feature, self._squares, self._reaches
+        i, j, squares = _scan(*_parts(chart), own, margins, *points, k, factor)
+        chords = np.sqrt(np.maximum(squares, 0))
+        for part in batched(np.flatnonzero(squares < _CANCELLED * own[i]), 2**14):
+            chords[part] = norms(chart[i[part]] - self._points[j[part]])
+        return Pairs(i, j, self._metric.from_chord(chords))
+
+
+def _parts(matrix: sp.csr_array | sp.csc_array) -> tuple[Array, Array, Array]:
+    """Unsigned numbers spare the compiled loop a test for negative ones."""
+    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
+
+
+@compiled
+def _scan(
+    starts: Array,
+    features: Array,
+    values: Array,
+    own: Array,
+    margins: Array,
+    feature_starts: Array,
+    holders: Array,
+    held: Array,
+    lengths: Array,
+    reaches: Array,
+    k: int,
+    factor: float,
+) -> tuple[Array, Array, Array]:
+    """Return the pairs that may be kept, with their squared distances."""
+    size, count = len(lengths), 0
+    products, least = np.zeros(size), np.empty(k)
+    seen, seen_squares, found = np.empty(size, np.intp), np.empty(size), np.empty((3, 0))
+    for i in range(len(own)):
+        for entry in range(starts[i], starts[i + 1]):
+            feature, value = features[entry], values[entry]
+            for other in range(feature_starts[feature], feature_starts[feature + 1]):
+                products[holders[other]] += value * held[other]
+        for place in range(k):
+            least[place] = np.inf
+        n_seen, cut, length, margin = 0, np.inf, own[i], margins[i]
+        for j in range(size):
+            square, products[j] = length + lengths[j] - 2 * products[j], 0
+            if (square > cut) & (square > reaches[j] + margin):
+                continue
+            seen[n_seen], seen_squares[n_seen] = j, square
+            n_seen += 1
+            if square < least[k - 1]:
+                place = k - 1
+                while place and least[place - 1] > square:
+                    least[place] = least[place - 1]
+                    place -= 1
+                least[place] = square
+                cut = abs(least[k - 1]) * factor + margin
+        if count + n_seen > found.shape[1]:
+            earlier, found = found, np.empty((3, 2 * (count + n_seen)))
+            for part in range(3):
+                for pair in range(count):
+                    found[part, pair] = earlier[part, pair]
+        for place in range(n_seen):
+            j, square = seen[place], seen_squares[place]
+            if square <= max(cut, reaches[j] + margin):
+                found[0, count], found[1, count], found[2, count] = i, j, square
+                count += 1
+    return found[0, :count].astype(np.intp), found[1, :count].astype(np.intp), found[2, :count]

@@ -1,0 +1,149 @@
+"""A search of bounded cost, for samples so large that an exact one is slow.
+
+Space is cut into the cells of some means. Each row probes its nearest few, and two rows are
+compared if either probes the other's own cell. That rule is symmetric and reads only the two rows,
+so a training row finds the same neighbors whenever it is searched.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array, batched, squared_norms
+from sklearn_tame._core.compiled import compiled
+from sklearn_tame._core.kernels.kernel import TIES_ONLY, Probing, Slack
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.bisection import bisect, group_means
+from sklearn_tame._core.neighbors.screened import Block, ScreenedNeighbors
+from sklearn_tame._core.threads import SERIAL, Workers
+
+# The share of the true neighbors that the probes must find.
+RECALL = 0.99
+# So many rows set the number of probes, and as many others then measure the recall.
+_TEST_ROWS = 400
+# There are this many cells for each root of the number of rows.
+_CELLS_PER_ROOT = 1.5
+# The means are placed on this many rows a cell, in this many of Lloyd's steps.
+_SAMPLE_PER_CELL, _LLOYD_STEPS = 32, 3
+# A row probes at least this many cells. Beyond that share of them, an exact search is as quick.
+_FEWEST_PROBES, _MOST_PROBED = 2, 0.25
+_BATCH = 2048
+
+
+def plan_probes(metric: Metric, points: Array, k: int, workers: Workers) -> Probing:
+    """Place the cells, and take as few probes as reach the recall on true rows."""
+    generator, size = np.random.default_rng(0), len(points)
+    n_cells = int(_CELLS_PER_ROOT * size**0.5)
+    drawn = generator.choice(size, min(size, _SAMPLE_PER_CELL * n_cells), replace=False)
+    sample = metric.chart(points[drawn]).astype(np.float64)
+    means = group_means(sample, bisect(sample, n_cells, by_count=True)[0])
+    for _ in range(_LLOYD_STEPS):
+        cells = _nearest_cells(sample, means, 1, workers)[:, 0]
+        means = group_means(sample, np.unique(cells, return_inverse=True)[1])
+
+    tested = generator.choice(size, 2 * _TEST_ROWS, replace=False)
+    search = ScreenedNeighbors(metric, points, None, TIES_ONLY, workers)
+    true = np.c_[tested, search.nearest(points[tested], k, workers)[1][:, 1:]]
+    most = max(_FEWEST_PROBES, int(_MOST_PROBED * len(means)))
+    chart = metric.chart(points[true.ravel()])
+    probes = _nearest_cells(chart, means, most, workers).reshape(*true.shape, -1)
+    own, others = probes[:, :1], probes[:, 1:]
+    meets = (own == others[..., :1]) | (others == own[..., :1])
+    is_found = np.logical_or.accumulate(meets, axis=2)
+    setting, measuring = (part.mean(axis=(0, 1)) for part in np.split(is_found, 2))
+    count = max(_FEWEST_PROBES, 1 + int(np.searchsorted(setting, RECALL)))
+    if count > len(setting):
+        return Probing(count=0)
+    return Probing(means, count, float(measuring[count - 1]))
+
+
+class ProbedNeighbors(ScreenedNeighbors):
+    def __init__(
+        self,
+        metric: Metric,
+        points: Array,
+        radii: Array | None,
+        slack: Slack,
+        workers: Workers,
+        probing: Probing,
+    ) -> None:
+        super().__init__(metric, points, radii, slack, workers)
+        self._given, self._probing = points, probing
+        probes = _nearest_cells(self._points, probing.means, probing.count, workers)
+        self._cells = np.ascontiguousarray(probes[:, 0])
+        self._members = _rows_by_cell(probes[:, :1], len(probing.means))
+        self._visitors = _rows_by_cell(probes[:, 1:], len(probing.means))
+
+    def batches(self, X: Array) -> list[Array]:
+        if X is self._given:
+            return batched(np.concatenate(self._members), _BATCH)
+        cells = _nearest_cells(self._metric.chart(X), self._probing.means, 1, SERIAL)
+        return batched(np.argsort(cells[:, 0], kind="stable"), _BATCH)
+
+    def _blocks(self, chart: Array) -> Iterator[Block]:
+        n_cells = len(self._members)
+        probes = _nearest_cells(chart, self._probing.means, self._probing.count, SERIAL)
+        is_probed = np.zeros((len(chart), n_cells), dtype=bool)
+        np.put_along_axis(is_probed, probes, True, axis=1)
+        own, others = _rows_by_cell(probes[:, :1], n_cells), _rows_by_cell(probes[:, 1:], n_cells)
+        # A row's own cell comes first, since its neighbors there rule out most others.
+        kinds = (own, self._members, None), (others, self._members, None)
+        for queries, points, is_skipped in (*kinds, (own, self._visitors, is_probed)):
+            for cell in range(n_cells):
+                if len(queries[cell]) and len(points[cell]):
+                    yield Block(queries[cell], points[cell], is_skipped)
+
+
+def _rows_by_cell(cells: Array, n_cells: int) -> list[Array]:
+    """Return, for each cell, the rows that list it."""
+    order = np.argsort(cells.astype(np.min_scalar_type(n_cells)), axis=None, kind="stable")
+    rows, ends = order // cells.shape[1], np.bincount(cells.ravel(), minlength=n_cells).cumsum()
+    return [rows[start:end] for start, end in pairwise([0, *ends.tolist()])]
+
+
+def _nearest_cells(X: Array, means: Array, count: int, workers: Workers) -> Array:
+    """Return each row's nearest means, in order."""
+    origin = means.mean(axis=0)
+    unit = float(np.abs(means - origin).max()) or 1.0
+    means = (means - origin) / unit
+    rough, halves = means.T.astype(np.float32), (squared_norms(means) / 2).astype(np.float32)
+    nearest = np.empty((len(X), min(count, len(means))), dtype=np.int32)
+
+    def fill(part: Array) -> None:
+        span = slice(part[0], part[-1] + 1)
+        offsets = np.ascontiguousarray((X[span] - origin) / unit)
+        _rank_means(offsets.astype(np.float32) @ rough, halves, offsets, means, nearest[span])
+
+    workers.map(fill, batched(len(X), 1 + 2**19 // len(means)))
+    return nearest
+
+
+@compiled
+def _rank_means(products: Array, halves: Array, X: Array, means: Array, nearest: Array) -> None:
+    """Shortlist by the products, whose rounding depends on the batch, and rank by distances."""
+    size = min(nearest.shape[1] + 2, len(means))
+    keys, best = np.empty(size + 1), np.zeros(size + 1, dtype=np.int32)
+    for i in range(len(X)):
+        for place in range(size):
+            keys[place] = np.inf
+        row, worst = products[i], np.inf
+        for mean in range(len(means)):
+            key = halves[mean] - row[mean]
+            if key < worst:
+                place = size - 1
+                while place and keys[place - 1] > key:
+                    keys[place], best[place] = keys[place - 1], best[place - 1]
+                    place -= 1
+                keys[place], best[place] = key, mean
+                worst = keys[size - 1]
+        for listed in range(size):
+            place, mean, square = listed, best[listed], 0.0
+            for axis in range(X.shape[1]):
+                square += (X[i, axis] - means[mean, axis]) ** 2
+            while place and keys[place - 1] > square:
+                keys[place], best[place] = keys[place - 1], best[place - 1]
+                place -= 1
+            keys[place], best[place] = square, mean
+        for place in range(nearest.shape[1]):
+            nearest[i, place] = best[place]

@@ -1,0 +1,59 @@
+"""The tangent plane at each point, from the principal axes of its neighbors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._core.arrays import Array
+from sklearn_tame._core.linalg.local import neighborhood_batches
+from sklearn_tame._core.threads import Workers
+
+# Where the variance across a plane is above this share of that along it, the neighbors may lie on
+# both sides of a thin limb. The plane is then fitted again, and follows the point's own side: a
+# neighbor's weight falls as the square of its distance plus that share of the radius.
+_THICK, _NEAR = 0.05, 0.2
+
+
+class Tangents(NamedTuple):
+    frames: Array  # for each point, orthonormal axes as columns, the longest last
+    flatness: Array  # the least variance along them over the largest
+    thickness: Array  # the variance across them over the least along them
+
+
+def find_tangents(
+    X: Array, numbers: Array, neighbors: Array, dimension: int, workers: Workers
+) -> Tangents:
+    """``neighbors`` has a row for each of some points, from the point itself on."""
+    batches = neighborhood_batches(len(numbers), neighbors.shape[1] * X.shape[1])
+    parts = workers.map(lambda part: _of(X, numbers[part], neighbors[part], dimension), batches)
+    return Tangents(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _of(X: Array, numbers: Array, neighbors: Array, dimension: int) -> Tangents:
+    offsets = X.take(neighbors, axis=0) - X[numbers, None]
+    squares = np.einsum("ijk,ijk->ij", offsets, offsets)
+    squares /= squares[:, -1:]
+    masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
+    tangents = _fit(offsets, masses, dimension)
+    if len(thick := np.flatnonzero(tangents.thickness > _THICK)):
+        squares[:, 0] = squares[:, 1]
+        masses = masses[thick] / (np.sqrt(squares[thick]) + _NEAR) ** 2
+        for values, closer in zip(tangents, _fit(offsets[thick], masses, dimension), strict=True):
+            values[thick] = closer
+    return tangents
+
+
+def _fit(offsets: Array, masses: Array, dimension: int) -> Tangents:
+    masses = masses / masses.sum(axis=1, keepdims=True)
+    scaled = (offsets - masses[:, None] @ offsets) * np.sqrt(masses)[..., None]
+    if offsets.shape[2] <= offsets.shape[1]:
+        variances, axes = np.linalg.eigh(scaled.swapaxes(1, 2) @ scaled)
+        frames = axes[..., -dimension:]
+    else:
+        variances, axes = np.linalg.eigh(scaled @ scaled.swapaxes(1, 2))
+        longest_first = scaled.swapaxes(1, 2) @ axes[..., : -dimension - 1 : -1]
+        frames = np.linalg.qr(longest_first)[0][..., ::-1]
+    # A rule for the signs makes the rays, and so the cells, turn with the data.
+    frames = frames * np.where(masses[:, None] @ offsets @ frames < 0, -1, 1)
+    least = np.maximum(variances[:, -dimension], np.finfo(float).eps * variances[:, -1])
+    return Tangents(frames, least / variances[:, -1], variances[:, :-dimension].sum(axis=1) / least)

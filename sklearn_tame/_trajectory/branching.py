@@ -1,0 +1,116 @@
+"""From a spectrum and its pseudotime to the ends, and the chances of each."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tame._analysis.pseudotime import Pseudotime
+from sklearn_tame._core.arrays import Array, group_maxima
+from sklearn_tame._core.data.duplicates import distinct_rows
+from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._trajectory.ends import find_peaks
+from sklearn_tame._trajectory.fates import Fates, state_fates
+from sklearn_tame._trajectory.states import choose_states
+
+# The walks weigh each pair by this power of its weight in pseudotime. At 1 a short branch all but
+# vanishes, and at 0.5 the noise across a branch looks like one.
+_POWER = 0.75
+# Few neighbors keep short branches apart, and many make the walks smooth.
+_END_NEIGHBORS, _WALK_NEIGHBORS = 15, 40
+
+
+def within_reach(spectrum: Spectrum, pseudotime: Pseudotime, roots: Array) -> Pseudotime:
+    """End pseudotime before the pieces of a neighbor graph that only its weak link leads to."""
+    if (graph := spectrum.neighbor_graph("fit")) is None:
+        return pseudotime
+    times = np.asarray(pseudotime.at(spectrum.psi, spectrum.workers))
+    labels = graph.points.at_rows(graph.pieces(spectrum.model.kernel.n_neighbors or 0), -1)
+    is_counted = (labels >= 0) & np.isfinite(times)
+    reach = max(times[is_counted & np.isin(labels, labels[roots])], default=np.inf)
+    # A piece whose times overlap those of the root's is no island.
+    while True:
+        is_reached = is_counted & np.isin(labels, labels[is_counted & (times <= reach)])
+        if times[is_reached].max() <= reach:
+            break
+        reach = times[is_reached].max()
+    if not (beyond := times[is_counted & ~is_reached]).size or not reach:
+        return pseudotime
+    limit = (reach + beyond.min()) / 2
+    return replace(pseudotime, unit=pseudotime.unit * reach, limit=float(limit / reach))
+
+
+class Ends(NamedTuple):
+    groups: list[Array]  # the positions of each end's rows
+    firmness: Array
+
+
+class Branching:
+    """The states among the rows that a root reaches."""
+
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        pseudotime: Pseudotime,
+        is_outlier: Array,
+        given: list[Array],
+        seed: int,
+    ) -> None:
+        """``given`` holds the roots, and then the rows of any known ends."""
+        self._psi, self._workers = np.asarray(spectrum.psi), spectrum.workers
+        times = np.where(is_outlier, np.inf, pseudotime.at(self._psi, self._workers))
+        self.pseudotime, self.times = pseudotime, times
+        if is_outlier[given[0]].all():
+            raise ValueError("The root is far from all other rows. Take one among them.")
+        given = [given[0][~is_outlier[given[0]]], *given[1:]]
+        if len(lost := [row for group in given for row in group[np.isinf(times[group])].tolist()]):
+            raise ValueError(
+                f"The root cannot reach the terminals {lost[:10]}. Take others, or give a basis "
+                "with a larger n_neighbors."
+            )
+        self._reached = reached = np.flatnonzero(np.isfinite(times))
+        self._scales, self._times = pseudotime.weights**_POWER, times[reached]
+        self._Z = self._psi[reached] * self._scales
+        self._weights = np.asarray(spectrum.weights)[reached]
+        # The draw follows the rows' values, so that their order does not matter.
+        rows = spectrum.training.read("fit")
+        place = distinct_rows(self._psi if is_out_of_core(rows.X) else rows.X)[1]
+        place = place[reached]
+        luck = np.random.default_rng(seed).exponential(size=place.max() + 1)[place]
+        inside = [np.searchsorted(reached, group) for group in given]
+        required = np.array([group[luck[group].argmin()] for group in inside])
+        self._states = choose_states(self._Z, self._weights, luck, required, spectrum.workers)
+        self._roots = np.unique(self._states.of_row[inside[0]])
+
+    def find_ends(self, count: int | None) -> Ends:
+        """Return the firm ends, or that many of the firmest, the latest first."""
+        states = self._states
+        peaks, firmness, times = find_peaks(states.graph(_END_NEIGHBORS), self._roots)
+        count = count or max(1, int((firmness >= 1).sum()))
+        order = np.argsort(-times[:count], kind="stable")
+        counted = np.where(self._weights > 0, self._times, -1)
+        latest = group_maxima(states.of_row, len(states.rows), counted)[1]
+        return Ends(list(self._reached[latest[peaks[order]], None]), firmness[order])
+
+    def fates(self, groups: list[Array]) -> Fates:
+        states, size = self._states, len(self._states.rows)
+        inside = [np.searchsorted(self._reached, group) for group in groups]
+        ends = np.column_stack(
+            [np.bincount(states.of_row[each], minlength=size) for each in inside]
+        )
+        masses = np.bincount(states.of_row, self._weights, size)
+        graph = states.graph(_WALK_NEIGHBORS)
+        chances = state_fates(graph, masses, self._roots, ends.astype(np.float64))
+        certain = np.concatenate(inside)
+        own = np.repeat(np.eye(len(groups)), [len(each) for each in inside], axis=0)
+        first, place = distinct_rows(self._Z[certain])
+        if (own[first][place] != own).any():
+            raise ValueError("terminals must be different rows, and two of them are copies.")
+        others = ~np.isin(states.rows, certain)
+        rows = np.r_[certain[first], states.rows[others]]
+        return Fates(self._scales, self._Z[rows], np.r_[own[first], chances[others]], len(first))
+
+    def chances(self, fates: Fates) -> Array:
+        """Return the chances at the training rows."""
+        return np.where(np.isinf(self.times)[:, None], np.nan, fates(self._psi, self._workers))
