@@ -84,7 +84,7 @@ def find_leaders(
         is_chain = np.bincount(labels)[labels] > 4 * DEPTH
         leaders = np.where(is_chain, leaders, _firsts(labels))
     leaders = _with_crowds(points, kernel, neighbors, chords, leaders, workers)
-    return leaders if len(np.unique(leaders)) > DEPTH else np.arange(size)
+    return leaders if np.count_nonzero(leaders == np.arange(size)) > DEPTH else np.arange(size)
 
 
 def _with_crowds(

@@ -5,15 +5,14 @@ A graph of real data is mostly neither: a few steps cross it, so a short polynom
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, batched
-from sklearn_tame._core.compiled import compiled
+from sklearn_tame._core.arrays import Array, with_values
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize, has_small_separators
-from sklearn_tame._core.linalg.sparse import hops_across
+from sklearn_tame._core.linalg.sparse import ThreadedCsr, hops_across
 from sklearn_tame._core.threads import Workers
 
 # Added to the diagonal, so that the Laplacian can be factorized.
@@ -21,13 +20,11 @@ _SHIFT = 1e-13
 # From this many hops across, a graph counts as a sheet.
 _SHEET_HOPS = 50
 # A polynomial of degree m resolves eigenvalues of I - A down to about 1 / m^2.
-_DEGREE, _MOST_DEGREE = 2.5, 40
+_DEGREE, _MOST_DEGREE = 2.0, 40
 # On this many nodes, a better start is cheaper than the iterations that it saves.
 _LARGE = 30_000
 # The start is filtered to the eigenvalues below this, where real data's leading ones lie.
 _START_LOW, _START_DEGREE = 0.06, 32
-# The polynomial works on this many columns at once, and a thread on this many rows.
-_LANES, _SWEPT_ROWS = 16, 2**14
 
 
 class Preconditioner:
@@ -59,14 +56,15 @@ class Preconditioner:
             return self._inverse.smoothest(noise)
         if self.is_inverse:
             return self._inverse(project(noise))
-        return self._chebyshev(project(noise) / self._steps[1], True, _START_LOW, _START_DEGREE)
+        start = (project(noise) / self._steps[1]).astype(np.float32)
+        return self._chebyshev(start, np.zeros_like(start), _START_LOW, _START_DEGREE)
 
     def __call__(self, R: Array, last: float) -> Array:
         """Solve for R. ``last`` is about the largest eigenvalue of I - A that is wanted."""
         if not self.is_inverse and last * _MOST_DEGREE**2 > 0.25:
             low, rhs = float(min(last, 0.3)), R * (self._steps[1] / max(R.max(), -R.min(), 1e-300))
             degree = min(_MOST_DEGREE, int(_DEGREE / np.sqrt(low)))
-            return self._chebyshev(rhs, False, low, degree)
+            return self._chebyshev(None, rhs.astype(np.float32), low, degree)
         self.is_inverse = True  # after all, there are many clusters that are barely joined
         return self._inverse(R)
 
@@ -82,66 +80,33 @@ class Preconditioner:
         )
 
     @cached_property
-    def _steps(self) -> tuple[tuple[Array, ...], Array]:
-        """The edges and the diagonal of S, scaled so that I - S has a unit one, and that scale."""
+    def _steps(self) -> tuple[ThreadedCsr, Array]:
+        """The edges, scaled to a Laplacian of unit diagonal, and that scale."""
         edges, scale = self._edges, np.maximum(self._diagonal, 0.05) ** -0.5
         single = scale.astype(np.float32)
         values = np.repeat(single, np.diff(edges.indptr)) * single[edges.indices]
         values *= edges.data
-        stay = (1 - self._diagonal * scale**2).astype(np.float32)
-        graph = edges.indptr.astype(np.uint64), edges.indices.astype(np.uint32)
-        return (*graph, values, stay), scale[:, None]
+        stay = sp.diags(1 - self._diagonal * scale**2, format="csr", dtype=np.float32)
+        return ThreadedCsr(with_values(edges, values) + stay, self._workers), scale[:, None]
 
-    def _chebyshev(self, given: Array, is_start: bool, low: float, degree: int) -> Array:
-        """Iterate on (I - S) V = given, or on (I - S) V = 0 from there.
-
-        This damps the error's parts from ``low`` to 2.
-        """
+    def _chebyshev(self, start: Array | None, rhs: Array, low: float, degree: int) -> Array:
+        """Iterate on (I - S) V = rhs, damping the error's parts from ``low`` to 2."""
         (steps, scale), middle, radius = self._steps, (2 + low) / 2, (2 - low) / 2
-        size, result = len(given), np.empty(given.shape)
-        spans = [(part[0], part[-1] + 1) for part in batched(size, _SWEPT_ROWS)]
-        for first in range(0, given.shape[1], _LANES):
-            columns = given[:, first : first + _LANES]
-            rhs, V, previous = (_cache_lines(size) for _ in range(3))
-            (V if is_start else rhs)[:, : columns.shape[1]] = columns
-            ratio, momentum, gain = radius / middle, 0.0, 1 / middle
-            for _ in range(degree + 1):
-                sweep = partial(_sweep, *steps, rhs, V, previous, momentum, gain)
-                self._workers.map(sweep, spans)
-                previous, V, next_ratio = V, previous, 1 / (2 * middle / radius - ratio)
-                momentum, gain, ratio = ratio * next_ratio, 2 * next_ratio / radius, next_ratio
-            np.multiply(V[:, : columns.shape[1]], scale, out=result[:, first : first + _LANES])
-        return result
+        ratio, previous, V = radius / middle, np.zeros_like(rhs), rhs / np.float32(middle)
+        if start is not None:
+            previous, V = start, V + start - (start - (steps @ start).astype(np.float32)) / middle
 
+        def sweep(span: slice, part: sp.csr_array) -> None:
+            update = part @ V
+            update += rhs[span]
+            update *= gain
+            update += (1 + momentum - gain) * V[span]
+            previous[span] *= -momentum
+            previous[span] += update
 
-def _cache_lines(size: int) -> Array:
-    """Return zeros whose rows each fill one line of the cache."""
-    room = np.zeros((size + 1) * _LANES, dtype=np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: size * _LANES].reshape(size, _LANES)
-
-
-@compiled
-def _sweep(
-    starts: Array,
-    neighbors: Array,
-    values: Array,
-    stay: Array,
-    rhs: Array,
-    V: Array,
-    previous: Array,
-    momentum: float,
-    gain: float,
-    span: tuple[int, int],
-) -> None:
-    """Overwrite some rows of the previous iterate with the next one."""
-    total = np.empty(V.shape[1], dtype=np.float32)
-    kept, pushed, back = np.float32(1 + momentum - gain), np.float32(gain), np.float32(momentum)
-    for i in range(span[0], span[1]):
-        for lane in range(len(total)):
-            total[lane] = rhs[i, lane] + stay[i] * V[i, lane]
-        for edge in range(starts[i], starts[i + 1]):
-            j, value = neighbors[edge], values[edge]
-            for lane in range(len(total)):
-                total[lane] += value * V[j, lane]
-        for lane in range(len(total)):
-            previous[i, lane] = pushed * total[lane] + kept * V[i, lane] - back * previous[i, lane]
+        for _ in range(degree):
+            next_ratio = 1 / (2 * middle / radius - ratio)
+            momentum, gain, ratio = ratio * next_ratio, 2 * next_ratio / radius, next_ratio
+            steps.map(sweep)
+            previous, V = V, previous
+        return V * scale

@@ -19,16 +19,18 @@ from sklearn_tame._core.neighbors.screened import Block, ScreenedNeighbors
 from sklearn_tame._core.threads import SERIAL, Workers
 
 # The share of the true neighbors that the probes must find.
-RECALL = 0.99
+RECALL = 0.991
 # So many rows set the number of probes, and as many others then measure the recall.
-_TEST_ROWS = 400
+_TEST_ROWS = 500
 # There are this many cells for each root of the number of rows.
-_CELLS_PER_ROOT = 1.5
+_CELLS_PER_ROOT = 2.0
 # The means are placed on this many rows a cell, in this many of Lloyd's steps.
-_SAMPLE_PER_CELL, _LLOYD_STEPS = 32, 3
+_SAMPLE_PER_CELL, _LLOYD_STEPS = 32, 2
 # A row probes at least this many cells. Beyond that share of them, an exact search is as quick.
 _FEWEST_PROBES, _MOST_PROBED = 2, 0.25
-_BATCH = 2048
+# Most data need no more probes than this, so only these are ranked at first.
+_USUAL_PROBES = 16
+_BATCH = 4096
 
 
 def plan_probes(metric: Metric, points: Array, k: int, workers: Workers) -> Probing:
@@ -47,15 +49,16 @@ def plan_probes(metric: Metric, points: Array, k: int, workers: Workers) -> Prob
     true = np.c_[tested, search.nearest(points[tested], k, workers)[1][:, 1:]]
     most = max(_FEWEST_PROBES, int(_MOST_PROBED * len(means)))
     chart = metric.chart(points[true.ravel()])
-    probes = _nearest_cells(chart, means, most, workers).reshape(*true.shape, -1)
-    own, others = probes[:, :1], probes[:, 1:]
-    meets = (own == others[..., :1]) | (others == own[..., :1])
-    is_found = np.logical_or.accumulate(meets, axis=2)
-    setting, measuring = (part.mean(axis=(0, 1)) for part in np.split(is_found, 2))
-    count = max(_FEWEST_PROBES, 1 + int(np.searchsorted(setting, RECALL)))
-    if count > len(setting):
-        return Probing(count=0)
-    return Probing(means, count, float(measuring[count - 1]))
+    for depth in sorted({min(_USUAL_PROBES, most), most}):
+        probes = _nearest_cells(chart, means, depth, workers).reshape(*true.shape, -1)
+        own, others = probes[:, :1], probes[:, 1:]
+        meets = (own == others[..., :1]) | (others == own[..., :1])
+        is_found = np.logical_or.accumulate(meets, axis=2)
+        setting, measuring = (part.mean(axis=(0, 1)) for part in np.split(is_found, 2))
+        count = max(_FEWEST_PROBES, 1 + int(np.searchsorted(setting, RECALL)))
+        if count <= len(setting):
+            return Probing(means, count, float(measuring[count - 1]))
+    return Probing(count=0)
 
 
 class ProbedNeighbors(ScreenedNeighbors):
@@ -69,8 +72,8 @@ class ProbedNeighbors(ScreenedNeighbors):
         probing: Probing,
     ) -> None:
         super().__init__(metric, points, radii, slack, workers)
-        self._given, self._probing = points, probing
-        probes = _nearest_cells(self._points, probing.means, probing.count, workers)
+        self._given, self._means, self._count = points, probing.means, probing.count or 1
+        probes = _nearest_cells(self._points, self._means, self._count, workers)
         self._cells = np.ascontiguousarray(probes[:, 0])
         self._members = _rows_by_cell(probes[:, :1], len(probing.means))
         self._visitors = _rows_by_cell(probes[:, 1:], len(probing.means))
@@ -78,12 +81,12 @@ class ProbedNeighbors(ScreenedNeighbors):
     def batches(self, X: Array) -> list[Array]:
         if X is self._given:
             return batched(np.concatenate(self._members), _BATCH)
-        cells = _nearest_cells(self._metric.chart(X), self._probing.means, 1, SERIAL)
+        cells = _nearest_cells(self._metric.chart(X), self._means, 1, SERIAL)
         return batched(np.argsort(cells[:, 0], kind="stable"), _BATCH)
 
     def _blocks(self, chart: Array) -> Iterator[Block]:
         n_cells = len(self._members)
-        probes = _nearest_cells(chart, self._probing.means, self._probing.count, SERIAL)
+        probes = _nearest_cells(chart, self._means, self._count, SERIAL)
         is_probed = np.zeros((len(chart), n_cells), dtype=bool)
         np.put_along_axis(is_probed, probes, True, axis=1)
         own, others = _rows_by_cell(probes[:, :1], n_cells), _rows_by_cell(probes[:, 1:], n_cells)

@@ -17,6 +17,7 @@ from sklearn_tame._core.threads import Workers
 _BLOCK_VALUES, _BLOCK_POINTS = 2**17, 1024
 # The room for hits starts at this many for each neighbor, and doubles when it runs out.
 _HITS_PER_NEIGHBOR = 8
+_RUN = 64
 
 
 class Block(NamedTuple):
@@ -51,7 +52,7 @@ class ScreenedNeighbors(Neighbors):
         chart = np.ascontiguousarray(self._metric.chart(rows))
         queries, dtype = self._sketcher.of_queries(chart), self._sketches.dtype
         # A bound may be too low by rounding, and the cut lies beyond the k-th neighbor.
-        factor = self.slack.factor**2 * (1 + 32 * self._sketcher.error)
+        factor = np.array([self.slack.factor**2 * (1 + 32 * self._sketcher.error)], dtype)
         margins = (factor * self._sketcher.rounding(queries, 2 * queries[:, -2])).astype(dtype)
         least = np.full((len(rows), k), np.inf, dtype=dtype)
         hits = np.empty((_HITS_PER_NEIGHBOR * least.size + 2 * _BLOCK_VALUES, 2), dtype=np.int32)
@@ -83,7 +84,7 @@ def _collect(
     is_skipped: Array,
     cells: Array,
     least: Array,
-    factor: float,
+    factor: Array,
     margins: Array,
     hits: Array,
     bounds: Array,
@@ -94,25 +95,32 @@ def _collect(
     for a in range(len(queries)):
         i, row = queries[a], squares[a]
         heap = least[i]
-        cut = abs(heap[0]) * factor + margins[i]
-        for b in range(width):
-            square = row[b]
-            if (square > cut) & (square > reaches[b]):
+        cut = abs(heap[0]) * factor[0] + margins[i]
+        for b in range(0, width, _RUN):
+            # Most runs have no hit, which a loop of vector instructions tells quickly.
+            run, run_reaches, n_hits = row[b : b + _RUN], reaches[b : b + _RUN], np.int32(0)
+            for c in range(len(run)):
+                n_hits += np.int32(run[c] <= max(cut, run_reaches[c]))
+            if not n_hits:
                 continue
-            if len(is_skipped) and is_skipped[i, cells[points[b]]]:
-                continue
-            hits[count, 0], hits[count, 1], bounds[count] = i, points[b], square
-            count += 1
-            if square < heap[0]:
-                node, child = 0, 1
-                while child < k:
-                    child += heap[min(child + 1, k - 1)] > heap[child]
-                    if heap[child] <= square:
-                        break
-                    heap[node] = heap[child]
-                    node, child = child, 2 * child + 1
-                heap[node] = square
-                cut = abs(heap[0]) * factor + margins[i]
+            for c in range(len(run)):
+                square, point = run[c], points[b + c]
+                if square > max(cut, run_reaches[c]):
+                    continue
+                if len(is_skipped) and is_skipped[i, cells[point]]:
+                    continue
+                hits[count, 0], hits[count, 1], bounds[count] = i, point, square
+                count += 1
+                if square < heap[0]:
+                    node, child = 0, 1
+                    while child < k:
+                        child += heap[min(child + 1, k - 1)] > heap[child]
+                        if heap[child] <= square:
+                            break
+                        heap[node] = heap[child]
+                        node, child = child, 2 * child + 1
+                    heap[node] = square
+                    cut = abs(heap[0]) * factor[0] + margins[i]
     return count
 
 

@@ -79,8 +79,9 @@ class CutKernel(SparseKernel):
         # The kernel comes before the symmetry, which would erase the distances of 0.
         forward = self._values(self._on_edges(X, distances, scales, radii, centers))
         del distances
+        ThreadedCsr(forward, workers).map(lambda span, part: part.sort_indices())
+        forward = with_values(forward, forward.data)  # which forgets that they were unsorted
         backward = sp.csr_array(forward.T)
-        forward = sp.csr_array(backward.T)  # the quickest way to sort each row's columns
         K = forward.maximum(backward) if forward.data.min() >= 0 else _mirrored(forward)
         return KernelMatrix(kernel, centers, SparseOperator(K, workers))
 
