@@ -7,9 +7,12 @@ import os
 import sklearn
 
 NAMES = [
+    "tables",
     "labels",
     "pictures",
+    "graphs",
     "shapes",
+    "meshes",
     "fates",
     "jobs",
     "peers",

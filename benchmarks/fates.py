@@ -1,8 +1,14 @@
-"""The chances of each end on simulated trees, beside Palantir."""
+"""The chances of each end on simulated trees and real cells, beside Palantir.
+
+CELLS names a folder of .npz files. Each holds the principal components ``X``, each cell's ``type``,
+a mask ``first`` of the earliest cells, and the final types as ``last``.
+"""
 
 import contextlib
 import io
+import os
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +17,9 @@ from sklearn.base import clone
 from benchmarks.report import table, timed
 from sklearn_tame import DiffusionTrajectory
 from sklearn_tame.datasets import make_lineage
+
+SETTINGS = [(5, 30), (10, 30), (10, 60)]
+HEADER = ["cells", "noise", "last branch", "Palantir", "s", "ours", "s", "basis, s", "ends found"]
 
 
 def palantir_chances(X, root, ends, n_components, knn):
@@ -38,8 +47,10 @@ def distance(chances, branch, leaves):
     return np.abs(chances - truth).sum(axis=1).mean() / 2
 
 
-def compare(n, n_splits, noise, settings):
+def compare(n, n_splits, noise, kept_share, settings):
     X, time, branch = make_lineage(n, n_splits=n_splits, noise=noise, random_state=21)
+    is_kept = (branch != branch.max()) | (np.random.default_rng(0).random(n) < kept_share)
+    X, time, branch = X[is_kept], time[is_kept], branch[is_kept]
     leaves, root = np.arange(2**n_splits - 1, 2 ** (n_splits + 1) - 1), time.argmin()
     ends = [np.argmax(time * (branch == leaf)) for leaf in leaves]
     runs = [timed(palantir_chances, X, root, ends, *each) for each in settings]
@@ -49,12 +60,39 @@ def compare(n, n_splits, noise, settings):
     basis_seconds = timed(clone(fitted.basis_).fit, X)[1]
     counts = f"{len(set(found) & set(leaves))} of {len(leaves)}, in {len(found)}"
     ours = distance(fitted.probabilities_, branch, found), seconds
-    return f"{n:,}", noise, *theirs, *ours, basis_seconds, counts
+    return f"{len(X):,}", noise, kept_share, *theirs, *ours, basis_seconds, counts
+
+
+def real_cells(path, settings):
+    """Return the share of each final type that reaches its own end, which is a typical cell."""
+    cells = np.load(path)
+    X, groups = cells["X"].astype(float), [cells["type"] == name for name in cells["last"]]
+
+    def typical(mask):
+        return np.flatnonzero(mask)[np.linalg.norm(X[mask] - X[mask].mean(axis=0), axis=1).argmin()]
+
+    def share(chances):
+        return np.mean(
+            [(chances[mask].argmax(axis=1) == k).mean() for k, mask in enumerate(groups)]
+        )
+
+    root, ends = typical(cells["first"]), [typical(mask) for mask in groups]
+    theirs = max(share(palantir_chances(X, root, ends, *each)) for each in settings)
+    ours = share(DiffusionTrajectory(root, terminals=ends).fit(X).probabilities_)
+    found = cells["type"][DiffusionTrajectory(cells["first"]).fit(X).terminals_]
+    counts = f"{len(set(found) & set(cells['last']))} of {len(ends)}, in {len(found)}"
+    return path.stem, theirs, ours, counts
+
+
+def small():
+    cases = [(1, 0.3, 1.0), (1, 0.8, 1.0), (2, 0.3, 1.0), (1, 0.3, 0.1), (2, 0.3, 0.1)]
+    table(HEADER, (compare(3000, *case, SETTINGS) for case in cases))
+    if "CELLS" in os.environ:
+        paths = sorted(Path(os.environ["CELLS"]).glob("*.npz"))
+        table(["cells", "Palantir", "ours", "ends found"], (real_cells(p, SETTINGS) for p in paths))
 
 
 def main():
     warnings.simplefilter("ignore")
-    settings = [(5, 30), (10, 30), (10, 60)]
-    cases = [(3000, 1, 0.3, settings), (3000, 1, 0.8, settings), (3000, 2, 0.3, settings)]
-    header = ["cells", "noise", "Palantir's error", "s", "our error", "s", "basis, s", "ends found"]
-    table(header, (compare(*case) for case in [*cases, (100_000, 2, 0.3, settings[1:2])]))
+    small()
+    table(HEADER, [compare(100_000, 2, 0.3, 1.0, SETTINGS[1:2])])

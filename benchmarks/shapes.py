@@ -16,11 +16,11 @@ def robust(X, count):
 
 
 def voronoi(X, count):
-    return PointCloudLaplacian(count, operator="voronoi").fit(X).eigenvalues_
+    return PointCloudLaplacian(count).fit(X).eigenvalues_
 
 
 def gaussian(X, count):
-    return PointCloudLaplacian(count).fit(X).eigenvalues_
+    return PointCloudLaplacian(count, operator="laplace_beltrami").fit(X).eigenvalues_
 
 
 def error(found, truth):
@@ -56,17 +56,18 @@ def accuracies(n=5000):
 def measure(method, n, count):
     # robust_laplacian 1.1 loses area on a dense sphere, and is at its best on a plane through 0.
     X = np.random.default_rng(0).uniform(size=(n, 3)) * [1.5, 1, 0]
+    method(X[:2000], 10)  # compiling is not timed
     found, seconds = timed(method, X, count)
     return seconds, peak_gigabytes(), error(found, rectangle_spectrum(count))
 
 
 def costs():
-    for n, count in [(10_000, 100), (100_000, 100), (1_000_000, 10)]:
+    for n, count in [(3000, 20), (10_000, 100), (100_000, 100), (1_000_000, 10)]:
         theirs, ours = (isolated(measure, method, n, count) for method in (robust, voronoi))
         yield f"{n:,}", count, *theirs, *ours, theirs[0] / ours[0]
 
 
 def main():
-    table(["shape", "default operator", "robust_laplacian", "voronoi"], accuracies())
+    table(["shape", "our kernel", "robust_laplacian", "our default"], accuracies())
     columns = ["s", "GB", "error"]
     table(["points", "pairs", *(f"their {c}" for c in columns), *columns, "speed-up"], costs())

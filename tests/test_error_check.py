@@ -139,7 +139,7 @@ def test_tiny_eigenvalues_raise_no_false_alarm(solver, bandwidth):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(seed):
+def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(recwarn, seed):
     generator = np.random.default_rng(seed)
     X = np.r_[generator.random((2000, 2)), generator.normal([0.5, 1.4], 0.02, (150, 2))]
     weights = np.r_[np.ones(2000), np.full(150, 1e-4)]
@@ -147,7 +147,8 @@ def test_a_light_cluster_that_owns_an_eigenvalue_is_right_or_warned_of(seed):
     for estimator in (ours, exact):
         estimator.fit(X, sample_weight=weights)
     error = np.abs((1 - ours.eigenvalues_) / (1 - exact.eigenvalues_) - 1).max()
-    assert error <= max(ours.tol, ours.approximation_error_)
+    is_warned = any(each.category is ConvergenceWarning for each in recwarn)
+    assert error <= (ours.approximation_error_ if is_warned else ours.tol)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "manhattan"])

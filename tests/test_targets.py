@@ -1,5 +1,7 @@
 """How the search reads targets, folds and failures."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,6 @@ from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.targets import read_targets
-from sklearn_tame._core.threads import SERIAL
 from tests.reference import assert_close, blob
 
 X = blob(300)
@@ -26,7 +27,7 @@ def search(**settings):
 
 
 def class_counts(X, y):
-    targets = read_targets(y, None, Rows(X), DistanceKernel(), SERIAL)
+    targets = read_targets(y, None, "auto", Rows(X), DistanceKernel())
     return [span.stop - span.start for span in targets.class_columns]
 
 
@@ -36,6 +37,13 @@ def test_each_column_is_read_by_the_rule():
     assert class_counts(X, ages % 4) == [4]
     assert class_counts(X, pd.DataFrame({"a": ages, "b": np.where(side, "x", "y")})) == [2]
     assert class_counts(*make_blobs(900, 6, centers=26, random_state=0)) == [26]
+
+
+def test_prices_that_repeat_and_amounts_with_many_zeros_are_quantities():
+    assert class_counts(X, 499 + 100 * np.round(3 * X[:, 0]).astype(int)) == []
+    amounts = np.round(50 * np.maximum(X[:, 0] - np.median(X[:, 0]), 0)).astype(int)
+    assert class_counts(X, amounts) == []
+    assert class_counts(X, [Decimal(int(each)) / 100 for each in amounts]) == []
 
 
 def test_every_way_to_mark_a_missing_label_agrees():

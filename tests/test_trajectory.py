@@ -37,11 +37,54 @@ def test_every_end_is_found_and_new_cells_get_the_right_chances(n_splits, n_rows
     assert_close(fitted.predict_proba(X[:n_rows]), fitted.probabilities_, 1e-6)
 
 
-def test_an_uneven_fork_has_uneven_odds_at_the_root():
-    kept = np.flatnonzero((BRANCH != 1) | (np.arange(900) % 3 == 0))
-    fitted = DiffusionTrajectory(TIME[kept].argmin()).fit(X[kept])
-    common = list(BRANCH[kept][fitted.terminals_]).index(2)
-    assert fitted.probabilities_[TIME[kept] < 0.1, common].mean() == pytest.approx(0.75, abs=0.1)
+def test_a_rare_branch_keeps_its_cells():
+    kept = np.flatnonzero((BRANCH != 1) | (np.arange(900) % 8 == 0))
+    time, branch = TIME[kept], BRANCH[kept]
+    ends = [np.argmax(time * (branch == leaf)) for leaf in (1, 2)]
+    chances = DiffusionTrajectory(time.argmin(), terminals=ends).fit(X[kept]).probabilities_
+    assert_close(chances[ends], np.eye(2), 1e-6)
+    assert (chances[(branch == 1) & (time > 0.7), 0] > 0.5).all()
+
+
+def test_rows_beyond_a_given_end_belong_to_it():
+    middle = np.argmin(np.abs(TIME - 0.65) + (BRANCH != 1))
+    fitted = DiffusionTrajectory(ROOT, terminals=[middle, ENDS[0]]).fit(X)
+    assert np.array_equal(fitted.predict(X[TIME > 0.7]), BRANCH[TIME > 0.7] - 1)
+
+
+def test_ends_as_groups_or_as_a_count():
+    groups = [(BRANCH == leaf) & (TIME > 0.9) for leaf in (1, 2)]
+    fitted = DiffusionTrajectory(ROOT, terminals=groups).fit(X)
+    assert_close(fitted.probabilities_[groups[1], 1], np.ones(groups[1].sum()), 1e-6)
+    assert list(BRANCH[fitted.terminals_]) == [1, 2]
+    assert len(DiffusionTrajectory(ROOT, terminals=1).fit(X).terminals_) == 1
+
+
+def test_each_root_is_a_start():
+    fitted = DiffusionTrajectory(ENDS).fit(X)
+    assert list(BRANCH[fitted.terminals_]) == [0]
+    assert fitted.pseudotime_[ENDS].max() == 0
+
+
+def test_the_basis_grows_with_the_branches():
+    generator, arm = np.random.default_rng(3), np.arange(1500) % 15
+    length = generator.random(1500)
+    star = generator.normal(length[:, None] * np.eye(15)[arm], 0.03)
+    fitted = DiffusionTrajectory(np.argmax(length * (arm == 0))).fit(star)
+    assert sorted(arm[fitted.terminals_]) == list(range(1, 15))
+    assert fitted.firmness_.min() > 1.5
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    cells, time, _ = make_lineage(2600, random_state=2)
+    first = DiffusionTrajectory(time.argmin()).fit(cells)
+    second = DiffusionTrajectory(time[::-1].argmin()).fit(cells[::-1])
+    assert np.abs(first.probabilities_ - second.probabilities_[::-1]).max() < 0.02
+
+
+def test_a_far_row_gets_no_chances():
+    fitted = DiffusionTrajectory(ROOT).fit(X)
+    assert np.isnan(fitted.predict_proba(X[:2] + [[0], [30]])).all(axis=1).tolist() == [False, True]
 
 
 def test_given_ends_keep_their_order_in_any_container():
@@ -81,6 +124,8 @@ def test_a_few_strays_are_no_end():
         ("first", None, "root must be the position"),
         (ROOT, [], "terminals must be the position"),
         (ROOT, [5, 2000], "terminals must be among"),
+        (ROOT, [5, -1], "terminals must be among"),
+        (ROOT, 0, "terminals must be"),
         (ROOT, [5, 5], "different rows"),
         (ROOT, [5, ROOT], "none of them a root"),
     ],

@@ -18,7 +18,7 @@ angles = np.radians([0, 80, 150, 215, 285])
 limbs = np.exp(14 * (directions[:, :2] @ [np.cos(angles), np.sin(angles)] - 1))
 X = directions * (1 + limbs @ [1.6, 1.0, 1.3, 0.8, 1.1])[:, None] * [1, 1, 0.6]
 
-fitted = PointCloudLaplacian(60, operator="voronoi").fit(X)
+fitted = PointCloudLaplacian(60).fit(X)
 psi, mu = fitted.embedding_, fitted.eigenvalues_
 signature = 1 + psi**2 @ np.exp(-mu * 5 / mu[-1])  # by then, the pairs left out have decayed
 

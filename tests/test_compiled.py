@@ -1,0 +1,21 @@
+import subprocess
+import sys
+
+import numpy as np
+
+from sklearn_tame import DiffusionLayout
+
+
+def test_a_gaussian_fit_does_not_import_the_compiler():
+    program = (
+        "import sys, numpy, sklearn_tame;"
+        "sklearn_tame.TameDiffusionMap().fit(numpy.random.default_rng(0).random((6000, 12)));"
+        "sys.exit('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_one_seed_gives_one_picture_on_any_number_of_threads():
+    X = np.random.default_rng(0).normal(size=(9000, 3))
+    one, three = (DiffusionLayout(max_iter=15, n_jobs=n).fit_transform(X) for n in (1, 3))
+    assert np.array_equal(one, three)
