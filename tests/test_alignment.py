@@ -6,7 +6,6 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial import procrustes
 from scipy.stats import ortho_group
 from sklearn.base import clone
 from sklearn.datasets import load_digits
@@ -15,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import r2_score
 
 from sklearn_tame import AlignedEmbedding, TameDiffusionMap
 from sklearn_tame.exceptions import AlignmentWarning
@@ -26,7 +26,7 @@ TURN = ortho_group.rvs(3, random_state=0)
 
 
 def test_a_known_turn_is_found():
-    fitted = AlignedEmbedding(TameDiffusionMap(3), 7 * Z @ TURN).fit(X)
+    fitted = AlignedEmbedding(TameDiffusionMap(3), Z @ TURN, method="orthogonal").fit(X)
     assert_close(fitted.components_, TURN)
     assert_close(fitted.transform(X), Z @ TURN)
     assert_close(fitted.transform(da.from_array(X, chunks=90)).compute(), Z @ TURN)
@@ -41,11 +41,13 @@ def test_a_known_linear_map_is_found_and_undone():
     assert not hasattr(AlignedEmbedding(Nystroem(), template), "inverse_transform")
 
 
-def test_the_disparity_is_that_of_procrustes_and_warns():
+def test_the_disparity_is_what_the_columns_miss_and_warns():
     template = np.random.default_rng(0).normal(size=(200, 3))
     with pytest.warns(AlignmentWarning, match="unexplained"):
         fitted = AlignedEmbedding(PCA(3), template).fit(X)
-    assert fitted.disparity_ == pytest.approx(procrustes(template, X)[2])
+    assert fitted.disparity_ == pytest.approx(
+        1 - r2_score(template, fitted.embedding_, multioutput="variance_weighted")
+    )
 
 
 def test_an_old_model_works_on_a_cloned_and_pickled_refit():
@@ -88,4 +90,4 @@ def test_a_chain_of_models_warns_and_an_array_cuts_it():
 )
 def test_a_reference_that_does_not_fit(reference, error, message):
     with pytest.raises(error, match=message):
-        AlignedEmbedding(PCA(3), reference).fit(X)
+        AlignedEmbedding(PCA(3), reference, method="orthogonal").fit(X)

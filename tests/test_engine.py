@@ -1,6 +1,5 @@
 """The tiled product, and the threads that run it."""
 
-import os
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.memory import machine_bytes
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.threads import Workers, blas
 from tests.reference import assert_close, blob, rbf
@@ -128,15 +126,3 @@ def test_fits_that_overlap_in_either_order_leave_the_users_limits_working():
     TameDiffusionMap().fit(blob(900))
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(limited).result() == {1}
-
-
-@pytest.mark.skipif(os.name != "posix", reason="Windows refuses an allocation by itself")
-@pytest.mark.parametrize(
-    ("line", "file"),
-    [("0::/a/b", "a/memory.max"), ("4:memory:/a/b", "memory/a/b/memory.limit_in_bytes")],
-)
-def test_a_containers_memory_limit_is_seen(tmp_path, line, file):
-    for path, text in [("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "123456\n")]:
-        (tmp_path / path).parent.mkdir(parents=True)
-        (tmp_path / path).write_text(text)
-    assert machine_bytes(tmp_path) == 123456

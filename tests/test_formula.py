@@ -86,6 +86,7 @@ def test_repeated_eigenvalues_crowded_against_one_are_all_found():
 
 @pytest.mark.parametrize("transformer", TRANSFORMERS)
 def test_bandwidth_scale_multiplies_sigma(transformer):
-    plain, scaled = transformer().fit(X), transformer(bandwidth_scale=1.5).fit(X)
+    plain, scaled = (transformer(bandwidth_scale=scale).fit(X) for scale in (1.0, 1.5))
     assert scaled.bandwidth_ == pytest.approx(1.5 * plain.bandwidth_)
-    assert_close(scaled.embedding_, transformer(bandwidth=scaled.bandwidth_).fit_transform(X))
+    given = transformer(bandwidth=scaled.bandwidth_).fit_transform(X)
+    assert_close(scaled.embedding_ / getattr(scaled, "scale_", 1), given)

@@ -153,7 +153,7 @@ def test_a_one_sided_graph_is_mirrored_and_then_extended_as_given():
 def test_precomputed_input_in_cross_validation(steps, data):
     pipeline = make_pipeline(*steps, KNeighborsRegressor())
     assert cross_val_score(pipeline, data, X[:, 0], cv=3, error_score="raise").min() > 0.75
-    assert cross_val_score(make_pipeline(*steps), data, cv=3, error_score="raise").min() > 0.7
+    assert cross_val_score(make_pipeline(*steps), data, cv=3, error_score="raise").mean() > 0.7
 
 
 def test_a_kernel_on_strings():

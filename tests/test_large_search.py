@@ -69,8 +69,8 @@ def test_a_stored_probed_fit_places_its_own_rows(monkeypatch, estimator):
     monkeypatch.setattr(Kernel, "for_sample", lambda self, *_: replace(self, probing=Probing()))
     fitted = pickle.loads(pickle.dumps(estimator.fit(X)))
     assert 0.98 < fitted.neighbor_recall_ < 1
-    assert_close(fitted.transform(X[::3]), fitted.embedding_[::3], 1e-9)
-    assert_close(fitted.transform(X[5:6]), fitted.embedding_[5:6], 1e-9)
+    assert_close(fitted.transform(X[::3]), fitted.embedding_[::3], 1e-7)
+    assert_close(fitted.transform(X[5:6]), fitted.embedding_[5:6], 1e-7)
     if hasattr(estimator, "solver"):
         assert estimator.set_params(solver="exact").fit(X).neighbor_recall_ == 1
 

@@ -37,10 +37,10 @@ def test_the_forces_are_the_gradient_of_the_loss(n_axes):
     generator = np.random.default_rng(n_axes)
     P = generator.uniform(size=(12, 12)) * (generator.uniform(size=(12, 12)) < 0.4)
     P = np.triu(P, 1) + np.triu(P, 1).T
-    P, Y = P / P.sum(), generator.normal(size=(n_axes, 12))
+    P, Y = P / P.sum(), generator.normal(size=(12, n_axes))
 
     def loss(Y):
-        squares = cdist(Y.T, Y.T, "sqeuclidean")
+        squares = cdist(Y, Y, "sqeuclidean")
         return 3 * (P * np.log1p(squares)).sum() + np.log((1 / (1 + squares)).sum() - 12)
 
     steps = 1e-6 * np.eye(Y.size).reshape(-1, *Y.shape)
@@ -50,11 +50,15 @@ def test_the_forces_are_the_gradient_of_the_loss(n_axes):
 
 @pytest.mark.parametrize("n_axes", [1, 2, 3])
 def test_the_mesh_converges_to_the_exact_repulsion(n_axes):
-    Y = make_blobs(1500, n_axes, center_box=(-4, 4), random_state=0)[0].T.astype(np.float32)
+    Y = make_blobs(1500, n_axes, center_box=(-4, 4), random_state=0)[0].astype(np.float32)
     exact, errors = exact_repulsion(Y.astype(float), SERIAL), []
     for step in (0.5, 0.25):
-        shape = tuple(int(extent / step) + 3 for extent in np.ptp(Y, axis=1))
-        errors.append(relative_error(Mesh(shape, step).repulsion(Y, SERIAL), exact))
+        shape = tuple(int(extent / step) + 3 for extent in np.ptp(Y, axis=0))
+        errors.append(
+            relative_error(
+                Mesh(shape, step).repulsion(Y, Y.min(axis=0).astype(float), SERIAL), exact
+            )
+        )
     assert errors[0] < 0.05
     assert errors[1] < errors[0] / 2
 
@@ -136,7 +140,7 @@ def test_strong_attraction_orders_a_continuum():
 
 def test_three_columns_have_a_limit(monkeypatch):
     monkeypatch.setattr(layout, "_MOST_ROWS_IN_SPACE", 50)
-    with pytest.raises(ValueError, match="at most 50 distinct rows"):
+    with pytest.raises(ValueError, match="at most 50 rows"):
         DiffusionLayout(3).fit(blob(51))
 
 

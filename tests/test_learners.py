@@ -13,7 +13,6 @@ from sklearn_tame import (
     PointCloudLaplacian,
     TameDiffusionMap,
 )
-from sklearn_tame.exceptions import LabelWarning
 from tests.reference import assert_close, blob
 
 ROLL, POSITION = make_swiss_roll(1300, noise=0.1, random_state=0)
@@ -67,8 +66,8 @@ def test_any_label_type(names, marker, container):
 def test_missing_labels_are_named():
     with pytest.raises(ValueError, match="no labels"):
         ManifoldClassifier(unlabeled=-1).fit(ROLL[:50], np.full(50, -1))
-    with pytest.raises(ValueError, match=r"unlabeled=np\.nan"):
-        ManifoldRegressor().fit(ROLL[:50], np.r_[np.nan, POSITION[:49]])
+    with pytest.raises(ValueError, match="no labels"):
+        ManifoldRegressor().fit(ROLL[:50], np.full(50, np.nan))
 
 
 def test_one_label_travels_along_a_whole_spiral():
@@ -122,6 +121,6 @@ def test_any_transformer_is_a_basis(basis):
     assert fitted.score(ROLL[1000:], POSITION[1000:]) > 0.9
 
 
-def test_a_forgotten_marker_gets_a_warning():
-    with pytest.warns(LabelWarning, match="unlabeled=-1"):
+def test_an_ambiguous_marker_is_refused():
+    with pytest.raises(ValueError, match="unlabeled=-1"):
         ManifoldClassifier().fit(ROLL[:200], first_labels((POSITION[:200] > 9).astype(int), 3))

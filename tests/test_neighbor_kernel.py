@@ -69,5 +69,6 @@ def test_a_fit_on_a_sample_transforms_a_dask_array_lazily():
     result = fitted.transform(lazy)
     assert isinstance(result, da.Array)
     assert_close(result.compute(), fitted.transform(NEW))
-    with pytest.raises(ValueError, match="fit on a sample"):
-        TameDiffusionMap(**NEAR).fit(lazy)
+    assert_close(
+        TameDiffusionMap(**NEAR).fit(da.from_array(X, 70)).transform(NEW), fitted.transform(NEW)
+    )

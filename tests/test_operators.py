@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn import config_context
 
-from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.families import DistanceKernel, PrecomputedKernel, ProductKernel
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.operators.choice import bind, bind_points
 from sklearn_tame._core.operators.interface import FULL, SINGLE
@@ -20,10 +21,12 @@ from sklearn_tame._core.operators.matrices import (
     SumOperator,
 )
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
+from sklearn_tame._core.solvers.measure import training_matrix
 from sklearn_tame._core.threads import Workers
 from tests.reference import assert_close, blob, rbf
 
 X = np.vstack([blob(400), blob(200, seed=1) + 30])
+X = X[X[:, 0].argsort()]  # the order in which a graph keeps its points
 D = cdist(X, X)
 RADII = np.sort(D)[:, 7]
 GAUSSIAN, ADAPTIVE = rbf(0.5)(X, X), np.exp(-(D**2) / np.outer(RADII, RADII) / 2)
@@ -34,11 +37,13 @@ CENTERED = X - X.mean(axis=0)
 
 def square(kernel, data=X, points=X, precision=FULL, **config):
     with config_context(**config):
+        if kernel.is_local and not kernel.is_graph:
+            return training_matrix(kernel, Rows(data), precision, Workers(2)).K
         return bind(kernel, Centers(points), precision).square(data, Workers(2)).K
 
 
 def nystrom():
-    kernel = DistanceKernel("linear")
+    kernel = ProductKernel("linear")
     return NystromOperator(
         bind_points(kernel, X[:3]).at(X, Workers(2)), Landmarks.whitened(kernel, X[:3])
     )
@@ -50,12 +55,12 @@ CASES = {
     "half stored": (lambda: square(DistanceKernel(bandwidth=0.5), working_memory=0.3), GAUSSIAN),
     "adaptive": (lambda: square(DistanceKernel(scale_rank=8)), ADAPTIVE),
     "exponential": (lambda: square(DistanceKernel("exponential", bandwidth=0.2)), np.exp(-5 * D)),
-    "signed": (lambda: square(DistanceKernel("linear"), CENTERED, CENTERED), CENTERED @ CENTERED.T),
-    "precomputed": (lambda: square(DistanceKernel("precomputed"), CUT, np.arange(len(X))), CUT),
+    "signed": (lambda: square(ProductKernel("linear"), CENTERED, CENTERED), CENTERED @ CENTERED.T),
+    "precomputed": (lambda: square(PrecomputedKernel("precomputed"), CUT, np.arange(len(X))), CUT),
     "neighbors": (lambda: square(DistanceKernel(bandwidth=0.5, n_neighbors=8)), CUT),
     "graph": (
         lambda: square(
-            DistanceKernel("precomputed", is_graph=True), sp.csr_array(CUT), np.arange(len(X))
+            PrecomputedKernel("precomputed", is_graph=True), sp.csr_array(CUT), np.arange(len(X))
         ),
         CUT,
     ),
@@ -99,7 +104,7 @@ def test_the_skeleton_has_the_same_pieces(make, want):
     [
         (DistanceKernel(bandwidth=40.0), rbf(40)(X, X)),
         (DistanceKernel("exponential", bandwidth=2.0), np.exp(-D / 2)),
-        (DistanceKernel("linear"), X @ X.T),
+        (ProductKernel("linear"), X @ X.T),
     ],
 )
 def test_every_dense_kernel_honors_single_precision(kernel, want):

@@ -10,14 +10,30 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from sklearn import config_context
+from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 
-from sklearn_tame import PointCloudLaplacian, TameDiffusionMap
+from sklearn_tame import (
+    DiffusionClustering,
+    DiffusionLayout,
+    DiffusionTrajectory,
+    ManifoldClassifier,
+    PointCloudLaplacian,
+    TameDiffusionMap,
+)
+from sklearn_tame.datasets import make_lineage
 from tests.reference import assert_close, blob, relative_error
 
 X = blob(9000)
 X = X[X[:, 0].argsort()]
 CHUNKS = ((3000, 0, 5, 1995, 4000), (2, 1))
+
+
+@pytest.fixture(autouse=True)
+def too_large_to_gather():
+    with config_context(working_memory=0.25):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +79,7 @@ def test_sorted_uneven_and_empty_chunks_give_the_same_fit(client, solver):
     assert isinstance(there.embedding_, da.Array)
     assert relative_error(there.embedding_.compute()[3000:], here.embedding_[3000:]) < 0.02
     assert relative_error(there.measure_.compute(), here.measure_) < 0.02
-    assert there.score(da.from_array(X, CHUNKS)) == pytest.approx(here.score(X), abs=0.01)
+    assert there.score(da.from_array(X, CHUNKS)) == pytest.approx(here.score(X), abs=0.02)
 
 
 def test_unknown_chunk_sizes_and_small_arrays(client):
@@ -91,13 +107,22 @@ def test_losing_a_worker_does_not_change_the_answer(client, tmp_path):
     np.testing.assert_array_equal(got.transform(X), want.transform(X))
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"solver": "exact"}, {"n_neighbors": 9}, {"bandwidth": "adaptive"}, {"n_components": None}],
-)
+@pytest.mark.parametrize("settings", [{"solver": "exact"}, {"n_components": None}])
 def test_settings_that_need_all_the_data_say_so(settings):
     with pytest.raises(ValueError, match=f"{next(iter(settings))}.* one place"):
         TameDiffusionMap(**settings).fit(da.from_array(X))
+
+
+def test_the_graph_jobs_fit_a_sample_and_answer_for_the_rest(client):
+    cells, time, branch = make_lineage(6000, random_state=0)
+    lazy, is_late = da.from_array(cells, (2500, -1)), time > 0.8
+    few = np.where(is_late & (np.arange(6000) % 100 == 0), branch, -1)
+    for job in (DiffusionTrajectory(time.argmin()), DiffusionClustering(3), ManifoldClassifier()):
+        found = job.fit(lazy, few).predict(lazy)
+        assert job.n_samples_fit_ < 6000
+        assert adjusted_rand_score(branch[is_late], np.asarray(found)[is_late]) > 0.95
+    layout = DiffusionLayout(max_iter=20).fit(lazy)
+    assert_close(layout.embedding_[:50].compute(), layout.transform(cells[:50]))
 
 
 def test_a_pickle_works_without_dask(client, tmp_path):

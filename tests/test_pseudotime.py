@@ -5,6 +5,7 @@ import pickle
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 from sklearn_tame import TameDiffusionMap
@@ -12,13 +13,13 @@ from sklearn_tame.datasets import make_lineage
 from tests.reference import Reference, assert_close, assert_close_up_to_sign, blob, rbf
 
 X, NEW = blob(200), blob(30, seed=1)
-REFERENCE = Reference(X, rbf(1.5))
+REFERENCE = Reference(X, rbf(0.9))
 WEIGHTS = REFERENCE.lambdas[1:11] / (1 - REFERENCE.lambdas[1:11])
 
 
 def test_multiscale_columns_sum_over_all_times():
     sums = (REFERENCE.lambdas[1:11, None] ** np.arange(1, 3000)).sum(axis=1)
-    fitted = TameDiffusionMap(10, t="multiscale", bandwidth=1.5).fit(X)
+    fitted = TameDiffusionMap(10, t="multiscale", bandwidth=0.9).fit(X)
     assert_close_up_to_sign(fitted.transform(NEW), REFERENCE.phi(NEW, 10) * sums, 1e-6)
     with pytest.raises(ValueError, match="number for t"):
         fitted.diffusion_distance(NEW)
@@ -26,7 +27,7 @@ def test_multiscale_columns_sum_over_all_times():
         TameDiffusionMap(t="multiscale", drop_first=False).fit(X)
 
 
-@pytest.mark.parametrize("root", [3, -2, [3, 8, 9], X[:, 0] < 0.6])
+@pytest.mark.parametrize("root", [3, 198, [3, 8, 9], X[:, 0] < 0.6])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -37,10 +38,9 @@ def test_multiscale_columns_sum_over_all_times():
     ],
 )
 def test_pseudotime_is_the_distance_in_multiscale_coordinates(root, settings):
-    fitted = TameDiffusionMap(10, bandwidth=1.5).set_params(**settings).fit(X)
+    fitted = TameDiffusionMap(10, bandwidth=0.9).set_params(**settings).fit(X)
     old, new = (REFERENCE.psi(Z, 10) * WEIGHTS for Z in (X, NEW))
-    origin = np.atleast_2d(old[root]).mean(axis=0)
-    old, new = (np.linalg.norm(Z - origin, axis=1) for Z in (old, new))
+    old, new = [cdist(Z, np.atleast_2d(old[root])).min(axis=1) for Z in (old, new)]
     assert_close(fitted.pseudotime(root), old / old.max(), 1e-6)
     loaded = pickle.loads(pickle.dumps(fitted))
     assert_close(loaded.pseudotime(root, da.from_array(NEW, 7)).compute(), new / old.max(), 1e-6)
@@ -55,16 +55,18 @@ def test_new_cells_are_ordered_along_a_lineage(n_splits):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "doubt"),
-    [
-        (TameDiffusionMap(2, kernel="nearest_neighbors"), "Too few components"),
-        (TameDiffusionMap(10, bandwidth=50.0), "straight-line"),
-    ],
+    "settings", [{"kernel": "nearest_neighbors"}, {"n_components": 10, "bandwidth": 50.0}]
 )
-def test_a_doubtful_order_is_warned_of(estimator, doubt):
-    estimator.fit(make_lineage(800, n_splits=2, random_state=0)[0])
-    with pytest.warns(UserWarning, match=doubt):
-        estimator.pseudotime(0)
+def test_a_fit_that_cannot_order_the_rows_takes_their_graph(settings):
+    cells, time, _ = make_lineage(800, n_splits=2, random_state=0)
+    assert (
+        spearmanr(TameDiffusionMap(**settings).fit(cells).pseudotime(time.argmin()), time)[0] > 0.93
+    )
+
+
+def test_a_wide_precomputed_kernel_is_warned_of():
+    with pytest.warns(UserWarning, match="straight-line"):
+        TameDiffusionMap(10, kernel="precomputed").fit(rbf(5)(X, X)).pseudotime(0)
 
 
 def test_a_piece_out_of_reach_is_infinitely_late():
@@ -76,11 +78,10 @@ def test_a_piece_out_of_reach_is_infinitely_late():
     assert np.isinf(time[100:]).all()
     assert time[:100].max() == 1
     assert spearmanr(time[:100], line[:100])[0] > 0.99
-    with pytest.raises(ValueError, match="different pieces"):
-        fitted.pseudotime([0, 110])
+    assert np.isfinite(fitted.pseudotime([0, 110])).all()
 
 
-@pytest.mark.parametrize("root", [200, -201, 1.5, [], "a", np.zeros(200, bool), [[1]], None])
+@pytest.mark.parametrize("root", [200, -1, 1.5, [], "a", np.zeros(200, bool), [[1]], None])
 def test_a_bad_root_is_named(root):
     with pytest.raises(ValueError, match="root must be"):
-        TameDiffusionMap(bandwidth=1.5).fit(X).pseudotime(root)
+        TameDiffusionMap(bandwidth=0.9).fit(X).pseudotime(root)

@@ -56,7 +56,7 @@ def test_an_island_comes_last_and_leaves_the_lineage_its_time(size):
 
 def test_the_gaps_in_an_ordinary_tail_keep_their_length():
     X = blob(400)
-    fitted = TameDiffusionMap(4, t=0, bandwidth=0.7, normalization="random_walk").fit(X)
+    fitted = TameDiffusionMap(10, t=0, bandwidth=0.7, normalization="random_walk").fit(X)
     Z = fitted.embedding_ * fitted.eigenvalues_ / (1 - fitted.eigenvalues_)
     distances = np.linalg.norm(Z - Z[0], axis=1)
     assert_close(fitted.pseudotime(0), distances / distances.max())

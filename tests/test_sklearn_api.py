@@ -29,13 +29,21 @@ from tests.reference import TRANSFORMERS, assert_close, blob
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def expected_failures(estimator):
+    if not isinstance(estimator, SupervisedDiffusionMap):
+        return {}
+    checks = "check_transformer_general", "check_transformer_data_not_an_array"
+    return dict.fromkeys(checks, "fit_transform returns left-out columns")
+
+
 def first_feature(X):
     return check_array(X, accept_sparse="csr")[:, [0]]
 
 
 @parametrize_with_checks(
     [cls() for cls in (*TRANSFORMERS, ManifoldRegressor, ManifoldClassifier, TameDiffusionMapCV)]
-    + [DiffusionClustering(3), DiffusionLayout(max_iter=30), SupervisedDiffusionMap()]
+    + [DiffusionClustering(3), DiffusionLayout(max_iter=30), SupervisedDiffusionMap()],
+    expected_failed_checks=expected_failures,
 )
 def test_defaults_pass_the_estimator_checks(estimator, check):
     check(estimator)

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from sklearn_tame import SupervisedDiffusionMap, TameDiffusionMap
-from sklearn_tame._supervised.ridge import penalized_least_squares
+from sklearn_tame._supervised.ridge import left_out_residuals
 from sklearn_tame.exceptions import LabelWarning
 from tests.reference import assert_close, blob
 
@@ -25,13 +25,15 @@ def held_out(step, model, X, y):
 
 def test_leaving_out_equals_refitting():
     generator = np.random.default_rng(0)
-    E, Y, costs = generator.normal(size=(25, 6)), generator.normal(size=(25, 2)), np.arange(6.0)
-    found = penalized_least_squares(E, Y, np.ones(25), costs, 0.1)
-    A, want = np.c_[np.ones(25), E], []
-    for others in ~np.eye(25, dtype=bool):
-        gram = A[others].T @ A[others] + 25 * 0.1 * np.diag([0, *costs])
-        want.append(A[~others][0] @ np.linalg.solve(gram, A[others].T @ Y[others]))
-    assert_close(found.left_out[found.truth[:, 0].argsort()], np.array(want)[Y[:, 0].argsort()])
+    E, Y = generator.normal(size=(25, 6)), generator.normal(size=(25, 2))
+    groups, penalty = np.repeat(np.arange(13), [1, 3] * 6 + [1]), np.diag(np.arange(6.0))
+    hat = E @ np.linalg.solve(E.T @ E + penalty, E.T)
+    found = left_out_residuals(
+        Y - hat @ Y, hat.diagonal(), groups, lambda rows: hat[rows[..., None], rows[:, None]]
+    )
+    for own in groups == np.arange(13)[:, None]:
+        refit = np.linalg.solve(E[~own].T @ E[~own] + penalty, E[~own].T @ Y[~own])
+        assert_close(found[own], Y[own] - E[own] @ refit)
 
 
 def test_four_columns_of_digits_beat_principal_components():

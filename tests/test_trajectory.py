@@ -84,7 +84,10 @@ def test_the_order_of_the_rows_does_not_matter():
 
 def test_a_far_row_gets_no_chances():
     fitted = DiffusionTrajectory(ROOT).fit(X)
-    assert np.isnan(fitted.predict_proba(X[:2] + [[0], [30]])).all(axis=1).tolist() == [False, True]
+    assert np.isnan(fitted.predict_proba(np.array([X[0], X[1] + 30]))).all(axis=1).tolist() == [
+        False,
+        True,
+    ]
 
 
 def test_given_ends_keep_their_order_in_any_container():

@@ -176,4 +176,4 @@ def test_refusals(settings, message):
 
 def test_a_kernel_has_no_sparse_pair():
     with pytest.raises(ValueError, match="operator='voronoi'"):
-        PointCloudLaplacian().fit(make_sphere(100, random_state=0)).stiffness_and_mass()
+        PointCloudLaplacian(t=0.1).fit(make_sphere(100, random_state=0)).stiffness_and_mass()

@@ -91,7 +91,8 @@ def _with_families(record: dict[str, Any]) -> dict[str, Any]:
         record[name] = record[name] and _with_families(record[name])
     if isinstance(kernel := record.get("kernel"), dict):
         if kernel["function"] == "voronoi":
-            record |= {"kind": "voronoi", "dimension": kernel["params"]["dimension"]}
+            dimension = kernel["params"]["dimension"]
+            record |= {"kind": "voronoi", "dimension": dimension, "most_decay": 0.0}
             kernel = kernel | {"function": "rbf"}
         record["kernel"] = _kernel_in_family(kernel)
     return record

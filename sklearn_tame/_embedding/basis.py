@@ -18,6 +18,7 @@ from sklearn_tame._core.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.parameters import require_type
+from sklearn_tame._core.solvers.choice import require_compatible
 from sklearn_tame._core.spectrum import Spectrum, TrainingRows
 from sklearn_tame._core.threads import Workers
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
@@ -113,6 +114,10 @@ def finish_fit(basis: Any, rows: Rows, found: list[Warning]) -> None:
 
 def eigenproblem_of(basis: EigenfunctionTransformer, rows: Rows) -> Settings:
     return basis._full_settings(kernel_of(basis), rows)
+
+
+def require_solvable(basis: EigenfunctionTransformer, rows: Rows) -> None:
+    require_compatible(eigenproblem_of(basis, rows).problem, basis.solver, rows)
 
 
 def with_solution(basis: EigenfunctionTransformer, found: Fit, rows: Rows) -> Any:

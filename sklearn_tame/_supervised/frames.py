@@ -53,7 +53,7 @@ class Frame:
     ) -> tuple[Self, Rows]:
         """Read the training rows."""
         if (columns := _columns_of(X)) is None:
-            rows = read_training_rows(estimator, X, sample_weight, _WITH_GAPS)
+            rows = _with_values(read_training_rows(estimator, X, sample_weight, _WITH_GAPS))
             return cls(["number"] * rows.X.shape[1], {}), rows
         weights = np.ones(len(columns[0].values))
         weights = weights if sample_weight is None else check_weights(sample_weight, len(weights))
@@ -63,7 +63,7 @@ class Frame:
         frame = cls([column.kind for column in columns], words)
         rows = read_training_rows(estimator, frame._encode(columns), sample_weight, _WITH_GAPS)
         validate_data(estimator, X, skip_check_array=True)
-        return frame, rows
+        return frame, _with_values(rows)
 
     def read(self, estimator: BaseEstimator, X: Data) -> Rows:
         """Read rows that are given to a fitted estimator."""
@@ -107,6 +107,13 @@ class Frame:
             encoder.set_output(transform="default").fit(words)
             codes[~is_gap] = encoder.transform(_as_text(column.values[~is_gap])[:, None])[:, 0]
         return codes
+
+
+def _with_values(rows: Rows) -> Rows:
+    X = rows.X
+    if isinstance(X, np.ndarray) and np.isnan(X[0]).all() and np.isnan(np.fmax.reduce(X, None)):
+        raise ValueError("Every cell of X is NaN or missing. Check how it was read.")
+    return rows
 
 
 def _columns_of(X: Data, is_table: bool = False) -> list[_Column] | None:

@@ -11,6 +11,8 @@ from sklearn_tame._core.arrays import Array, entry_rows
 # share of the nodes. It is an end if their product reaches this, or that of the first two
 # reaches that, as on a rare branch.
 _LEAST_PRODUCT, _LEAST_RISE = 0.008, 0.6
+# A peak before this share of the longest time is mostly the rows behind the root, and counts less.
+_EARLY = 0.15
 # A node counts as no later than this many of its neighbors, so that a few strays are no end.
 _FEWEST_ROWS = 5
 
@@ -30,7 +32,8 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
     def measure(peak: int, fork: float) -> float:
         branch, rise = peak_of == peak, times[peak] - fork
         height = rise / (times.max() or 1) * rise / np.median(usual[branch])
-        return np.cbrt(height * max(branch.mean() / _LEAST_PRODUCT, 1 / _LEAST_RISE))
+        lateness = min(1, times[peak] / (_EARLY * times.max() or 1))
+        return lateness * np.cbrt(height * max(branch.mean() / _LEAST_PRODUCT, 1 / _LEAST_RISE))
 
     for node in order:  # going back in time, branches appear at their peaks and merge at forks
         seen = peak_of[graph.indices[graph.indptr[node] : graph.indptr[node + 1]]]

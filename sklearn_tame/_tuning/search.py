@@ -21,16 +21,15 @@ from sklearn_tame._core.inputs import read_new_rows, read_training_rows, require
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.persistence import StoredEstimator
-from sklearn_tame._core.solvers.choice import require_compatible
 from sklearn_tame._core.targets import Targets, read_targets, require_target_settings
 from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.basis import (
     SelfTuning,
     columns_of,
-    eigenproblem_of,
     finish_fit,
     fit_basis,
     kernel_of,
+    require_solvable,
     spectrum_of,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -343,7 +342,7 @@ class TameDiffusionMapCV(
                     "use GridSearchCV."
                 )
             if rows.is_lazy:  # a sample in memory would not show that the winner cannot be fitted
-                require_compatible(eigenproblem_of(candidate, rows).problem, candidate.solver, rows)
+                require_solvable(candidate, rows)
         return grid, candidates
 
     def __sklearn_is_fitted__(self) -> bool:

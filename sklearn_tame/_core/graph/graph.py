@@ -161,6 +161,7 @@ def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
     if not _has_distances(kernel) or len(points.numbers) <= DEPTH:
         return points
     if _key(kernel, True) not in rows.known:
+        require_squarable(points.X)
         centers = kernel.as_points(points.X, points.numbers)
         if not share_with_copies(points.X, centers, kernel, _PROBES):
             return points

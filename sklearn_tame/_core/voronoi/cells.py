@@ -67,9 +67,9 @@ def voronoi_cells(
     groups = [np.flatnonzero(~(is_open | is_collinear)), np.flatnonzero(is_open), on_lines]
     parts = [halves[groups[0]]]
     if len(numbers := groups[1]):
-        volumes[numbers], part, _ = measure(
-            numbers, _with_reverse(neighbors, radii, is_open), radii
-        )
+        around, last = _with_reverse(neighbors, radii, is_open), neighbors.shape[1] - 1
+        frames[numbers] = find_tangents(X, numbers, around, dimension, workers, last).frames
+        volumes[numbers], part, _ = measure(numbers, around, radii)
         parts.append(part)
     if len(on_lines):
         reach = radii.copy()

@@ -17,8 +17,8 @@ from sklearn_tame._core.threads import Workers
 # The points that a quadric is fitted to, in each dimension. That is several for each coefficient.
 _N_FITTED = {1: 16, 2: 40, 3: 60}
 _N_PROBES = 200
-# In this share of those points, noise keeps at least that share of its thickness.
-_FEW, _AS_ROUGH = 0.33, 0.6
+# Among so few points, noise keeps at least this share of its thickness. A quadric fits fewer.
+_N_FEW, _AS_ROUGH = {1: 12, 2: 13, 3: 20}, 0.6
 # Thickness is the distance of a neighborhood from its quadric, over its radius. Noise below the
 # first does no harm, and at the second a quadric averages it out.
 _HARMLESS, _THIN = 0.04, 0.08
@@ -36,10 +36,12 @@ class Quadrics(NamedTuple):
     masses: Array
     dimension: int
 
-    def project(self, X: Matrix, workers: Workers, share: float = 1.0) -> tuple[Array, Array]:
+    def project(
+        self, X: Matrix, workers: Workers, counts: dict[int, int] = _N_FITTED
+    ) -> tuple[Array, Array]:
         """Return the points moved onto their quadrics, and the thickness around each."""
         search = neighbors_among(self.anchors, Metric(), workers)
-        count = min(round(share * _N_FITTED[self.dimension]), len(self.masses))
+        count = min(counts[self.dimension], len(self.masses))
         moved, thickness = np.empty(X.shape), np.empty(X.shape[0])
 
         def fit(batch: Array) -> None:
@@ -81,7 +83,7 @@ def denoise(X: Matrix, dimension: int, workers: Workers) -> tuple[Matrix, float]
     thickness = [np.median(scales[0].project(probes, workers)[1])]
     # Noise is as rough among a few points as among many. A thin limb or a second sheet is not.
     if thickness[0] > _HARMLESS:
-        finest = np.median(scales[0].project(probes, workers, _FEW)[1])
+        finest = np.median(scales[0].project(probes, workers, _N_FEW)[1])
         if finest < _AS_ROUGH * thickness[0]:
             return X, float(finest)
     while thickness[-1] > (_THIN if len(scales) > 1 else _HARMLESS):

@@ -29,6 +29,7 @@ class VoronoiModel(Model):
     """Its eigenvalues are 1 / (1 + mu r^2 / 2), and its bandwidth is a neighborhood's radius r."""
 
     dimension: int = 2
+    most_decay: float = _MOST_DECAY
 
     kind = "voronoi"
 
@@ -54,7 +55,7 @@ class VoronoiModel(Model):
 
         def at(batch: Array) -> Array:
             weights, times = self._planes(take_rows(X, batch))
-            decay = _MOST_DECAY * np.tanh(times[:, None] * rates / _MOST_DECAY)
+            decay = self.most_decay * np.tanh(times[:, None] * rates / (self.most_decay or 1))
             return weights @ values / (1 - decay)
 
         batches = neighborhood_batches(X.shape[0], self._count * X.shape[1])

@@ -11,7 +11,7 @@ from sklearn_tame._core.threads import Workers
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
 # both sides of a thin limb. The plane is then fitted again, and follows the point's own side: a
 # neighbor's weight falls as the square of its distance plus that share of the radius.
-_THICK, _NEAR = 0.05, 0.2
+_THICK, _NEAR = 0.06, 0.2
 
 
 class Tangents(NamedTuple):
@@ -21,18 +21,23 @@ class Tangents(NamedTuple):
 
 
 def find_tangents(
-    X: Array, numbers: Array, neighbors: Array, dimension: int, workers: Workers
+    X: Array, numbers: Array, neighbors: Array, dimension: int, workers: Workers, last: int = -1
 ) -> Tangents:
-    """``neighbors`` has a row for each of some points, from the point itself on."""
+    """``neighbors`` has a row for each of some points, from the point itself on.
+
+    Those beyond the column ``last`` count little.
+    """
     batches = neighborhood_batches(len(numbers), neighbors.shape[1] * X.shape[1])
-    parts = workers.map(lambda part: _of(X, numbers[part], neighbors[part], dimension), batches)
+    parts = workers.map(
+        lambda part: _of(X, numbers[part], neighbors[part], dimension, last), batches
+    )
     return Tangents(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _of(X: Array, numbers: Array, neighbors: Array, dimension: int) -> Tangents:
+def _of(X: Array, numbers: Array, neighbors: Array, dimension: int, last: int) -> Tangents:
     offsets = X.take(neighbors, axis=0) - X[numbers, None]
     squares = np.einsum("ijk,ijk->ij", offsets, offsets)
-    squares /= squares[:, -1:]
+    squares /= squares[:, [last]]
     masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
     tangents = _fit(offsets, masses, dimension)
     if len(thick := np.flatnonzero(tangents.thickness > _THICK)):
