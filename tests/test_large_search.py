@@ -52,7 +52,7 @@ def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, slack):
 
 def test_the_reported_recall_is_the_true_one():
     X = curved(10_000)
-    probing = plan_probes(Metric(), X, 11, SERIAL)
+    probing = plan_probes(Metric(), X, 11, 0.99, SERIAL)
     found = ProbedNeighbors(Metric(), X, None, TIES_ONLY, SERIAL, probing).nearest(X[:1500], 11)[0]
     recall = (found <= np.sort(cdist(X[:1500], X))[:, 10:11] + 1e-9)[:, 1:].mean()
     assert 0.98 < recall < 1
@@ -66,7 +66,9 @@ def test_the_reported_recall_is_the_true_one():
 )
 def test_a_stored_probed_fit_places_its_own_rows(monkeypatch, estimator):
     X = curved(10_000)
-    monkeypatch.setattr(Kernel, "for_sample", lambda self, *_: replace(self, probing=Probing()))
+    monkeypatch.setattr(
+        Kernel, "for_sample", lambda self, *_: replace(self, probing=Probing(recall=0.99))
+    )
     fitted = pickle.loads(pickle.dumps(estimator.fit(X)))
     assert 0.98 < fitted.neighbor_recall_ < 1
     assert_close(fitted.transform(X[::3]), fitted.embedding_[::3], 1e-7)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
@@ -74,6 +74,7 @@ class Workers:
 
     n_threads: int = 1
     verbose: bool = False
+    pool: ThreadPoolExecutor | None = None  # its tasks must not use these same workers
 
     @classmethod
     def from_n_jobs(cls, n_jobs: int | None, verbose: int = 0) -> "Workers":
@@ -117,12 +118,22 @@ class Workers:
             # Python refuses a pool once the main thread has ended.
             if self.n_threads == 1 or not threading.main_thread().is_alive():
                 return consume(self.progress(map(function, items), label, len(items)))
-            # joblib polls every 10 ms, which is longer than most of our products take.
-            pool = ThreadPoolExecutor(self.n_threads, "", blas.start_worker, (get_config(),))
-            try:
-                return consume(self.progress(pool.map(function, items), label, len(items)))
-            finally:
-                pool.shutdown(cancel_futures=True)  # Ctrl-C waits for one item at most
+            with self.lasting() as workers:
+                assert workers.pool is not None
+                return consume(self.progress(workers.pool.map(function, items), label, len(items)))
+
+    @contextmanager
+    def lasting(self) -> Iterator["Workers"]:
+        """Keep the threads between calls that are too short to repay starting them."""
+        if self.pool is not None:
+            yield self
+            return
+        # joblib polls every 10 ms, which is longer than most of our products take.
+        pool = ThreadPoolExecutor(self.n_threads, "", blas.start_worker, (get_config(),))
+        try:
+            yield replace(self, pool=pool)
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C waits for one item at most
 
 
 SERIAL = Workers()

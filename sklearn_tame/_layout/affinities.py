@@ -20,6 +20,8 @@ from sklearn_tame._core.threads import Workers
 _PERPLEXITY_SHARE, _LEAST_PERPLEXITY = 1 / 3, 2.0
 # ln beta is found by bisection within this range, in units of the mean squared distance.
 _LOG_RANGE, _BISECTIONS = 10.0, 14
+# Weights below this share of a usual one are a quarter of the edges, and 2 % of the pull.
+_NEGLIGIBLE = 0.04
 _BATCH = 2**12
 
 
@@ -31,7 +33,8 @@ def affinities(distances: sp.csr_array, count: int, metric: Metric, workers: Wor
     def convert(rows: Array) -> sp.csr_array:
         part = distances[rows[0] : rows[-1] + 1]
         part = keep_entries(part, part.indices != rows[entry_rows(part)])
-        return with_values(part, _gaussian_weights(part, metric, perplexity))
+        weights = _gaussian_weights(part, metric, perplexity)
+        return keep_entries(with_values(part, weights), weights > _NEGLIGIBLE / perplexity)
 
     forward = stack(workers.map(convert, batched(distances.shape[0], _BATCH)))
     return sp.csr_array((forward + forward.T) * np.float32(0.5))

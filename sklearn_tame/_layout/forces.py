@@ -4,6 +4,7 @@ The loss is ``attraction`` sum_ij p_ij ln(1 + |y_i - y_j|^2) + ln Z, for affinit
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -34,7 +35,7 @@ class Forces:
     def __call__(self, Y: Array, attraction: float) -> Array:
         """Return -n / 4 times the gradient, at positions with a row for each point."""
         pulls, axes = np.empty_like(Y), (0,) * Y.shape[1]
-        repel = partial(self._repulsion, Y, self._workers)
+        repel = partial(self._repulsion, Y, replace(self._workers, pool=None))
         attract = partial(_attract, *self._edges, Y, axes, attraction, pulls)
         if len(self._spans) == 1:  # a thread would cost more than it saves
             attract(self._spans[0])

@@ -36,8 +36,9 @@ _NEIGHBORS, _ITERATIONS = 30, 300
 _MOST_ROWS_IN_SPACE = 100_000
 # No picture of n rows spreads more than this many times sqrt(n). A wider start is shrunk.
 _WIDEST_START = 2.0
-# A picture does not show one missed neighbor in a hundred, so it probes sooner than a kernel does.
-_MOST_SEARCHED_EXACTLY = 30_000
+# The neighbors that probing misses are the far ones, which hardly attract. So a picture probes
+# sooner than a kernel does, and for a lower recall.
+_MOST_SEARCHED_EXACTLY, _RECALL = 30_000, 0.96
 
 
 class DiffusionLayout(Embedding):
@@ -238,7 +239,7 @@ default="diffusion"
             )
         if kernel.is_graph and not self.n_neighbors:
             kernel = replace(kernel, n_neighbors=int(np.diff(rows.X.indptr).max(initial=1)))
-        kernel = kernel.for_sample(rows.n_positive, _MOST_SEARCHED_EXACTLY)
+        kernel = kernel.for_sample(rows.n_positive, _MOST_SEARCHED_EXACTLY, _RECALL)
         graph = graph_of(rows, kernel, kernel.highest_rank, self._workers)
         return replace(graph, kernel=replace(kernel, probing=graph.kernel.probing))
 
@@ -246,14 +247,11 @@ default="diffusion"
         if graph.size == 1:
             return np.zeros((1, self.n_components))
         workers, count = self._workers, graph.kernel.highest_rank
-        forces = Forces(
-            affinities(graph.within(count), count, graph.kernel.metric, workers), workers
-        )
-        start = self._start(graph, given, seed)
-        is_picture = given is not None
-        positions = descend(
-            forces, start, float(self.attraction), self.n_iter_, is_picture, workers
-        )
+        strengths = affinities(graph.within(count), count, graph.kernel.metric, workers)
+        start, is_picture = self._start(graph, given, seed), given is not None
+        with workers.lasting() as lasting:
+            forces, attraction = Forces(strengths, lasting), float(self.attraction)
+            positions = descend(forces, start, attraction, self.n_iter_, is_picture, workers)
         return positions if given is None else in_frame_of(given[graph.points.numbers], positions)
 
     def _training_positions(self, graph: Graph, rows: Rows) -> Any:

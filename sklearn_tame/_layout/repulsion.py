@@ -11,7 +11,7 @@ from scipy import fft
 
 from sklearn_tame._core.arrays import Array, batched
 from sklearn_tame._core.compiled import compiled
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.threads import SERIAL, Workers
 
 # The mesh's step, for each number of axes. q is 1 wide, and a step as long as that leaves clumps.
 _STEPS = {1: 0.1, 2: 0.5, 3: 0.75}
@@ -22,6 +22,8 @@ _GROWTH = 1.08
 # One node of a mesh costs as much as this many exact pairs.
 _PAIRS_PER_NODE = 30
 _PAIRS_AT_ONCE = 2**21
+# A smaller mesh leaves the other threads to the attraction.
+_THREADED_NODES = 2**18
 
 
 def exact_repulsion(Y: Array, workers: Workers) -> Array:
@@ -80,6 +82,7 @@ class Mesh:
         strides = tuple(int(each) for each in np.cumprod([1, *self.shape[:0:-1]])[::-1])
         masses, place = np.zeros(self.shape, dtype=np.float32), (Y, origin, self.step, strides)
         own = _spread(*place, self._own, masses.ravel())
+        workers = workers if masses.size > _THREADED_NODES else SERIAL
         spectrum = self._forward(masses, workers)
         total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=np.float64)
         fields = np.empty((len(strides), *self.shape), dtype=np.float32)

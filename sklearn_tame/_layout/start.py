@@ -10,7 +10,7 @@ from sklearn_tame._embedding.basis import columns_of, fit_basis
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 
 # This many rows show the large-scale shape, which is all that a start needs.
-_SAMPLE = 2000
+_SAMPLE = 1000
 # Values are clipped at this many times the 99th percentile of their size.
 _CLIP = 1.5
 # Points that start in one place would never part. This share of the spread parts them.

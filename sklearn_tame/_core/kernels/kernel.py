@@ -17,7 +17,7 @@ from sklearn_tame._core.threads import Workers
 CUT_SLACK = 1 + 1e-9
 # A metric's units come from the first number of rows, or down to the second if they are wide.
 _SCALE_ROWS = (100_000, 2000)
-_MOST_SEARCHED_EXACTLY = 80_000
+_MOST_SEARCHED_EXACTLY, _RECALL = 80_000, 0.987
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Probing:
 
     means: Array = field(default_factory=lambda: np.empty(0))  # of the cells, in the chart
     count: int | None = None  # the cells that a row probes. None: to be measured. 0: all
-    recall: float = 1.0
+    recall: float = 1.0  # the share of the true neighbors that they find, or are to find
 
 
 @dataclass(frozen=True)
@@ -135,10 +135,12 @@ class Kernel(ABC):
         """The measured share of the true neighbors that the search finds."""
         return self.probing.recall if self.probing else 1.0
 
-    def for_sample(self, n_rows: int, most_exact: int = _MOST_SEARCHED_EXACTLY) -> Self:
+    def for_sample(
+        self, n_rows: int, most_exact: int = _MOST_SEARCHED_EXACTLY, recall: float = _RECALL
+    ) -> Self:
         """Allow probing among so many rows that an exact search is slow."""
         is_slow = self.n_neighbors and n_rows > most_exact
-        return replace(self, probing=Probing()) if is_slow else self
+        return replace(self, probing=Probing(recall=recall)) if is_slow else self
 
     def with_bandwidth(self, sigma: float) -> Self:
         return self

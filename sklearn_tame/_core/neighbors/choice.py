@@ -88,5 +88,5 @@ def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers
         and points.shape[1] > FEW_FEATURES
         and len(points) > 16 * max(k, _FEW_POINTS)
     ):
-        probing = plan_probes(metric, points, k, workers)
+        probing = plan_probes(metric, points, k, kernel.probing.recall, workers)
     return replace(kernel, probing=probing)

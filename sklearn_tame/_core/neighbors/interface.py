@@ -73,7 +73,7 @@ class Neighbors(ABC):
             )
 
         def search(batch: Array) -> sp.csr_array:
-            part = self._cut(take_rows(X, batch), k)
+            part = self._cut(X, batch, k)
             sizes.append(part.nnz)
             require_room(sum(sizes))
             return part
@@ -102,7 +102,7 @@ class Neighbors(ABC):
         distances, numbers = np.empty((X.shape[0], k)), np.empty((X.shape[0], k), dtype=np.intp)
 
         def search(batch: Array) -> None:
-            part = self._cut(take_rows(X, batch), k)
+            part = self._cut(X, batch, k)
             if part.nnz > k * len(batch):
                 part = self._ties_by_number(part, k)
             places = ranked(part, np.arange(1, k + 1))
@@ -135,8 +135,11 @@ class Neighbors(ABC):
         order = np.lexsort([graph.indices, np.where(is_tied, last, graph.data), rows])
         return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
 
-    def _cut(self, rows: Matrix, k: int) -> sp.csr_array:
-        pairs, n_rows = self._candidates(rows, k).in_order(), rows.shape[0]
+    def _candidates_of(self, X: Matrix, batch: Array, k: int) -> Pairs:
+        return self._candidates(take_rows(X, batch), k)
+
+    def _cut(self, X: Matrix, batch: Array, k: int) -> sp.csr_array:
+        pairs, n_rows = self._candidates_of(X, batch, k).in_order(), len(batch)
         starts = pairs.starts(n_rows)
         if len(pairs.rows):
             cuts = pairs.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]

@@ -15,11 +15,10 @@ from sklearn_tame._core.compiled import compiled
 from sklearn_tame._core.kernels.kernel import TIES_ONLY, Probing, Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.bisection import bisect, group_means
+from sklearn_tame._core.neighbors.interface import Pairs
 from sklearn_tame._core.neighbors.screened import Block, ScreenedNeighbors
 from sklearn_tame._core.threads import SERIAL, Workers
 
-# The share of the true neighbors that the probes must find.
-RECALL = 0.991
 # So many rows set the number of probes, and as many others then measure the recall.
 _TEST_ROWS = 500
 # There are this many cells for each root of the number of rows.
@@ -33,7 +32,7 @@ _USUAL_PROBES = 16
 _BATCH = 4096
 
 
-def plan_probes(metric: Metric, points: Array, k: int, workers: Workers) -> Probing:
+def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: Workers) -> Probing:
     """Place the cells, and take as few probes as reach the recall on true rows."""
     generator, size = np.random.default_rng(0), len(points)
     n_cells = int(_CELLS_PER_ROOT * size**0.5)
@@ -55,7 +54,7 @@ def plan_probes(metric: Metric, points: Array, k: int, workers: Workers) -> Prob
         meets = (own == others[..., :1]) | (others == own[..., :1])
         is_found = np.logical_or.accumulate(meets, axis=2)
         setting, measuring = (part.mean(axis=(0, 1)) for part in np.split(is_found, 2))
-        count = max(_FEWEST_PROBES, 1 + int(np.searchsorted(setting, RECALL)))
+        count = max(_FEWEST_PROBES, 1 + int(np.searchsorted(setting, recall)))
         if count <= len(setting):
             return Probing(means, count, float(measuring[count - 1]))
     return Probing(count=0)
@@ -73,7 +72,7 @@ class ProbedNeighbors(ScreenedNeighbors):
     ) -> None:
         super().__init__(metric, points, radii, slack, workers)
         self._given, self._means, self._count = points, probing.means, probing.count or 1
-        probes = _nearest_cells(self._points, self._means, self._count, workers)
+        self._probes = probes = _nearest_cells(self._points, self._means, self._count, workers)
         self._cells = np.ascontiguousarray(probes[:, 0])
         self._members = _rows_by_cell(probes[:, :1], len(probing.means))
         self._visitors = _rows_by_cell(probes[:, 1:], len(probing.means))
@@ -84,10 +83,17 @@ class ProbedNeighbors(ScreenedNeighbors):
         cells = _nearest_cells(self._metric.chart(X), self._means, 1, SERIAL)
         return batched(np.argsort(cells[:, 0], kind="stable"), _BATCH)
 
-    def _blocks(self, chart: Array) -> Iterator[Block]:
+    def _candidates_of(self, X: Array, batch: Array, k: int) -> Pairs:
+        rows = X.take(batch, axis=0)
+        if X is self._given:
+            probes = self._probes[batch]
+        else:
+            probes = _nearest_cells(self._metric.chart(rows), self._means, self._count, SERIAL)
+        return self._screen(rows, k, self._blocks(probes))
+
+    def _blocks(self, probes: Array) -> Iterator[Block]:
         n_cells = len(self._members)
-        probes = _nearest_cells(chart, self._means, self._count, SERIAL)
-        is_probed = np.zeros((len(chart), n_cells), dtype=bool)
+        is_probed = np.zeros((len(probes), n_cells), dtype=bool)
         np.put_along_axis(is_probed, probes, True, axis=1)
         own, others = _rows_by_cell(probes[:, :1], n_cells), _rows_by_cell(probes[:, 1:], n_cells)
         # A row's own cell comes first, since its neighbors there rule out most others.

@@ -44,11 +44,11 @@ class ScreenedNeighbors(Neighbors):
     def batches(self, X: Array) -> list[Array]:
         return batched(len(X), _BLOCK_VALUES // _BLOCK_POINTS)
 
-    def _blocks(self, chart: Array) -> Iterator[Block]:
-        for points in batched(self.n_points, _BLOCK_POINTS):
-            yield Block(np.arange(len(chart)), points)
-
     def _candidates(self, rows: Array, k: int) -> Pairs:
+        queries, parts = np.arange(len(rows)), batched(self.n_points, _BLOCK_POINTS)
+        return self._screen(rows, k, (Block(queries, points) for points in parts))
+
+    def _screen(self, rows: Array, k: int, blocks: Iterator[Block]) -> Pairs:
         chart = np.ascontiguousarray(self._metric.chart(rows))
         queries, dtype = self._sketcher.of_queries(chart), self._sketches.dtype
         # A bound may be too low by rounding, and the cut lies beyond the k-th neighbor.
@@ -57,7 +57,7 @@ class ScreenedNeighbors(Neighbors):
         least = np.full((len(rows), k), np.inf, dtype=dtype)
         hits = np.empty((_HITS_PER_NEIGHBOR * least.size + 2 * _BLOCK_VALUES, 2), dtype=np.int32)
         bounds, count, none = np.empty(len(hits), dtype=dtype), 0, np.zeros((0, 0), dtype=bool)
-        for group, points, is_skipped in self._blocks(chart):
+        for group, points, is_skipped in blocks:
             sketches, reaches = self._sketches.take(points, axis=0), self._reaches.take(points)
             for part in batched(group, 1 + _BLOCK_VALUES // len(points)):
                 if count + len(part) * len(points) > len(hits):
