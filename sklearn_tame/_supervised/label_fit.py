@@ -14,15 +14,17 @@ from sklearn_tame._supervised.coordinates import weighted
 from sklearn_tame._supervised.examples import Examples
 from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
 from sklearn_tame._supervised.kernel_ridge import KernelRidge, kernel_matrix
-from sklearn_tame._supervised.metric_learning import Choice, folds_of, kernel_on
+from sklearn_tame._supervised.metric_learning import Choice, folds_of, kernel_on, smooth_counterpart
 from sklearn_tame._supervised.ridge import Moments
 
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500
 # Beyond, the effort n r^2 bounds their number, within these limits.
-_EFFORT, _RANKS = 6e10, (1200, 1600)
+_EFFORT, _RANKS = 6e10, (1300, 1600)
 # Beside its own misfit, each row draws a landmark by this share of the mean one.
 _EVEN_SHARE = 0.2
+# With more rows than this for each landmark, a kernel's peak at distance 0 reaches few of them.
+_ROWS_PER_LANDMARK = 16
 
 
 class LabelFit(NamedTuple):
@@ -54,7 +56,9 @@ def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) 
     misfits[: len(choice.errors)] /= misfits[: len(choice.errors)].mean() or 1
     pool = Sample(Z, weights * (misfits + _EVEN_SHARE), numbers)
     rank = int(np.clip(np.sqrt(_EFFORT / len(examples.Y)), *_RANKS))
-    factor = low_rank_factor(kernel_on(choice.shape, Z), pool, None, rank, seed, workers)
+    is_thinned = len(examples.Y) > _ROWS_PER_LANDMARK * rank
+    shape = smooth_counterpart(choice.shape) if is_thinned else choice.shape
+    factor = low_rank_factor(kernel_on(shape, Z), pool, None, rank, seed, workers)
     return fit_features(KernelFeatures(*factor, choice.coordinates), examples, workers)
 
 

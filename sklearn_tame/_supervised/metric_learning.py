@@ -85,6 +85,11 @@ def kernel_on(shape: DistanceKernel, Z: Matrix) -> DistanceKernel:
     return shape.with_bandwidth(shape.bandwidth * unit)
 
 
+def smooth_counterpart(shape: DistanceKernel) -> DistanceKernel:
+    """Return the Gaussian for the wide exponential kernel, and any other as it is."""
+    return _GAUSSIANS[0] if shape == _EUCLIDEAN else shape
+
+
 def starts(sample: Sample, words: dict[int, Array]) -> list[Coordinates]:
     """Return the coordinates to start from: a table's, and the features as they are."""
     has_gaps = not sp.issparse(sample.X) and np.isnan(sample.X).any()

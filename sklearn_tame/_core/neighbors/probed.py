@@ -25,8 +25,9 @@ _TEST_ROWS = 500
 _CELLS_PER_ROOT = 2.0
 # The means are placed on this many rows a cell, in this many of Lloyd's steps.
 _SAMPLE_PER_CELL, _LLOYD_STEPS = 32, 2
-# A row probes at least this many cells. Beyond that share of them, an exact search is as quick.
-_FEWEST_PROBES, _MOST_PROBED = 2, 0.25
+# If so few probes suffice, the exact search rules out nearly every cell too. Beyond that share of
+# the cells, it is no slower.
+_FEW_PROBES, _MOST_PROBED = 2, 0.25
 # Most data need no more probes than this, so only these are ranked at first.
 _USUAL_PROBES = 16
 _BATCH = 4096
@@ -46,7 +47,7 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: W
     tested = generator.choice(size, 2 * _TEST_ROWS, replace=False)
     search = ScreenedNeighbors(metric, points, None, TIES_ONLY, workers)
     true = np.c_[tested, search.nearest(points[tested], k, workers)[1][:, 1:]]
-    most = max(_FEWEST_PROBES, int(_MOST_PROBED * len(means)))
+    most = max(_FEW_PROBES, int(_MOST_PROBED * len(means)))
     chart = metric.chart(points[true.ravel()])
     for depth in sorted({min(_USUAL_PROBES, most), most}):
         probes = _nearest_cells(chart, means, depth, workers).reshape(*true.shape, -1)
@@ -54,7 +55,9 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: W
         meets = (own == others[..., :1]) | (others == own[..., :1])
         is_found = np.logical_or.accumulate(meets, axis=2)
         setting, measuring = (part.mean(axis=(0, 1)) for part in np.split(is_found, 2))
-        count = max(_FEWEST_PROBES, 1 + int(np.searchsorted(setting, recall)))
+        count = 1 + int(np.searchsorted(setting, recall))
+        if count <= _FEW_PROBES:
+            break
         if count <= len(setting):
             return Probing(means, count, float(measuring[count - 1]))
     return Probing(count=0)
