@@ -72,7 +72,7 @@ def pictures():
     from umap import UMAP
 
     def ours(X, y, **settings):
-        return picture(DiffusionLayout(**settings), X, y, 31_000)
+        return picture(DiffusionLayout(**settings), X, y, 3000 if sparse.issparse(X) else 31_000)
 
     X, y = (np.ascontiguousarray(part[:60_000]) for part in data.fashion(50))
     tsne = manifolds_rs.TSNE(perplexity=10.0, n_epochs=500, approx="fft_3k")

@@ -258,7 +258,8 @@ default="diffusion"
         if is_out_of_core(rows.X):
             return rows.map(self._picture.place, self.n_components, self._workers)
         # A point that is its own nearest, with no tie, keeps its position.
-        is_own = (graph.scales(1) == 0) & (graph.scales(2) > graph.scales(1))
+        zero = graph.kernel.metric.to_chord(np.zeros(1))
+        is_own = (graph.scales(1) <= zero) & (graph.scales(2) > graph.scales(1))
         is_own = graph.is_exact & graph.points.at_rows(is_own, False) & (not graph.kernel.is_graph)
         positions: Array = self._picture.positions[graph.points.place].astype(rows.output_dtype)
         if len(others := np.flatnonzero(~is_own)):
