@@ -52,11 +52,10 @@ def search(X):
 
 
 def effect(X):
-    """Compare with the exact graph. The weak link is off, since its landmarks would differ too."""
-    settings = {"kernel_params": {"link": 0}, "tol": 1e-3}
-    probed, exact = (diffusion_map(solver=name, **settings).fit(X) for name in ("auto", "exact"))
+    """Compare with the exact graph."""
+    probed, exact = (diffusion_map(solver=name).fit(X) for name in ("auto", "exact"))
     errors = np.abs((1 - probed.eigenvalues_) / (1 - exact.eigenvalues_) - 1)
-    sines = np.sin(subspace_angles(probed.embedding_[:, :5], exact.embedding_))
+    sines = np.sin(subspace_angles(probed.embedding_[:, :7], exact.embedding_))
     return f"{len(X):,}", probed.neighbor_recall_, errors.max(), sines.max()
 
 
@@ -85,5 +84,5 @@ def main():
     warnings.simplefilter("ignore")
     X = shifted_images()
     table(["rows", "pynndescent's search, s", "our whole fit, s", "recall"], [search(X)])
-    table(["rows", "recall", "error of 1 - lambda", "sine"], [effect(X[:100_000])])
+    table(["rows", "recall", "error of 1 - lambda", "sine"], [effect(X[:150_000])])
     table(["data", "peer", "s", "accuracy", "our s", "our accuracy"], pictures())

@@ -46,6 +46,11 @@ def test_prices_that_repeat_and_amounts_with_many_zeros_are_quantities():
     assert class_counts(X, [Decimal(int(each)) / 100 for each in amounts]) == []
 
 
+def test_classes_that_are_numbered_in_an_order_stay_classes():
+    centers = np.c_[np.arange(12), np.zeros(12)]
+    assert class_counts(*make_blobs(600, centers=centers, cluster_std=0.2, random_state=0)) == [12]
+
+
 def test_every_way_to_mark_a_missing_label_agrees():
     y, is_known = (X[:, 0] > 2.3).astype(int), np.arange(300) < 100
     want = search(unlabeled=-1).fit(X, np.where(is_known, y, -1)).best_score_

@@ -4,6 +4,7 @@ From a raw table to a model, a picture and the importances
 
 Three kinds of wine are described by measurements in unlike units. We blank a tenth of the cells,
 turn one column into words, and add two columns that mean nothing. The frame goes in as it is.
+The fit has seen the training rows, so they fall on one dot for each class. Judge by the new ones.
 """
 
 import matplotlib.pyplot as plt

@@ -176,6 +176,10 @@ def _guess(values: Array, is_counted: Array, distances: Callable[[], tuple[Array
         lifts = np.sqrt((confusion + confusion.T)[pairs] / (expected + expected.T)[pairs])
         is_ordered = np.ptp(lifts) and np.corrcoef(-steps[pairs], lifts)[0, 1] > _ORDERED
         return "ratings" if is_ordered and agreement < _MOST_AGREEMENT else "multiclass"
+    # Classes may be numbered in an order, as vowels are. Their indicators keep that order too.
+    is_numbering = levels[0] in (0, 1) and np.ptp(levels) < len(levels) <= 2 * _FEW_VALUES
+    if is_numbering and agreement > _MOST_AGREEMENT:
+        return "multiclass"
     # Codes of classes are evenly spaced, and get the benefit of the doubt that few pairs leave.
     are_codes = np.ptp(levels) < 2 * len(levels) * np.diff(levels).min()
     least = min(_UNORDERED, 1 - 2 * np.linalg.norm(confusion)) if are_codes else _UNORDERED
