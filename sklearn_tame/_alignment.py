@@ -50,6 +50,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
     method : {"linear", "orthogonal"}, default="linear"
         "linear" is least squares with an intercept. It also matches scales, and any number of
         columns. "orthogonal" only turns, flips and shifts the columns, and so keeps all distances.
+
     Attributes
     ----------
     estimator_ : transformer

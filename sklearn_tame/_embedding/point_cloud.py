@@ -65,6 +65,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         L f(x) = (1 / t) sum_j w_j W(x, x_j) (f(x) - f(x_j)).
 
     ``transform`` then gives the solutions psi of L f = mu D f, where D(x) = sum_j w_j W(x, x_j).
+
     Parameters
     ----------
     <n_components>
