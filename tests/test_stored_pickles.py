@@ -6,7 +6,10 @@ never rewritten.
 
 import io
 import pickle
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -26,7 +29,9 @@ from sklearn_tame import (
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
+from sklearn_tame._core.kernels.kernel import Kernel, Probing
 from sklearn_tame._core.persistence import FORMAT_VERSION
+from sklearn_tame.datasets import make_sphere
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
 FOLDER = Path(__file__).with_name("pickles")
@@ -48,6 +53,11 @@ CASES |= {
     "trajectory": DiffusionTrajectory(0, terminals=[1, 2]),
     "supervised-basis": SupervisedDiffusionMap(basis=TameDiffusionMap(8)),
     "aligned": AlignedEmbedding(TameDiffusionMap(), blob(40)[:, :2]),
+    "probed": TameDiffusionMap(kernel="nearest_neighbors"),
+    "probed-layout": DiffusionLayout(max_iter=20),
+    "table": SupervisedDiffusionMap(),
+    "table-regressor": ManifoldRegressor(),
+    "surface": PointCloudLaplacian(),
 }
 
 
@@ -115,11 +125,31 @@ def test_a_pickle_from_a_later_format_is_refused(name):
         clone(CASES[name]).__setstate__(state)
 
 
+def table(n, seed=0):
+    """A number with gaps, a word, a boolean and a date."""
+    rows = [
+        [None if a > 4 else a, ["low", "Low", "mid", None][int(b) % 4], c > 1, date(2020, 1, day)]
+        for a, b, c in blob(n, seed).tolist()
+        for day in [1 + int(9 * c)]
+    ]
+    return np.array(rows, dtype=object)
+
+
 def fit_case(name):
-    X = kneighbors_graph(blob(40), 8, mode="distance") if name == "graph" else blob(40)
-    return clone(CASES[name]).fit(X, np.arange(40) % 3), X[:5] if name == "graph" else blob(
-        5, seed=1
-    )
+    X, new, estimator = blob(40), blob(5, seed=1), clone(CASES[name])
+    if name == "graph":
+        X = kneighbors_graph(X, 8, mode="distance")
+        new = X[:5]
+    elif name.startswith("table"):
+        X, new = table(40), table(12, seed=1)
+    elif name == "surface":
+        X, new = make_sphere(200, random_state=0), make_sphere(5, random_state=1)
+    elif name.startswith("probed"):  # a fit probes among far more rows than a file should hold
+        X, new = np.split(np.random.default_rng(0).normal(size=(125, 10)), [120])
+        probing = Probing(X[:8], 2, 0.9)
+        with patch.object(Kernel, "for_sample", lambda self, *_: replace(self, probing=probing)):
+            return estimator.fit(X), new
+    return estimator.fit(X, np.arange(X.shape[0]) % 3), new
 
 
 if __name__ == "__main__":
