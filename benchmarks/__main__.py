@@ -23,6 +23,7 @@ NAMES = [
     "accuracy",
     "defaults",
     "theorems",
+    "laws",
 ]
 
 if __name__ == "__main__":

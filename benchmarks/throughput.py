@@ -17,7 +17,7 @@ from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import FULL
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.threads import Workers
 
 DATAFOLD = """
 import time

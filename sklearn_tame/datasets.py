@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sklearn_tame._core.arrays import Array
-from sklearn_tame._core.parameters import require_number, require_option
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.parameters import require_number, require_option
 
 __all__ = ["make_circle", "make_flat_torus", "make_lineage", "make_sphere", "true_spectrum"]
 

@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_blobs, make_circles, make_moons
+from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_tame import (
@@ -61,9 +61,25 @@ def test_a_few_weighted_rows_among_many_are_all_used():
     )
 
 
-def test_a_count_with_no_gap_behind_it_is_called_a_guess():
+def test_one_cluster_comes_with_a_warning():
     with pytest.warns(UserWarning, match="no clear gap"):
-        DiffusionClustering("auto").fit(blob(400))
+        assert DiffusionClustering("auto").fit(blob(400)).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("n_apart", [0, 30])
+def test_groups_that_touch_are_counted_even_beside_an_island(n_apart):
+    digits, truth = load_digits(return_X_y=True)
+    data = np.r_[digits[:1000], 200 + digits[:n_apart]]
+    fitted = DiffusionClustering("auto").fit(data)
+    assert adjusted_rand_score(truth[:1000], fitted.labels_[:1000]) > 0.7
+    np.testing.assert_array_equal(fitted.predict(data), fitted.labels_)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "precomputed"])
+def test_the_default_basis_takes_a_metric(metric):
+    data = X * np.random.default_rng(0).lognormal(0, 2, (len(X), 1))
+    data = cdist(data, data, "cosine") if metric == "precomputed" else data
+    assert adjusted_rand_score(Y, DiffusionClustering("auto", metric=metric).fit_predict(data)) == 1
 
 
 @pytest.mark.filterwarnings("ignore:The last")
@@ -73,6 +89,7 @@ def test_a_count_with_no_gap_behind_it_is_called_a_guess():
         ({"n_clusters": 0}, X, "n_clusters must be"),
         ({"n_clusters": 9}, X[:5], "n_clusters=9"),
         ({"n_clusters": 4}, np.repeat(X[:3], 9, axis=0), "distinct rows"),
+        ({"basis": TameDiffusionMap(), "metric": "cosine"}, X, "metric of basis"),
         ({"basis": "rbf"}, X, "basis must be"),
     ],
 )

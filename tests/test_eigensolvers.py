@@ -10,7 +10,7 @@ from sklearn_tame._core.linalg.lanczos import apply_functions, conjugate_residua
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize
 from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.threads import Workers
 from tests.reference import assert_close, relative_error
 
 WORKERS = Workers(2)

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from sklearn_tame import PointCloudLaplacian, TameDiffusionMap, kernel_distance
-from sklearn_tame._core import memory
+from sklearn_tame._core.runtime import memory
 from tests.reference import SOLVERS, blob, rbf
 
 X = blob(60)

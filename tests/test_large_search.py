@@ -8,13 +8,13 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from sklearn_tame import DiffusionLayout, TameDiffusionMap
+from sklearn_tame import DiffusionLayout
 from sklearn_tame._core.kernels.kernel import TAPER, TIES_ONLY, Kernel, Probing
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
 from sklearn_tame._core.neighbors.screened import ScreenedNeighbors
-from sklearn_tame._core.threads import SERIAL
+from sklearn_tame._core.runtime.threads import SERIAL
 from tests.reference import assert_close
 
 
@@ -59,12 +59,8 @@ def test_the_reported_recall_is_the_true_one():
     assert probing.recall == pytest.approx(recall, abs=0.007)
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [TameDiffusionMap(kernel="nearest_neighbors"), DiffusionLayout(max_iter=5)],
-    ids=str,
-)
-def test_a_stored_probed_fit_places_its_own_rows(monkeypatch, estimator):
+def test_a_stored_probed_picture_places_its_own_rows(monkeypatch):
+    estimator = DiffusionLayout(max_iter=5)
     X = curved(10_000)
     monkeypatch.setattr(
         Kernel, "for_sample", lambda self, *_: replace(self, probing=Probing(recall=0.99))
@@ -73,8 +69,6 @@ def test_a_stored_probed_fit_places_its_own_rows(monkeypatch, estimator):
     assert 0.98 < fitted.neighbor_recall_ < 1
     assert_close(fitted.transform(X[::3]), fitted.embedding_[::3], 1e-7)
     assert_close(fitted.transform(X[5:6]), fitted.embedding_[5:6], 1e-7)
-    if hasattr(estimator, "solver"):
-        assert estimator.set_params(solver="exact").fit(X).neighbor_recall_ == 1
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 
 from sklearn_tame import DiffusionLayout
-from sklearn_tame._core.threads import SERIAL
+from sklearn_tame._core.runtime.threads import SERIAL
 from sklearn_tame._layout import layout
 from sklearn_tame._layout.forces import Forces
 from sklearn_tame._layout.repulsion import Mesh, exact_repulsion

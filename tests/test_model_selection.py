@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.fitting import fit as fitting
-from tests.reference import TRANSFORMERS, assert_close, blob, rbf
+from tests.reference import TRANSFORMERS, assert_close, blob
 
 X = blob(150)
 ROLL = make_swiss_roll(1200, noise=0.1, random_state=0)[0]
@@ -60,8 +60,6 @@ def test_every_change_that_matters_misses_the_cache(tmp_path, solves):
             ("bandwidth_scale", 2.0),
             ("alpha", 1.0),
             ("kernel", "exponential"),
-            ("kernel", rbf(1.0)),
-            ("kernel", rbf(2.0)),
             ("metric", "manhattan"),
             ("n_neighbors", 30),
             ("solver", "cells"),

@@ -7,14 +7,14 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import haversine_distances
 
-from sklearn_tame._core import memory
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors import pruned, sketch
 from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
-from sklearn_tame._core.neighbors.scan import BruteNeighbors, SinglePassNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime import memory
+from sklearn_tame._core.runtime.threads import Workers
 
 RNG = np.random.default_rng(0)
 BLOBS = make_blobs(2200, 30, centers=12, cluster_std=np.linspace(0.1, 4, 12), random_state=0)[0]
@@ -113,5 +113,5 @@ def test_a_single_pass_over_some_points_equals_brute_force(name):
     numbers, queries = np.arange(X.shape[0])[np.arange(X.shape[0]) % 7 > 0], X[:50]
     radii = np.sort(true_distances(X[numbers], X[numbers], metric))[:, 9] * (1 + 1e-9)
     search = neighbors_for_queries(50, X, numbers, Metric(metric), radii=radii)
-    assert type(search) is SinglePassNeighbors
+    assert type(search) is BruteNeighbors
     assert_search_is_exact(search, queries, true_distances(queries, X[numbers], metric), 7, radii)

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsTransformer
+from sklearn.preprocessing import normalize
 
 from sklearn_tame import TameDiffusionMap
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob, rbf
@@ -19,15 +20,14 @@ STRANGERS = NEW + np.array([0, 0, 4])
 
 
 def by_definition(rows, metric="euclidean"):
-    radii = np.sort(cdist(X, X, metric), axis=1)[:, 10]
-
-    def densities(Z):
-        distances = cdist(Z, X, metric)
-        nearest = distances.argsort(axis=1)[:, :11]
-        return 1 / np.take_along_axis(np.maximum(distances, radii), nearest, 1).mean(1), nearest
-
-    own, nearest = densities(rows)
-    return np.log(own / densities(X)[0][nearest].mean(axis=1))
+    own, distances = cdist(X, X, metric), cdist(rows, X, metric)
+    spacings = np.sort(own, axis=1)[:, 1:4].mean(axis=1)
+    logs = np.log(spacings)
+    for _ in range(4):
+        logs = logs[own.argsort(axis=1)[:, :11]].mean(axis=1)
+    logs += np.median(np.log(spacings) - logs)
+    logs = logs[distances.argsort(axis=1)[:, :11]].mean(axis=1)
+    return logs - np.log(np.sort(distances, axis=1)[:, :3].mean(axis=1).clip(spacings.min()))
 
 
 @pytest.mark.parametrize("transformer", TRANSFORMERS)
@@ -68,6 +68,17 @@ def test_far_rows_are_finite_and_lowest(width):
     fitted = TameDiffusionMap().fit(np.r_[data, np.repeat(data[:1], 30, axis=0)])
     scores = fitted.score_samples(data[:1] * np.array([[10], [1e4], [1e200]]))
     assert fitted.score_samples(data).min() > scores[0] > scores[1] > scores[2] > -np.inf
+
+
+@pytest.mark.parametrize("contrast", [10, 100])
+def test_a_row_beside_a_dense_group_is_stranger_than_those_of_a_sparse_one(contrast):
+    def groups(seed):
+        dense, sparse = np.random.default_rng(seed).normal(size=(2, 300, 4))
+        return np.r_[dense / contrast, sparse + 10]
+
+    odd = 8 / contrast * normalize(np.random.default_rng(2).normal(size=(100, 4)))
+    scores = TameDiffusionMap().fit(groups(0)).score_samples(np.r_[groups(1), odd])
+    assert roc_auc_score(np.arange(700) < 600, scores) > 0.99
 
 
 def test_noise_is_told_from_digits():

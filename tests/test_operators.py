@@ -20,9 +20,9 @@ from sklearn_tame._core.operators.matrices import (
     SparseOperator,
     SumOperator,
 )
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
 from sklearn_tame._core.solvers.measure import training_matrix
-from sklearn_tame._core.threads import Workers
 from tests.reference import assert_close, blob, rbf
 
 X = np.vstack([blob(400), blob(200, seed=1) + 30])

@@ -17,6 +17,7 @@ from sklearn_tame import (
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
+from tests import reference
 from tests.reference import Reference, assert_close, blob, rbf
 
 X = blob(150)
@@ -41,6 +42,16 @@ def test_the_cache_tells_apart_callables_that_differ_in_one_entry(tmp_path):
         fitted = TameDiffusionMap(kernel=kernel(extra), memory=tmp_path)
         fitted.fit(X)
         assert_close(fitted.eigenvalues_, Reference(X, kernel(extra)).lambdas[1:3])
+
+
+def test_the_cache_sees_a_change_in_what_a_kernel_imports(tmp_path, monkeypatch):
+    def kernel(A, B):  # far rows alone feel the cut
+        return rbf(2)(*(Z.clip(max=reference.CUT) for Z in (A, B)))
+
+    for cut in (99, X.max() - 0.2):
+        monkeypatch.setattr(reference, "CUT", cut, raising=False)
+        fitted = TameDiffusionMap(kernel=kernel, memory=tmp_path).fit(X)
+        assert_close(fitted.eigenvalues_, Reference(X, kernel).lambdas[1:3])
 
 
 def test_fits_do_not_write_into_a_mapped_cache(tmp_path):

@@ -74,6 +74,15 @@ def test_far_rows_take_no_cluster(distance):
     assert adjusted_rand_score(GROUP, labels[:600]) > 0.95
 
 
+@pytest.mark.parametrize("n_rows", [500, 20_000])
+def test_the_automatic_bandwidth_names_the_strays_that_it_left_out(n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 8)) * np.arange(1, 9)
+    clean, fitted = (TameDiffusionMap().fit(A) for A in (X, np.r_[X, 1e4 * np.eye(8)[:2]]))
+    assert fitted.strays_.tolist() == [n_rows, n_rows + 1]
+    assert fitted.n_samples_fit_ == n_rows
+    np.testing.assert_allclose(fitted.eigenvalues_, clean.eigenvalues_, rtol=0.02)
+
+
 def test_stray_pairs_in_a_graph_take_no_cluster():
     graph = np.zeros((606, 606))
     graph[:600, :600] = kneighbors_graph(GROUPS, 10).toarray()

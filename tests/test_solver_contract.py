@@ -5,12 +5,22 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers import choice
-from sklearn_tame._core.threads import Workers
-from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob, relative_error
+from tests.reference import (
+    SOLVERS,
+    TRANSFORMERS,
+    Reference,
+    assert_close,
+    blob,
+    neighbor_kernel,
+    rbf,
+    relative_error,
+)
 
 X, NEW = blob(2500), blob(200, seed=1)
 pytestmark = pytest.mark.parametrize("solver", SOLVERS)
@@ -27,12 +37,14 @@ def aligned(got, want):
 def test_weighted_fit_is_within_tol_at_new_points(solver, alpha, normalization, kernel):
     weights = np.random.default_rng(0).integers(0, 4, len(X))
     settings = {"bandwidth": 0.8, "alpha": alpha, "normalization": normalization, "kernel": kernel}
-    exact = TameDiffusionMap(**settings, solver="exact").fit(np.repeat(X, weights, axis=0))
+    formula = rbf(0.8) if kernel == "rbf" else lambda A, B: np.exp(-cdist(A, B) / 0.8)
+    exact = Reference(X[weights > 0], formula, alpha, weights[weights > 0])
     fitted = TameDiffusionMap(**settings, solver=solver).fit(X, sample_weight=weights)
-    want = exact.transform(NEW)
+    lambdas = exact.lambdas[1:3]
+    want = (exact.phi if normalization == "symmetric" else exact.psi)(NEW, 2) * np.sqrt(lambdas)
     assert fitted.solver_ == solver
     assert relative_error(aligned(fitted.transform(NEW), want), want) < fitted.tol
-    np.testing.assert_allclose(1 - fitted.eigenvalues_, 1 - exact.eigenvalues_, rtol=fitted.tol)
+    np.testing.assert_allclose(1 - fitted.eigenvalues_, 1 - lambdas, rtol=fitted.tol)
     assert_close(fitted.transform(X), fitted.embedding_, 1e-7)
 
 
@@ -54,13 +66,24 @@ def test_the_walk_moves_the_fitted_functions_as_their_eigenvalues_say(solver, fi
 
 
 def test_an_obstacle_is_named_or_the_solver_copes(solver):
-    for setting in ({"n_neighbors": 9}, {"metric": "manhattan"}, {"kernel": "poly"}):
+    formulas = [
+        (
+            {"kernel": "nearest_neighbors", "kernel_params": {"link": 0}},
+            neighbor_kernel(X[:800], 10),
+        ),
+        (
+            {"metric": "manhattan", "bandwidth": 2.0},
+            lambda A, B: np.exp(-(cdist(A, B, "cityblock") ** 2) / 8),
+        ),
+        ({"kernel": "poly"}, lambda A, B: (A @ B.T / 3 + 1) ** 3),
+    ]
+    for setting, formula in formulas:
         estimator = TameDiffusionMap(solver=solver, **setting)
         problem = estimator._problem(estimator._kernel(), 0)
         if reason := choice.SOLVERS[solver].unsupported(problem, Rows(X)):
-            assert reason.startswith(next(iter(setting)))
+            assert reason.startswith((*setting, "n_neighbors"))
         else:
-            exact = TameDiffusionMap(solver="exact", **setting).fit(X[:800]).eigenvalues_
+            exact = Reference(X[:800], formula).lambdas[1:3]
             assert 1 - estimator.fit(X[:800]).eigenvalues_ == pytest.approx(1 - exact, rel=0.02)
 
 
@@ -119,11 +142,10 @@ def test_one_isolated_point(solver):
 def test_mostly_duplicate_rows(solver):
     data = np.vstack([X[:100], np.repeat(X[:1], 6000, axis=0)])
     fitted = TameDiffusionMap(solver=solver).fit(data)
-    exact = TameDiffusionMap(solver="exact").fit(X[:100], sample_weight=[6001] + [1] * 99)
+    exact = Reference(X[:100], rbf(fitted.bandwidth_), weights=np.r_[6001, np.ones(99)])
+    want = fitted.scale_ * exact.phi(X[:100], 2) * np.sqrt(exact.lambdas[1:3])
     assert np.ptp(fitted.embedding_[100:], axis=0).max() < 1e-9
-    assert (
-        relative_error(aligned(fitted.embedding_[:100], exact.embedding_), exact.embedding_) < 0.02
-    )
+    assert relative_error(aligned(fitted.embedding_[:100], want), want) < 0.02
 
 
 @pytest.mark.filterwarnings("ignore:The kernel is too narrow")
@@ -151,8 +173,9 @@ def test_a_far_point_gets_the_limit(solver, distance):
 @pytest.mark.filterwarnings("ignore:The kernel is too narrow")
 @pytest.mark.parametrize("n_rows", [2, 3, 5])
 def test_a_handful_of_rows(solver, n_rows):
-    want = TameDiffusionMap(n_rows - 1, solver="exact").fit_transform(X[:n_rows])
-    got = TameDiffusionMap(n_rows - 1, solver=solver).fit_transform(X[:n_rows])
+    exact = Reference(X[:n_rows], rbf(2.0))
+    want = exact.phi(X[:n_rows], n_rows - 1) * np.sqrt(exact.lambdas[1:])
+    got = TameDiffusionMap(n_rows - 1, bandwidth=2.0, solver=solver).fit_transform(X[:n_rows])
     assert_close(aligned(got, want), want, 1e-6)
     with pytest.raises(ValueError, match=f"n_components asks for {n_rows} .*n_samples={n_rows}"):
         TameDiffusionMap(n_rows, solver=solver).fit(X[:n_rows])

@@ -30,7 +30,7 @@ from sklearn_tame import (
     TameDiffusionMapCV,
 )
 from sklearn_tame._core.kernels.kernel import Kernel, Probing
-from sklearn_tame._core.persistence import FORMAT_VERSION
+from sklearn_tame._core.storage.persistence import FORMAT_VERSION
 from sklearn_tame.datasets import make_sphere
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from sklearn_tame import SupervisedDiffusionMap, TameDiffusionMap
-from sklearn_tame._supervised.ridge import left_out_residuals
+from sklearn_tame._regression.ridge import left_out_residuals
 from sklearn_tame.exceptions import LabelWarning
 from tests.reference import assert_close, blob
 

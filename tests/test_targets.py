@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.targets import read_targets
+from sklearn_tame._core.reading.targets import read_targets
 from tests.reference import assert_close, blob
 
 X = blob(300)

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.impute import SimpleImputer
 
-from sklearn_tame._core.arrays import Array, Matrix, dense, norms
 from sklearn_tame._core.kernels.metric import ANGULAR, BOOLEAN, Metric
+from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, norms
 
 # An average of these metrics' rows is no valid row, so the nearest one stands for it.
 _DISCRETE = (*BOOLEAN, "hamming", "matching")

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from sklearn_tame._core.arrays import (
+from sklearn_tame._core.linalg.multigrid import factorize
+from sklearn_tame._core.runtime.arrays import (
     Array,
     batched,
     diagonal,
@@ -17,10 +18,9 @@ from sklearn_tame._core.arrays import (
     norms,
     with_values,
 )
-from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.threads import Workers
-from sklearn_tame._core.voronoi.pair import VoronoiPair
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.voronoi.volumes import FiniteVolumes
 
 # Heat falls by e over the root of its time. It must cross the shape without underflow.
 _MOST_DECAYS = 300
@@ -34,18 +34,18 @@ Solve = Callable[[Array], Array]
 
 
 class Calculus:
-    """Each matrix is factorized once. Lengths are in the pair's unit."""
+    """Each matrix is factorized once. Lengths are in the cells' unit."""
 
-    def __init__(self, pair: VoronoiPair, workers: Workers) -> None:
-        self._pair = pair
+    def __init__(self, cells: FiniteVolumes, workers: Workers) -> None:
+        self._cells = cells
         self._workers = workers
-        self._starts = entry_rows(pair.edges)
-        self._pieces = connected_components(pair.edges, directed=False)[1]
+        self._starts = entry_rows(cells.edges)
+        self._pieces = connected_components(cells.edges, directed=False)[1]
         self._last_fixed: tuple[Array, Solve] | None = None
 
     def gradient(self, F: Array) -> Array:
         """Return the slopes along the tangent axes, with shape (cells, dimension, functions)."""
-        changes = F[self._pair.edges.indices] - F[self._starts]
+        changes = F[self._cells.edges.indices] - F[self._starts]
         sums = [self._weighted_sum(axis[:, None] * changes) for axis in self._edges[0].T]
         return self._inverse_moments @ np.stack(sums, axis=1)
 
@@ -68,7 +68,7 @@ class Calculus:
 
     def _with_unit_slope(self, F: Array, is_source: Array) -> Array:
         """Return the function whose gradient is nearest to F's direction, at length 1."""
-        edges, (offsets, lengths) = self._pair.edges, self._edges
+        edges, (offsets, lengths) = self._cells.edges, self._edges
         directions = self.gradient(F)[..., 0]
         directions /= np.maximum(norms(directions), np.finfo(float).tiny)[:, None]
         rises = (directions[self._starts] * offsets).sum(axis=1)
@@ -80,7 +80,7 @@ class Calculus:
 
     def solve(self, rhs: Array, fixed: Array) -> Array:
         """Return u with L u = rhs where ``fixed`` is NaN, and u = fixed elsewhere."""
-        volumes, is_fixed = self._pair.volumes[:, None], ~np.isnan(fixed)
+        volumes, is_fixed = self._cells.volumes[:, None], ~np.isnan(fixed)
         if not is_fixed.any():
             u = self._without_mean(volumes * self._centered(rhs))
             return self._centered(u)
@@ -92,26 +92,26 @@ class Calculus:
         if self._last_fixed is None or not np.array_equal(self._last_fixed[0], is_fixed):
             self._last_fixed = is_fixed, self._with_zeros_at(is_fixed)
         known = np.nan_to_num(fixed)[:, None]
-        return known + self._last_fixed[1](volumes * rhs - self._pair.stiffness @ known)
+        return known + self._last_fixed[1](volumes * rhs - self._cells.stiffness @ known)
 
     def _centered(self, F: Array) -> Array:
-        volumes = self._pair.volumes
+        volumes = self._cells.volumes
         shares = volumes / np.bincount(self._pieces, volumes)[self._pieces]
         return F - group_sums(self._pieces, self._pieces.max() + 1, shares, F)[self._pieces]
 
     def _weighted_sum(self, values: Array) -> Array:
         """Sum values on the edges over each cell, by the edges' stiffness."""
-        return group_sums(self._starts, len(self._pieces), self._pair.edges.data, values)
+        return group_sums(self._starts, len(self._pieces), self._cells.edges.data, values)
 
     @cached_property
     def _edges(self) -> tuple[Array, Array]:
         """Each edge in the tangent plane of its start, and its length in space."""
-        pair = self._pair
-        offsets, lengths = np.empty((pair.edges.nnz, pair.dimension)), np.empty(pair.edges.nnz)
-        for part in batched(pair.edges.nnz, 1 + _EDGES_AT_ONCE // pair.positions.shape[1]):
+        cells = self._cells
+        offsets, lengths = np.empty((cells.edges.nnz, cells.dimension)), np.empty(cells.edges.nnz)
+        for part in batched(cells.edges.nnz, 1 + _EDGES_AT_ONCE // cells.positions.shape[1]):
             starts = self._starts[part]
-            vectors = pair.positions[pair.edges.indices[part]] - pair.positions[starts]
-            offsets[part] = (vectors[:, None] @ pair.frames[starts])[:, 0]
+            vectors = cells.positions[cells.edges.indices[part]] - cells.positions[starts]
+            offsets[part] = (vectors[:, None] @ cells.frames[starts])[:, 0]
             lengths[part] = norms(vectors)
         return offsets, lengths
 
@@ -124,26 +124,26 @@ class Calculus:
 
     @cached_property
     def _heat_step(self) -> Solve:
-        pair, lengths = self._pair, self._edges[1]
+        cells, lengths = self._cells, self._edges[1]
         firsts = np.unique(self._pieces, return_index=True)[1]
-        reach = dijkstra(with_values(pair.edges, lengths), indices=firsts, min_only=True).max()
+        reach = dijkstra(with_values(cells.edges, lengths), indices=firsts, min_only=True).max()
         time = max(_HEAT_LENGTH * lengths.mean(), 2 * reach / _MOST_DECAYS) ** 2
-        return self._factorize(diagonal(pair.volumes) + time * pair.stiffness)
+        return self._factorize(diagonal(cells.volumes) + time * cells.stiffness)
 
     @cached_property
     def _without_mean(self) -> Solve:
         """Solves for a right side that sums to 0 on each piece, up to a constant on each."""
         is_pinned = np.zeros(len(self._pieces), dtype=bool)
-        is_pinned[group_maxima(self._pieces, self._pieces.max() + 1, self._pair.volumes)[1]] = True
+        is_pinned[group_maxima(self._pieces, self._pieces.max() + 1, self._cells.volumes)[1]] = True
         return self._with_zeros_at(is_pinned)
 
     def _with_zeros_at(self, is_fixed: Array) -> Solve:
         free = diagonal(1.0 - is_fixed)
-        solve = self._factorize(free @ self._pair.stiffness @ free + diagonal(1.0 * is_fixed))
+        solve = self._factorize(free @ self._cells.stiffness @ free + diagonal(1.0 * is_fixed))
         return lambda B: solve(free @ B)
 
     def _factorize(self, matrix: sp.csr_array) -> Solve:
         size = matrix.shape[0]
-        n_values = 150 * size if self._pair.dimension < 3 else 40 * size ** (4 / 3)
+        n_values = 150 * size if self._cells.dimension < 3 else 40 * size ** (4 / 3)
         require_memory(n_values, f"Factorizing the Laplacian of {size:,} points", "Use fewer.")
         return factorize(matrix, self._workers)

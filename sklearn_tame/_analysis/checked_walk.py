@@ -7,16 +7,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._core.arrays import stack
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import CONNECTIVITY
+from sklearn_tame._core.runtime.arrays import stack
 from sklearn_tame._core.solvers.walk import Walk
 
-_N_PROBES = 256
-# A few hundred probes only estimate the error, so we aim below tol.
+_N_CHECK_ROWS = 256
+# A few hundred check rows only estimate the error, so we aim below tol.
 _MARGIN = 1.25
-# A probe with less than this share of the largest degree has no true row to speak of.
+# A check row with less than this share of the largest degree has no true row to speak of.
 _FAINT = 1e-9
 
 
@@ -48,16 +48,16 @@ def _step_error(model: Model, walk: Walk, signal: Signal) -> float:
     """Return the largest relative error in f - P f, in root mean square over random rows."""
     (X, weights, _), generator = walk.data, np.random.default_rng(0)
     mean = weights @ signal.training
-    drawn = np.unique(generator.choice(len(weights), _N_PROBES, p=weights))
-    probes, values, functions = X[drawn], signal.training[drawn], signal.training - mean
+    drawn = np.unique(generator.choice(len(weights), _N_CHECK_ROWS, p=weights))
+    check_rows, values, functions = X[drawn], signal.training[drawn], signal.training - mean
     if signal.X is not None:  # rows off the sample are checked as well
-        drawn = generator.permutation(len(signal.at_X))[:_N_PROBES]
-        probes = stack([probes, model.kernel.like(signal.X[drawn], probes)])
+        drawn = generator.permutation(len(signal.at_X))[:_N_CHECK_ROWS]
+        check_rows = stack([check_rows, model.kernel.like(signal.X[drawn], check_rows)])
         values = np.vstack([values, signal.at_X[drawn]])
-    ours = walk.average(walk.restrict(functions), probes).psi
+    ours = walk.average(walk.restrict(functions), check_rows).psi
     sources = weights * walk.correction[walk.place] if model.alpha else weights
     columns = sources[:, None] * np.column_stack([np.ones(len(weights)), functions])
-    K = bind_points(model.kernel, probes, CONNECTIVITY).at(X, walk.workers, store=False)
+    K = bind_points(model.kernel, check_rows, CONNECTIVITY).at(X, walk.workers, store=False)
     sums = K.transposed_product(columns)
     reached = np.abs(sums[:, 0]) > _FAINT * np.abs(sums[:, 0]).max()
     true = sums[reached, 1:] / sums[reached, :1]

@@ -8,11 +8,11 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
-from sklearn_tame._core.arrays import Array, Matrix, entry_rows, take_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, entry_rows, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 
 # The sizes of the graph and of the rows scored bound the cost. Nine neighbors rarely cross a fold.
 _NODES, _QUERIES, _LANDMARKS, _NEIGHBORS = 4000, 1000, 100, 9

@@ -13,8 +13,8 @@ from scipy.special import exprel
 
 from sklearn_tame._analysis.laplacian import JumpRate, over_root_degree
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.linalg.lanczos import apply_functions
+from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.solvers.walk import Walk
 
 # By this time every mode that is not exactly constant has died.

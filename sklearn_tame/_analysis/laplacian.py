@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._core.arrays import Array, dense
+from sklearn_tame._core.runtime.arrays import Array, dense
 from sklearn_tame._core.solvers.walk import Walk
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._analysis.averaging import Averaging
-from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, squared_norms
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.local import LocalPlanes
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, dense, squared_norms
+from sklearn_tame._core.runtime.threads import Workers
 
 # More training rows than this would cost much and add little.
 MOST_ROWS = 100_000

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_array
 
-from sklearn_tame._core.arrays import Array, Data, Matrix
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import unwrapped
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 
 
 class Signal(NamedTuple):

@@ -1,27 +1,32 @@
-"""How well the training rows support a new one: its density over that of its neighbors.
+"""How well the training rows support a new one: the spacing around it, over its own distance.
 
-With distances, that is the inverse of Breunig, Kriegel, Ng and Sander's local outlier factor. It
-reads neighbors and not the fitted degrees, which a wide kernel makes the same almost anywhere.
+It reads neighbors and not the fitted degrees, which a wide kernel makes the same almost anywhere.
 """
 
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.graph.interpolation import NearestRows
+from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.neighbors.scan import BruteNeighbors
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # The training rows to compare with: the first number, or down to the second if they are wide
 # or no fast search serves them.
 _MANY_ROWS, _FEW_ROWS = 100_000, 20_000
+# A row's distance is the mean over this many nearest points.
+_NEAREST = 3
+# An unseen kind of row mostly lands by the sparse rim of a group, whose own spacing would excuse
+# it. So the spacing is averaged over neighbors this many times, which reaches the group's inside.
+_SMOOTHING_STEPS = 4
 # New rows are searched this many at a time, which bounds the memory of their graph.
 _BATCH = 2**16
 _TINY = 1e-300
@@ -34,7 +39,7 @@ class Support:
         has_graph = kernel.n_neighbors or kernel.is_graph
         shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH, workers)
         X, self._numbers, masses, _ = shared.points
-        self._kernel, self._rarities = kernel, _rarities(masses)
+        self.graph, self._kernel, self._rarities = shared, kernel, _rarities(masses)
         self._count = int(np.clip(shared.size // 2, 2, DEPTH))
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
         self._has_distances = kernel.function != "precomputed"
@@ -43,34 +48,42 @@ class Support:
             self._neighbors = BruteNeighbors(self._negated_values, shared.size)
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
         graph = shared.within(self._count) if kernel.has_metric else self._graph(X, workers)
-        radii = ranked_distances(graph, self._count)
+        # A given graph may not list a point as its own first neighbor.
+        lengths = self._lengths(graph, first=1 + (ranked_distances(graph, 1) <= 0))
         # Distinct rows can be at distance 0, in the cosine metric for one.
-        self._radii = np.maximum(radii, radii[radii > 0].min() if (radii > 0).any() else 1.0)
-        self._densities = self._density(graph)
-        self._training, self._points, self._own = training, shared.points, self._ratios(graph)
+        self._least = lengths[lengths > 0].min() if lengths.any() else 1.0
+        self._log_spacings = own = np.log(np.maximum(lengths, self._least))
+        for _ in range(_SMOOTHING_STEPS):
+            self._log_spacings = _row_means(graph, self._log_spacings[graph.indices])
+        self._log_spacings += np.median(own - self._log_spacings)  # so that 0 is typical
+
+    @cached_property
+    def strays(self) -> Strays:
+        return Strays(self.graph, SERIAL)
 
     def score(self, X: Matrix, workers: Workers) -> Array:
         """Return the logarithm of the ratio, as a column."""
         scores = np.empty((X.shape[0], 1))
         for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part], workers)
-            scores[part, 0] = np.log(np.maximum(self._ratios(graph), _TINY)) + self._rarity(graph)
+            around = _row_means(graph, self._log_spacings[graph.indices])
+            lengths = np.maximum(self._lengths(graph, first=1), self._least)
+            lengths[np.diff(graph.indptr) == 0] = 1 / _TINY
+            scores[part, 0] = around - np.log(lengths) + self._rarity(graph)
         return scores
 
-    def ratios(self, X: Matrix, workers: Workers) -> Array:
-        """Return each row's density over that of its neighbors, whatever their weights."""
-        parts = batched(X.shape[0], _BATCH)
-        return np.concatenate([self._ratios(self._graph(X[part], workers)) for part in parts])
-
-    def training_ratios(self, rows: Rows, workers: Workers) -> Array:
-        """Do the same for some rows, with no search if they are the ones that it stands on."""
-        if rows.X is self._training.X and (self._points.place >= 0).all():
-            return self._own[self._points.place]
-        return np.asarray(rows.map(partial(_ratio_column, self), 1, workers))[:, 0]
-
-    def _ratios(self, graph: sp.csr_array) -> Array:
-        around = _row_means(graph, self._densities[graph.indices])
-        return self._density(graph) / np.where(around > 0, around, np.inf)
+    def _lengths(self, graph: sp.csr_array, first: Array | int) -> Array:
+        """Return the mean distance to the nearest points, or else the inverse of the density."""
+        rows = entry_rows(graph)
+        if self._has_distances:
+            ranks = 1 + np.arange(graph.nnz) - graph.indptr[rows]
+            ranks -= np.broadcast_to(first, graph.shape[0])[rows]
+            is_near = (ranks >= 0) & (ranks < _NEAREST)
+            counts = np.bincount(rows, is_near, graph.shape[0])
+            return np.bincount(rows, graph.data * is_near, len(counts)) / np.maximum(counts, 1)
+        # A training row's own value would set it apart from new rows, so the largest is capped.
+        values = np.maximum(np.minimum(-graph.data, -ranked_distances(graph, 2)[rows]), 0)
+        return 1 / np.maximum(np.bincount(rows, values, graph.shape[0]), _TINY)
 
     def _rarity(self, graph: sp.csr_array) -> Array:
         """Interpolate the neighbors' rarities, so that a training row gets its own."""
@@ -92,19 +105,6 @@ class Support:
             own = self._kernel.diagonal(X)[entry_rows(graph)] + self._largest_own
             graph.data = np.sqrt(np.maximum(graph.data + own, 0))
         return graph
-
-    def _density(self, graph: sp.csr_array) -> Array:
-        if self._has_distances:
-            reach = _row_means(graph, np.maximum(graph.data, self._radii[graph.indices]))
-            return 1 / np.where(reach > 0, reach, np.inf)
-        # A training row's own value would set it apart from new rows, so the largest is capped.
-        cap = -ranked_distances(graph, 2)[entry_rows(graph)]
-        values = np.maximum(np.minimum(-graph.data, cap), 0)
-        return np.bincount(entry_rows(graph), values, graph.shape[0])
-
-
-def _ratio_column(support: Support, X: Matrix, workers: Workers) -> Array:
-    return support.ratios(X, workers)[:, None]
 
 
 def _rarities(masses: Array) -> Array:

@@ -6,14 +6,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, dense, diagonal, take_rows
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, dense, diagonal, take_rows
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.pair import VoronoiPair
+from sklearn_tame._core.voronoi.volumes import FiniteVolumes
 
 _TOLERANCE = 1e-9
 # Heat flows by a polynomial in an implicit step of this share of the time, whose degree is low.
@@ -22,7 +22,7 @@ _STEP = 0.1
 _SHARPNESS = 30.0
 
 
-# A row with no cell gets this share of the nearest, or the sparse pair would be singular.
+# A row with no cell gets this share of the nearest, or the mass matrix would be singular.
 _TRACE = 1e-9
 
 
@@ -30,42 +30,42 @@ class VoronoiLaplacian(LinearOperator):
     """A function's value in a cell is the mean over its rows, towards which each decays quickly."""
 
     def __init__(
-        self, pair: VoronoiPair, model: VoronoiModel, data: Chunk, workers: Workers
+        self, cells: FiniteVolumes, model: VoronoiModel, data: Chunk, workers: Workers
     ) -> None:
-        super().__init__(np.float64, (len(pair.place),) * 2)
-        self.pair, self._model, self._X, self._workers = pair, model, data.X, workers
-        self._is_placed = pair.place >= 0
-        self._masses = pair.row_volumes(data.weights)
-        self.mean = self._to_cells(pair.place, self._masses)
+        super().__init__(np.float64, (len(cells.place),) * 2)
+        self.cells, self._model, self._X, self._workers = cells, model, data.X, workers
+        self._is_placed = cells.place >= 0
+        self._masses = cells.row_volumes(data.weights)
+        self.mean = self._to_cells(cells.place, self._masses)
         # No mode of the cells around it decays faster than this.
-        self._rates = 2 * pair.edges.sum(axis=1) / pair.volumes
-        self._row_rates = self._rates[pair.place, None]
+        self._rates = 2 * cells.edges.sum(axis=1) / cells.volumes
+        self._row_rates = self._rates[cells.place, None]
 
-    def sparse_pair(self) -> tuple[sp.csr_array, sp.csr_array]:
-        pair, cells = self.pair, self.nearest_cells(np.arange(self.shape[0]))
-        masses = np.where(self._is_placed, self._masses, _TRACE * pair.volumes[cells])
-        counts = np.bincount(cells).astype(np.float64)
-        n_entries = counts @ ((pair.edges > 0) @ counts + counts)
+    def matrices(self) -> tuple[sp.csr_array, sp.csr_array]:
+        cells, places = self.cells, self.nearest_cells(np.arange(self.shape[0]))
+        masses = np.where(self._is_placed, self._masses, _TRACE * cells.volumes[places])
+        counts = np.bincount(places).astype(np.float64)
+        n_entries = counts @ ((cells.edges > 0) @ counts + counts)
         require_memory(4 * n_entries, f"A matrix of {n_entries:,.0f} entries", "Remove the copies.")
         # Copies are tied together, or each difference between them would be an eigenvalue 0.
-        mean, ties = self._to_cells(cells, masses), self._rates * pair.volumes * (counts > 1)
-        matrix = mean.T @ (pair.stiffness - diagonal(ties)) @ mean + diagonal(mean.T @ ties)
-        stiffness = pair.in_units(sp.csr_array((matrix + matrix.T) / 2), pair.dimension - 2)
-        return stiffness, diagonal(pair.in_units(masses, pair.dimension))
+        mean, ties = self._to_cells(places, masses), self._rates * cells.volumes * (counts > 1)
+        matrix = mean.T @ (cells.stiffness - diagonal(ties)) @ mean + diagonal(mean.T @ ties)
+        stiffness = cells.in_units(sp.csr_array((matrix + matrix.T) / 2), cells.dimension - 2)
+        return stiffness, diagonal(cells.in_units(masses, cells.dimension))
 
     def nearest_cells(self, numbers: Array) -> Array:
         """Return the cell of some rows, or the nearest one."""
-        cells = self.pair.place[numbers]
-        if (is_stray := cells < 0).any():
+        places = self.cells.place[numbers]
+        if (is_stray := places < 0).any():
             strays = take_rows(self._X, numbers[is_stray])
-            cells[is_stray] = self._model.nearest_rows.nearest(strays, 1, self._workers)[1][:, 0]
-        return cells
+            places[is_stray] = self._model.nearest_rows.nearest(strays, 1, self._workers)[1][:, 0]
+        return places
 
     def at(self, values: Array, X: Matrix | None) -> Array:
         """Carry values at the cells to any rows. None means the training rows."""
         if X is not None:
             return self._model.interpolate(values, X, self._workers)
-        result = values[self.pair.place]
+        result = values[self.cells.place]
         if len(others := np.flatnonzero(~self._is_placed)):
             result[others] = self.at(values, take_rows(self._X, others))
         return result
@@ -73,16 +73,16 @@ class VoronoiLaplacian(LinearOperator):
     def apply(self, F: Array, X: Matrix | None = None) -> Array:
         means = self.mean @ F
         values = self.at(
-            self._stiffness @ (means - means.mean(axis=0)) / self.pair.volumes[:, None], X
+            self._stiffness @ (means - means.mean(axis=0)) / self.cells.volumes[:, None], X
         )
         if X is None:
             values += self._row_rates * self._within_cells(F, means)
-        return self.pair.in_units(values, -2)
+        return self.cells.in_units(values, -2)
 
     def heat(self, u0: Array, time: float) -> Array:
-        if (time := self.pair.in_units(time, -2)) == 0:
+        if (time := self.cells.in_units(time, -2)) == 0:
             return u0.copy()
-        volumes, means = self.pair.volumes, self.mean @ u0
+        volumes, means = self.cells.volumes, self.mean @ u0
         roots, level = np.sqrt(volumes)[:, None], volumes @ means / volumes.sum()
         moved = level + self._flow(roots * (means - level), roots, time) / roots
         left = np.exp(-time * self._row_rates)
@@ -99,23 +99,23 @@ class VoronoiLaplacian(LinearOperator):
     def _rmatvec(self, f: Array) -> Array:
         return self._rmatmat(f.reshape(-1, 1))
 
-    def _to_cells(self, cells: Array, masses: Array) -> sp.csr_array:
+    def _to_cells(self, places: Array, masses: Array) -> sp.csr_array:
         """Return the matrix that averages the rows of each cell."""
-        is_placed, size = cells >= 0, len(self.pair.volumes)
-        cells, masses = cells[is_placed], masses[is_placed]
-        shares = masses / np.bincount(cells, masses)[cells]
-        return sp.csr_array(csr(shares, cells, np.r_[0, np.cumsum(is_placed)], size).T)
+        is_placed, size = places >= 0, len(self.cells.volumes)
+        places, masses = places[is_placed], masses[is_placed]
+        shares = masses / np.bincount(places, masses)[places]
+        return sp.csr_array(csr(shares, places, np.r_[0, np.cumsum(is_placed)], size).T)
 
     @cached_property
     def _stiffness(self) -> sp.csr_array:
-        return self.pair.stiffness
+        return self.cells.stiffness
 
     def _flow(self, start: Array, roots: Array, time: float) -> Array:
         """Return exp(-time A) start, for the symmetric A = mass^-1/2 stiffness mass^-1/2."""
-        pair = self.pair
+        cells = self.cells
         # A solid is too costly to factorize. It is few cells across, so plain steps do.
         if self._model.dimension == 3:
-            unit = (self._stiffness.diagonal() / pair.volumes).max()
+            unit = (self._stiffness.diagonal() / cells.volumes).max()
             return apply_functions(
                 lambda V: self._stiffness @ (V / roots) / (unit * roots),
                 start,
@@ -125,7 +125,7 @@ class VoronoiLaplacian(LinearOperator):
             )[..., 0]
         # So much later than the slowest mode dies, a longer step would only be singular.
         step = min(_STEP * time, len(roots) ** 2)
-        solve = factorize(diagonal(pair.volumes) + step * self._stiffness, self._workers)
+        solve = factorize(diagonal(cells.volumes) + step * self._stiffness, self._workers)
 
         def flow(values: Array) -> Array:  # values are step mu / (1 + step mu)
             rates = np.where(values > _TOLERANCE**0.5 * (step < _STEP * time), values, 0)
@@ -137,4 +137,4 @@ class VoronoiLaplacian(LinearOperator):
         return apply_functions(multiply, start, flow, _SHARPNESS, _TOLERANCE)[..., 0]
 
     def _within_cells(self, F: Array, means: Array) -> Array:
-        return (F - means[self.pair.place]) * self._is_placed[:, None]
+        return (F - means[self.cells.place]) * self._is_placed[:, None]

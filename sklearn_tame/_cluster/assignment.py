@@ -3,15 +3,15 @@
 import numpy as np
 from sklearn.cluster import KMeans
 
-from sklearn_tame._core.arrays import Array, Data, norms, squared_norms
 from sklearn_tame._core.data.duplicates import merge_copies
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Data, norms, squared_norms
+from sklearn_tame._core.runtime.threads import Workers
 
 # k-means reads at most this many rows, and starts this many times.
 _ROWS, _STARTS = 20_000, 10
 
 
-def find_centers(psi: Data, weights: Data, count: int, seed: int) -> Array:
+def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = _STARTS) -> Array:
     """Return the centers, heaviest first."""
     weights = np.asarray(weights)
     chosen = np.flatnonzero(weights)
@@ -25,9 +25,7 @@ def find_centers(psi: Data, weights: Data, count: int, seed: int) -> Array:
             f"n_clusters={count} is more than the {min(len(first), points.shape[1])} that the "
             "basis can tell apart. Lower n_clusters, or give more distinct rows."
         )
-    means = KMeans(count, n_init=_STARTS, random_state=seed).fit(
-        points[first], sample_weight=masses
-    )
+    means = KMeans(count, n_init=starts, random_state=seed).fit(points[first], sample_weight=masses)
     order = np.argsort(-np.bincount(means.labels_, masses, count).round(12), kind="stable")
     return means.cluster_centers_[order]
 

@@ -1,30 +1,37 @@
 """Spectral clustering that can place new rows."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._cluster.assignment import find_centers, nearest_center
-from sklearn_tame._cluster.count import count_clusters
-from sklearn_tame._cluster.odd_rows import find_odd_rows
-from sklearn_tame._core.arrays import Data
+from sklearn_tame._cluster.gaps import Gap, find_gap
+from sklearn_tame._cluster.modularity import by_modularity, holds_clusters
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.graph.graph import without_rows
-from sklearn_tame._core.inputs import make_rows, read_new_rows, read_training_rows
-from sklearn_tame._core.parameters import draw_seed, require_number
-from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.graph.copies import DEPTH
+from sklearn_tame._core.graph.graph import graph_of, has_distances, without_rows
+from sklearn_tame._core.graph.strays import Strays
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.reading.inputs import make_rows, read_new_rows, read_training_rows
+from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.parameters import draw_seed, require_number
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.spectrum import Spectrum
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
+    graph_kernel,
     is_frozen,
     kernel_of,
+    require_default_metric,
     rows_for,
     spectrum_of,
     unfrozen,
@@ -35,7 +42,6 @@ from sklearn_tame.exceptions import (
     ClusterCountWarning,
     DisconnectedGraphWarning,
     IsolatedRowsWarning,
-    LocalizationWarning,
     ZeroColumnsWarning,
 )
 
@@ -45,28 +51,33 @@ _FAINT_LINK = 1e-6
 _AUTO_PAIRS, _LEAST_CLUSTER = (32, 128, 512), 4
 # The last step is taken only if all eigenvalues so far are this close, as those of pieces are.
 _ALL_PIECES = 1e-5
-# Odd rows can hide others, so they are looked for this many times. A warning names this many.
-_ROUNDS, _NAMED = 5, 10
+# Hubs hide the clusters once they take this share of all edges. They are at most that of the rows.
+_HUB_EDGES, _FEW_HUBS = 0.4, 0.05
+# Beside a group that is this many times as large, a separate one is an island.
+_ISLAND = 4
 
 
 class DiffusionClustering(ClusterMixin, StoredEstimator):
     """Spectral clustering with a ``predict``.
 
     It runs k-means on the rows (1, psi_1, ..., psi_(k-1)), scaled to length 1. A new row gets
-    its psi from the eigenfunction formula, and joins the nearest center. So does an odd training
-    row, which is left out of the basis with a warning: one of a stray group of up to ten, or a
-    hub that most rows have as a neighbor.
+    its psi from the eigenfunction formula, and joins the nearest center. So do the training rows
+    that are left out of the basis: strays, which lie far from all others, and hubs, which most rows
+    have as a neighbor.
 
     Parameters
     ----------
     n_clusters : int or "auto", default=8
-        The number of clusters, k. "auto" takes the k, up to 512, at which 1 - lambda jumps by the
-        largest factor. That finds groups with gaps between them. If no jump is clear, it warns,
-        and mostly answers 1.
+        The number of clusters, k. "auto" finds up to 512 groups with gaps between them, by the
+        jump in 1 - lambda. If there is one group, or one beside small islands, it looks for up to
+        30 that touch, by the modularity of the neighbor graph. One normal cloud, curve or sheet is
+        one cluster, with a warning.
     basis : transformer of this package, default=None
         Supplies the eigenfunctions. It is cloned, and its ``n_components`` is raised if k needs
         more. One in a :class:`~sklearn.frozen.FrozenEstimator` is used as it is. None is the
         "nearest_neighbors" kernel, with a link of 1e-6.
+    metric : str or callable, default="euclidean"
+        The distance of the default basis: any scikit-learn metric, or "precomputed".
     n_jobs : int, default=None
         The number of threads of the default basis. None takes as many as BLAS may use.
     random_state : int, RandomState or None, default=0
@@ -106,11 +117,13 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         n_clusters: int | str = 8,
         *,
         basis: Any = None,
+        metric: str | Callable = "euclidean",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.basis = basis
+        self.metric = metric
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -134,16 +147,8 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         self._forget_fit()
         require_number("n_clusters", self.n_clusters, 1, integer=True, otherwise=["auto"])
         seed = draw_seed(self.random_state)
-        default = TameDiffusionMap(
-            1,
-            t=0,
-            kernel="nearest_neighbors",
-            kernel_params={"link": _FAINT_LINK},
-            normalization="random_walk",
-            n_jobs=self.n_jobs,
-            random_state=seed,
-        )
-        basis = clone_basis(self.basis, default)
+        require_default_metric(self.basis, self.metric)
+        basis = clone_basis(self.basis, self._default_basis(X, seed))
         rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
         if basis.n_components == "auto":
             raise ValueError("basis has n_components='auto', which may be too few. Give a number.")
@@ -151,28 +156,18 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             raise ValueError(
                 f"n_samples={rows.n_rows} must be at least n_clusters={self.n_clusters}."
             )
-        given = rows
-        rows, numbers = rows_for(basis, given, seed, Workers.from_n_jobs(self.n_jobs))
-        spectrum, count, found = self._fit_basis(basis, rows)
-        is_odd = np.zeros(rows.n_rows, dtype=bool)
-        for _ in range(0 if is_frozen(basis) else _ROUNDS):
-            if not (more := find_odd_rows(spectrum, count)).any():
-                break
-            is_odd |= more
-            rows = without_rows(spectrum.training.read("fit"), more, spectrum.workers)
-            spectrum, count, found = self._fit_basis(basis, rows)
-        if len(odd := numbers[is_odd]):
-            found = [each for each in found if not isinstance(each, IsolatedRowsWarning)]
-            found.append(
-                LocalizationWarning(
-                    f"{len(odd):,} rows, such as those at positions {odd[:_NAMED].tolist()} of X, "
-                    "are outliers or hubs that would have decided the clusters. They have weight 0 "
-                    "in basis_, and join the nearest cluster."
-                )
-            )
-        for warning in found:
+        given, workers = rows, Workers.from_n_jobs(self.n_jobs)
+        rows, numbers = rows_for(basis, given, seed, workers)
+        kernel = graph_kernel(basis, rows, seed, workers)
+        if not is_frozen(basis) and (kernel.is_local or kernel.is_graph):
+            rows = _without_odd_rows(rows, kernel, workers)
+        spectrum, gap, found = self._fit_basis(basis, rows)
+        self._centers = find_centers(spectrum.psi, spectrum.weights, gap.n_groups, seed)
+        if self.n_clusters == "auto" and has_distances(kernel):
+            self._centers = _with_touching_groups(self._centers, spectrum, kernel, seed)
+        count = len(self._centers)
+        for warning in [*found, *_count_warnings(count, gap, spectrum.diagnostics.n_pieces)]:
             warnings.warn(warning, stacklevel=2)
-        self._centers = find_centers(spectrum.psi, spectrum.weights, count, seed)
         self.basis_, self.n_clusters_ = unfrozen(basis), count
         self.n_samples_fit_ = spectrum.training.read("fit").n_positive
         if len(numbers) < given.n_rows:
@@ -198,8 +193,21 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         spectrum = spectrum_of(self.basis_)
         return self._labels(spectrum.psi_at(read_new_rows(self, X, spectrum.model.kernel)))
 
-    def _fit_basis(self, basis: Any, rows: Rows) -> tuple[Spectrum, int, list[Warning]]:
-        """Fit as many pairs as the clusters need, and return their number and the warnings."""
+    def _default_basis(self, X: Data, seed: int) -> TameDiffusionMap:
+        is_graph = self.metric == "precomputed" and sp.issparse(X)  # which can have no link
+        return TameDiffusionMap(
+            1,
+            t=0,
+            kernel="nearest_neighbors",
+            kernel_params=None if is_graph else {"link": _FAINT_LINK},
+            metric=self.metric,
+            normalization="random_walk",
+            n_jobs=self.n_jobs,
+            random_state=seed,
+        )
+
+    def _fit_basis(self, basis: Any, rows: Rows) -> tuple[Spectrum, Gap, list[Warning]]:
+        """Fit as many pairs as the clusters need, and return their gap and the warnings."""
         is_auto = self.n_clusters == "auto"
         most = max(1, rows.n_positive // _LEAST_CLUSTER)
         for n_pairs in (
@@ -209,33 +217,18 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
                 n_columns = n_pairs + (not getattr(basis, "drop_first", True))
                 basis.set_params(n_components=max(basis.n_components, n_columns))
             # Pieces are what clustering looks for, and the user has not asked for spare columns.
-            harmless = (DisconnectedGraphWarning, ZeroColumnsWarning)
+            harmless = (DisconnectedGraphWarning, IsolatedRowsWarning, ZeroColumnsWarning)
             found = [
                 each for each in fit_basis(basis, rows, self) if not isinstance(each, harmless)
             ]
             spectrum = spectrum_of(basis, rows)
-            count, is_clear, needs_more = (
-                count_clusters(spectrum.model, rows.total_weight)
-                if is_auto
-                else (n_pairs + 1, True, False)
-            )
-            if not needs_more or (
-                n_pairs > _AUTO_PAIRS[0] and np.ptp(spectrum.eigenvalues) > _ALL_PIECES
-            ):
+            if not is_auto:
+                return spectrum, Gap(n_pairs + 1, True, False), found
+            gap = find_gap(spectrum.model, rows.total_weight)
+            is_past_pieces = n_pairs > _AUTO_PAIRS[0] and np.ptp(spectrum.eigenvalues) > _ALL_PIECES
+            if not gap.needs_more_pairs or is_past_pieces:
                 break
-        if (n_pieces := spectrum.diagnostics.n_pieces) > count > 1:
-            message = (
-                f"The graph has {n_pieces:,} pieces, so which of them share the {count} clusters "
-                "is arbitrary. Raise n_clusters, or widen the kernel."
-            )
-        elif not is_clear:
-            message = (
-                f"The spectrum has no clear gap, so n_clusters_={count} is only a guess: there may "
-                "be one group, or groups that overlap. Give n_clusters as a number."
-            )
-        else:
-            return spectrum, count, found
-        return spectrum, count, [*found, ClusterCountWarning(message)]
+        return spectrum, gap, found
 
     def _labels(self, psi: Any) -> Any:
         label = partial(nearest_center, self._centers)
@@ -245,4 +238,41 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         return "n_clusters_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        return with_input_tags(super().__sklearn_tags__(), self.basis)
+        return with_input_tags(super().__sklearn_tags__(), self.basis, self.metric)
+
+
+def _without_odd_rows(rows: Rows, kernel: Kernel, workers: Workers) -> Rows:
+    """Leave out the rows that would decide the clusters of all the others."""
+    graph = graph_of(rows, kernel, kernel.highest_rank, workers)
+    is_odd = Strays(graph, workers).of_points(workers)
+    is_hub, share = graph.hubs(kernel.n_neighbors or DEPTH)
+    if share >= _HUB_EDGES and is_hub.mean() <= _FEW_HUBS and has_distances(kernel):
+        is_odd |= is_hub
+    return without_rows(rows, graph.points.at_rows(is_odd, False), workers)
+
+
+def _with_touching_groups(centers: Array, spectrum: Spectrum, kernel: Kernel, seed: int) -> Array:
+    """Gaps decide, unless they part only islands from one group that holds clusters itself."""
+    workers = spectrum.workers
+    graph = graph_of(spectrum.training.read("fit").for_graph(seed, workers), kernel, DEPTH, workers)
+    psi = np.asarray(spectrum.psi[graph.points.numbers])
+    labels = nearest_center(centers, psi, workers)[:, 0]
+    largest, *others = np.bincount(labels, graph.points.weights)
+    if largest < _ISLAND * max(others, default=0):
+        return centers
+    if not holds_clusters(graph, np.flatnonzero(labels == 0), seed, workers):
+        return centers
+    return by_modularity(graph, psi, len(centers), seed)[0]
+
+
+def _count_warnings(count: int, gap: Gap, n_pieces: int) -> Iterator[Warning]:
+    if n_pieces > count > 1:
+        yield ClusterCountWarning(
+            f"The graph has {n_pieces:,} pieces, so which of them share the {count} clusters is "
+            "arbitrary. Raise n_clusters, or widen the kernel."
+        )
+    elif count == 1 and not gap.is_clear:
+        yield ClusterCountWarning(
+            "The rows show no clear gap, and no more structure than one cloud or one sheet has, so "
+            "n_clusters_=1. If they hold groups that overlap, give n_clusters as a number."
+        )

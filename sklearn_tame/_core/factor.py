@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, squared_norms
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.runtime.arrays import Array, Matrix, squared_norms
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.landmarks import add_landmarks
-from sklearn_tame._core.threads import Workers
 
 # Whitening may magnify the rounding in a Gram matrix by at most this factor.
 _MOST_GAIN = 1e7

@@ -19,12 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.choice import bind
 from sklearn_tame._core.operators.interface import FULL, SINGLE
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 
 # An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
 EIGENVALUE_ROUNDING = 1e-12

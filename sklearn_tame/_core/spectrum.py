@@ -10,7 +10,14 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import (
+from sklearn_tame._core.data.rows import Rows, require_gathered
+from sklearn_tame._core.fitting.warnings import isolated_rows_warning
+from sklearn_tame._core.graph.graph import Graph, graph_of
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.model import ColumnScaling, Model, reciprocals
+from sklearn_tame._core.operators.choice import bind
+from sklearn_tame._core.reading.inputs import make_rows
+from sklearn_tame._core.runtime.arrays import (
     Array,
     Data,
     Matrix,
@@ -19,20 +26,13 @@ from sklearn_tame._core.arrays import (
     take_rows,
     with_values,
 )
-from sklearn_tame._core.data.rows import Rows, require_gathered
-from sklearn_tame._core.fitting.warnings import isolated_rows_warning
-from sklearn_tame._core.graph.graph import Graph, graph_of
-from sklearn_tame._core.inputs import make_rows
-from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.model import ColumnScaling, Model, reciprocals
-from sklearn_tame._core.operators.choice import bind
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._core.solvers.choice import SOLVERS, solve
 from sklearn_tame._core.solvers.exact import ExactWalk
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Diagnostics, Problem, is_affordable
 from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers, blas
 
 # A column of the embedding that was scaled by less than this may have lost psi to underflow.
 _RECOVERABLE = 1e-15
@@ -113,15 +113,7 @@ class Spectrum:
     def with_kernel(self, kernel: Kernel, n_pairs: int) -> "Spectrum":
         """Return the spectrum of a neighbor kernel on the same rows."""
         rows = self.training.read("This method").for_graph(0, self.workers)
-        problem = Problem(kernel, 0.0, min(n_pairs, rows.n_positive - 1), DEFAULT_TOL, seed=0)
-        with blas.limit(1):
-            found = solve(problem, "auto", rows, self.workers)
-        scaling = ColumnScaling(np.ones(len(found.model.eigenvalues)), False, False)
-        training = TrainingRows((rows.X, rows.weights), {"rows": rows})
-        spectrum = Spectrum(
-            found.model, found.diagnostics, scaling, found.psi, training, self.workers
-        )
-        return replace(spectrum, embedding=spectrum.psi_at(rows)) if found.psi is None else spectrum
+        return neighbor_spectrum(rows, kernel, n_pairs, self.workers)
 
     def neighbor_graph(self, method: str) -> Graph | None:
         """Return the graph that the kernel stands on, if it searches for neighbors."""
@@ -189,3 +181,14 @@ class Spectrum:
         if not (factors[:, alive] > _RECOVERABLE).all():
             return self.psi_at(rows)
         return self.embedding[:, first:] / np.where(alive, factors, 1).astype(rows.output_dtype)
+
+
+def neighbor_spectrum(rows: Rows, kernel: Kernel, n_pairs: int, workers: Workers) -> Spectrum:
+    """Return the spectrum of a neighbor kernel, whose embedding is psi."""
+    problem = Problem(kernel, 0.0, min(n_pairs, rows.n_positive - 1), DEFAULT_TOL, seed=0)
+    with blas.limit(1):
+        found = solve(problem, "auto", rows, workers)
+    scaling = ColumnScaling(np.ones(len(found.model.eigenvalues)), False, False)
+    training = TrainingRows((rows.X, rows.weights), {"rows": rows})
+    spectrum = Spectrum(found.model, found.diagnostics, scaling, found.psi, training, workers)
+    return replace(spectrum, embedding=spectrum.psi_at(rows)) if found.psi is None else spectrum

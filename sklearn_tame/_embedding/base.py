@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.preimage import MOST_ROWS, Preimage
 from sklearn_tame._analysis.support import Support
-from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
-from sklearn_tame._core.inputs import as_given, like_frame, read_embedding, read_new_rows
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.persistence import StoredEstimator
+from sklearn_tame._core.reading.inputs import as_given, like_frame, read_embedding, read_new_rows
+from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.spectrum import TrainingRows
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.storage.persistence import StoredEstimator
 
 # Of rows that a fit does not keep, it owns a sample of the first size, or down to the second.
 _SAMPLE_ROWS = (MOST_ROWS, 5000)
@@ -109,8 +109,9 @@ class Embedding(
     def score_samples(self, X: Data) -> Any:
         """Say how well the training rows support each row, and so its ``transform``.
 
-        This is the logarithm of the density at the row over that at its 10 nearest training
-        rows, as in the local outlier factor. It uses the kernel's metric, and not its width.
+        This is ln(s / d). Here d is the row's mean distance to its 3 nearest training rows, and s
+        is the usual such distance among the training rows of that region. So a dense group and a
+        sparse one are each judged by their own spacing. It uses the kernel's metric alone.
         Where most training rows have copies, a row with few also scores lower. Of many training
         rows, 20,000 to 100,000 are used.
 
@@ -122,8 +123,8 @@ class Embedding(
         Returns
         -------
         array of shape (n_rows,)
-            A finite number with no units. 0 is typical, and at -0.7 a row's neighbors are twice
-            as far as theirs are. For a threshold, take a low quantile over held-out rows.
+            A finite number with no units. 0 is typical, and at -0.7 a row is twice as far as
+            is usual there. For a threshold, take a low quantile over held-out rows.
         """
         rows = self._read(X)
         return rows.map(self._on_input(self._support().score), 1, self._workers)[:, 0]

@@ -10,18 +10,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from sklearn_tame._analysis.support import Support
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.fitting.fit import Fit, Settings
-from sklearn_tame._core.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.parameters import require_type
+from sklearn_tame._core.reading.inputs import copy_input_names, require_same_input
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.parameters import require_type
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.choice import require_compatible
 from sklearn_tame._core.spectrum import Spectrum, TrainingRows
-from sklearn_tame._core.threads import Workers
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
+from sklearn_tame._embedding.kernel_base import KernelTransformer
 
 
 class SelfTuning:
@@ -128,9 +129,27 @@ def with_solution(basis: EigenfunctionTransformer, found: Fit, rows: Rows) -> An
     return fitted
 
 
-def with_input_tags(tags: Tags, basis: Any) -> Tags:
-    """Say that a job takes the input that its basis takes."""
+def graph_kernel(basis: Any, rows: Rows, seed: int, workers: Workers) -> Kernel:
+    """Return the kernel under which a basis would search these rows for neighbors."""
+    kernel = kernel_of(basis)
+    if isinstance(basis, KernelTransformer):
+        kernel = eigenproblem_of(basis, rows).problem.kernel
+    return kernel.with_metric_scales(rows, seed, workers)
+
+
+def require_default_metric(basis: Any, metric: Any) -> None:
+    if basis is not None and metric != "euclidean":
+        raise ValueError(
+            f"metric={metric!r} is for the default basis, and cannot be combined with a given one. "
+            "Set the metric of basis instead."
+        )
+
+
+def with_input_tags(tags: Tags, basis: Any, metric: Any = "euclidean") -> Tags:
+    """Say that a job takes the input that its basis takes, or else its metric."""
     tags.input_tags.sparse = True
+    tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
+    tags.input_tags.allow_nan |= metric == "nan_euclidean"
     if isinstance(basis, BaseEstimator):
         tags.input_tags = get_tags(basis).input_tags
     return tags

@@ -57,7 +57,7 @@ _SOLVER_PARAMETERS = """select : {"auto", "leading", "independent"}
         exact one, or a :class:`~sklearn.exceptions.ConvergenceWarning` gives the error.
     memory : str, Path or joblib.Memory, default=None
         Where to cache the eigenproblem. Fits that differ only in how the columns are scaled
-        then share one solution.
+        then share one solution. A fit with a callable kernel or metric is never cached.
     n_jobs : int, default=None
         The number of threads. None takes as many as BLAS may use, so that it shares the cores
         inside ``GridSearchCV(n_jobs=...)``.
@@ -78,8 +78,10 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
     solver_ : str
         The solver whose result was kept.
     neighbor_recall_ : float
-        The measured share of the true neighbors that the graph holds. It is 1 unless
-        ``solver="auto"`` meets a neighbor kernel on more than 80,000 rows.
+        The share of the true neighbors that the graph holds. The search is exact, so it is 1.
+    strays_ : ndarray of shape (n_strays,)
+        The positions of the rows that ``bandwidth="auto"`` left out, because they lie far from all
+        others. They are embedded as new rows are. A given bandwidth keeps every row.
     approximation_error_ : float
         The estimated distance to the exact result: the larger of the relative errors in
         1 - lambda and in the columns. It is 0 for an exact solution.

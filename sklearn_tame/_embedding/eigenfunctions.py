@@ -13,21 +13,26 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from sklearn_tame._analysis.checked_walk import checked_walk
 from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.fitting.cache import cached_fit
-from sklearn_tame._core.fitting.fit import Fit, Settings, require_solvable
+from sklearn_tame._core.fitting.fit import Fit, Settings, require_solvable, without_strays
 from sklearn_tame._core.fitting.localization import localization_warnings
 from sklearn_tame._core.fitting.warnings import accuracy_warnings, spectrum_warnings
-from sklearn_tame._core.inputs import read_training_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import ColumnScaling, Model
-from sklearn_tame._core.parameters import draw_seed, require_flag, require_number, require_option
+from sklearn_tame._core.reading.inputs import read_training_rows
+from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.parameters import (
+    draw_seed,
+    require_flag,
+    require_number,
+    require_option,
+)
+from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._core.solvers.choice import SOLVERS
 from sklearn_tame._core.solvers.interface import Diagnostics, Problem
 from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.spectrum import Spectrum, embed
-from sklearn_tame._core.threads import Workers, blas
 from sklearn_tame._embedding.base import Embedding
 
 
@@ -162,21 +167,19 @@ class EigenfunctionTransformer(Embedding):
                 rows = rows.for_graph(settings.problem.seed, workers)
             require_solvable(settings, rows, workers)
             found = cached_fit(settings, rows, memory, workers)
-        outliers = list(
-            localization_warnings(found.solution, rows, int(not self.drop_first), workers)
-        )
         self._store_fit(found, rows)
         return [
             *accuracy_warnings(self._model, self._diagnostics, self.tol),
             *spectrum_warnings(self._model, self._diagnostics),
-            *outliers,
+            *localization_warnings(*found.localized, int(not self.drop_first)),
         ]
 
     def _store_fit(self, found: Fit, rows: Rows) -> None:
         """Set the fitted attributes. The solution's psi becomes ``embedding_``."""
         model, diagnostics = found.solution.model, found.solution.diagnostics
         self._model, self._diagnostics = model, diagnostics
-        self.solver_ = diagnostics.solver
+        rows = without_strays(rows, found.strays, self._workers)
+        self.solver_, self.strays_ = diagnostics.solver, found.strays
         self.n_samples_fit_ = rows.n_positive
         self.approximation_error_ = diagnostics.error
         self.neighbor_recall_ = self._model.kernel.recall

@@ -18,19 +18,19 @@ from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacia
 from sklearn_tame._analysis.pseudotime import read_positions
 from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._analysis.voronoi import VoronoiLaplacian
-from sklearn_tame._core.arrays import Array, Data, Matrix
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
 from sklearn_tame._core.fitting.fit import Fit, Settings
-from sklearn_tame._core.inputs import read_training_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
-from sklearn_tame._core.parameters import require_number, require_option
+from sklearn_tame._core.reading.inputs import read_training_rows
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.parameters import require_number, require_option
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
-from sklearn_tame._core.threads import Workers
 from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.pair import NoManifoldError, voronoi_pair
+from sklearn_tame._core.voronoi.volumes import NoManifoldError, finite_volumes
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
@@ -226,11 +226,11 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows, n_features) or (n_rows, n_features, r)
             A vector in the input space for each row, which is tangent to the shape.
         """
-        cells, calculus = self._calculus("gradient", weighted=False)
+        laplacian, calculus = self._calculus("gradient", weighted=False)
         signal = read_signal("f", f, self._kept.read("gradient"), None)
-        vectors = cells.pair.frames @ calculus.gradient(cells.mean @ signal.training)
-        values = cells.at(vectors.reshape(len(vectors), -1), self._points(X, "gradient"))
-        values = cells.pair.in_units(values, -1)
+        vectors = laplacian.cells.frames @ calculus.gradient(laplacian.mean @ signal.training)
+        values = laplacian.at(vectors.reshape(len(vectors), -1), self._points(X, "gradient"))
+        values = laplacian.cells.in_units(values, -1)
         return values if signal.is_vector else values.reshape(len(values), *vectors.shape[1:])
 
     def geodesic_distance(self, source: Data, X: Data | None = None) -> Array:
@@ -250,13 +250,13 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows,)
             The distances. They are ``inf`` on a piece with no source, and ignore ``density``.
         """
-        cells, calculus = self._calculus("geodesic_distance", weighted=False)
-        sources = cells.nearest_cells(read_positions("source", source, cells.shape[0]))
+        laplacian, calculus = self._calculus("geodesic_distance", weighted=False)
+        sources = laplacian.nearest_cells(read_positions("source", source, laplacian.shape[0]))
         distances = calculus.geodesic_distance(np.unique(sources))
         is_apart = np.isinf(distances)
         columns = np.column_stack([np.where(is_apart, 0, distances), is_apart])
-        distances, apart = cells.at(columns, self._points(X, "geodesic_distance")).T
-        return np.where(apart > 0.5, np.inf, cells.pair.in_units(np.maximum(distances, 0), 1))
+        distances, apart = laplacian.at(columns, self._points(X, "geodesic_distance")).T
+        return np.where(apart > 0.5, np.inf, laplacian.cells.in_units(np.maximum(distances, 0), 1))
 
     def solve(
         self, rhs: Data | Callable = 0, fixed: Data | None = None, X: Data | None = None
@@ -281,19 +281,19 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows,) or (n_rows, r)
             The solution.
         """
-        cells, calculus = self._calculus("solve", weighted=True)
-        size = cells.shape[0]
+        laplacian, calculus = self._calculus("solve", weighted=True)
+        size = laplacian.shape[0]
         rhs = np.full(size, rhs) if np.isscalar(rhs) else rhs
         signal = read_signal("rhs", rhs, self._kept.read("solve"), None)
         fixed = _one_a_row(
             "fixed", np.full(size, np.nan) if fixed is None else fixed, size, "allow-nan"
         )
         known = np.flatnonzero(~np.isnan(fixed))
-        places, count = cells.nearest_cells(known), len(cells.pair.volumes)
+        places, count = laplacian.nearest_cells(known), len(laplacian.cells.volumes)
         with np.errstate(invalid="ignore"):  # a cell with no fixed row is free
             at_cells = np.bincount(places, fixed[known], count) / np.bincount(places, None, count)
-        u = calculus.solve(cells.pair.in_units(cells.mean @ signal.training, 2), at_cells)
-        u = cells.at(u, self._points(X, "solve"))
+        u = calculus.solve(laplacian.cells.in_units(laplacian.mean @ signal.training, 2), at_cells)
+        u = laplacian.at(u, self._points(X, "solve"))
         if X is None:
             u[known] = fixed[known, None]
         return signal.shaped(u)
@@ -405,7 +405,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         mass : csr_array of shape (n_samples, n_samples)
             It is diagonal, and sums to ``volume_``.
         """
-        return self._voronoi("stiffness_and_mass").sparse_pair()
+        return self._voronoi("stiffness_and_mass").matrices()
 
     def _voronoi(self, method: str) -> VoronoiLaplacian:
         kept, model, workers = self._kept, self._model, self._workers
@@ -417,16 +417,20 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         rows = kept.read(method, gathered=True)
 
         def build() -> VoronoiLaplacian:
-            pair = voronoi_pair(rows, model.dimension, workers).under(self._density)
-            return VoronoiLaplacian(pair, model, rows.whole(), workers)
+            cells = finite_volumes(rows, model.dimension, workers).under(self._density)
+            return VoronoiLaplacian(cells, model, rows.whole(), workers)
 
         return kept.once("voronoi", build)
 
     def _calculus(self, method: str, weighted: bool) -> tuple[VoronoiLaplacian, Calculus]:
-        cells, weighted = self._voronoi(method), weighted and self._density is not None
+        laplacian, weighted = self._voronoi(method), weighted and self._density is not None
         rows, workers = self._kept.read(method), self._workers
-        pair = cells.pair if weighted else voronoi_pair(rows, cells.pair.dimension, workers)
-        return cells, self._kept.once(f"calculus {weighted}", partial(Calculus, pair, workers))
+        cells = (
+            laplacian.cells
+            if weighted
+            else finite_volumes(rows, laplacian.cells.dimension, workers)
+        )
+        return laplacian, self._kept.once(f"calculus {weighted}", partial(Calculus, cells, workers))
 
     def _points(self, X: Data | None, method: str) -> Matrix | None:
         return None if X is None else require_gathered(self._read(X), method).whole().X
@@ -511,7 +515,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         # Under a given density, the weights have divided the sample's own out already.
         problem = self._problem(kernel, _ALPHAS[self.operator_] * (self._density is None))
         if self.operator_ == "voronoi":
-            problem = replace(problem, cell_dimension=1, density=self._density)
+            problem = replace(problem, voronoi_dimension=1, density=self._density)
         return Settings(
             problem,
             self.solver,
@@ -526,10 +530,12 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.t_ = solution.model.kernel.bandwidth**2 / 2
         scaling = ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
         if isinstance(solution.model, VoronoiModel):
-            pair = voronoi_pair(rows, found.dimension, self._workers).under(self._density)
+            cells = finite_volumes(rows, found.dimension, self._workers).under(self._density)
             self.eigenvalues_ = (1 / eigenvalues - 1) / self.t_
-            self.volume_ = float(pair.in_units(pair.volumes.sum(), pair.dimension))
-            self.measure_ = pair.row_volumes(np.asarray(rows.probabilities())) / pair.volumes.sum()
+            self.volume_ = float(cells.in_units(cells.volumes.sum(), cells.dimension))
+            self.measure_ = (
+                cells.row_volumes(np.asarray(rows.probabilities())) / cells.volumes.sum()
+            )
             return scaling
         alive = eigenvalues > EIGENVALUE_ROUNDING
         rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))

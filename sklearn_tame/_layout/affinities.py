@@ -3,7 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import (
+from sklearn_tame._core.kernels.kernel import CUT_SLACK
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     batched,
@@ -12,9 +14,7 @@ from sklearn_tame._core.arrays import (
     stack,
     with_values,
 )
-from sklearn_tame._core.kernels.kernel import CUT_SLACK
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.threads import Workers
 
 # A row's weights are as even as this share of its neighbors would be, so the last has almost none.
 _PERPLEXITY_SHARE, _LEAST_PERPLEXITY = 1 / 3, 2.0

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
-from sklearn_tame._core.compiled import compiled
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._layout.forces import Forces
 
 # A strong attraction at first gathers each cluster. It fades between these shares of the run.

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, batched
-from sklearn_tame._core.compiled import compiled
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, batched
+from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._layout.repulsion import Repulsion
 
 _ROWS_AT_ONCE = 2**13

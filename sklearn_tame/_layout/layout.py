@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_array
 
-from sklearn_tame._core.arrays import Array, Data
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.graph import Graph, graph_of
-from sklearn_tame._core.inputs import read_training_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import MOST_NEIGHBORS, make_kernel
-from sklearn_tame._core.parameters import draw_seed, require_number, require_option
-from sklearn_tame._core.threads import blas
+from sklearn_tame._core.reading.inputs import read_training_rows
+from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
+from sklearn_tame._core.runtime.threads import blas
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._layout.affinities import affinities
@@ -268,7 +268,7 @@ default="diffusion"
 
     def _start(self, graph: Graph, given: Array | None, seed: int) -> Array:
         kernel, (X, numbers, _, _) = graph.kernel, graph.points
-        width, sample = self.n_components, usual_points(graph, seed)
+        width, sample = self.n_components, usual_points(graph, seed, self._workers)
         if given is not None:
             spread = np.clip(given.std(axis=0).mean(), 1, _WIDEST_START * np.sqrt(len(numbers)))
             return jittered(spread * standardized(given[numbers]), width, seed)

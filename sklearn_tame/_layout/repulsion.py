@@ -9,9 +9,9 @@ from functools import partial, reduce
 import numpy as np
 from scipy import fft
 
-from sklearn_tame._core.arrays import Array, batched
-from sklearn_tame._core.compiled import compiled
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, batched
+from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # The mesh's step, for each number of axes. q is 1 wide, and a step as long as that leaves clumps.
 _STEPS = {1: 0.1, 2: 0.5, 3: 0.75}

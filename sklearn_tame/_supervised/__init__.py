@@ -1,1 +1,1 @@
-"""Features and predictions that labels shape."""
+"""The transformer whose columns the labels choose."""

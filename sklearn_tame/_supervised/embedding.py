@@ -9,18 +9,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.preimage import Preimage
-from sklearn_tame._core.arrays import Array, Data, Matrix
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.factor import low_rank_factor
-from sklearn_tame._core.inputs import as_given, like_frame, read_training_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.labels import require_targets
-from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.parameters import draw_seed, require_number
-from sklearn_tame._core.targets import Targets, read_targets
-from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._core.reading.inputs import as_given, like_frame, read_training_rows
+from sklearn_tame._core.reading.labels import require_targets
+from sklearn_tame._core.reading.targets import Targets, read_targets
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.parameters import draw_seed, require_number
+from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.basis import (
     clone_basis,
@@ -31,18 +31,18 @@ from sklearn_tame._embedding.basis import (
     with_input_tags,
 )
 from sklearn_tame._embedding.docstrings import with_shared_docs
-from sklearn_tame._supervised.coordinates import Coordinates, in_coordinates
+from sklearn_tame._regression.coordinates import Coordinates, in_coordinates
+from sklearn_tame._regression.examples import Examples
+from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
+from sklearn_tame._regression.metric_learning import Trials, importances, kernel_on, starts
+from sklearn_tame._regression.validation import beats_chance, left_out_score
 from sklearn_tame._supervised.directions import (
     choose_directions,
     labels_add_nothing,
     leading_directions,
 )
-from sklearn_tame._supervised.examples import Examples
-from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._supervised.frames import Frame
 from sklearn_tame._supervised.label_fit import LabelFit, about_others_mean, fit_choice, fit_features
-from sklearn_tame._supervised.metric_learning import Trials, importances, kernel_on, starts
-from sklearn_tame._supervised.validation import beats_chance, left_out_score
+from sklearn_tame._tables.frames import Frame
 from sklearn_tame.exceptions import LabelWarning
 
 # This many rows, labeled or not, give the features' scales and the leading eigenfunctions.

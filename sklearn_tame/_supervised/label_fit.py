@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, group_sums
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.factor import KernelColumns, low_rank_factor
-from sklearn_tame._core.threads import Workers
-from sklearn_tame._supervised.coordinates import weighted
-from sklearn_tame._supervised.examples import Examples
-from sklearn_tame._supervised.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._supervised.kernel_ridge import KernelRidge, kernel_matrix
-from sklearn_tame._supervised.metric_learning import Choice, folds_of, kernel_on, smooth_counterpart
-from sklearn_tame._supervised.ridge import Moments
+from sklearn_tame._core.runtime.arrays import Array, group_sums
+from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._regression.coordinates import weighted
+from sklearn_tame._regression.examples import Examples
+from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
+from sklearn_tame._regression.kernel_ridge import KernelRidge, kernel_matrix
+from sklearn_tame._regression.metric_learning import Choice, folds_of, kernel_on, smooth_counterpart
+from sklearn_tame._regression.ridge import Moments
 
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500

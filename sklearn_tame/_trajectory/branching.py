@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._analysis.pseudotime import Pseudotime
-from sklearn_tame._core.arrays import Array, group_maxima
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.runtime.arrays import Array, group_maxima
 from sklearn_tame._core.spectrum import Spectrum
 from sklearn_tame._trajectory.ends import find_peaks
 from sklearn_tame._trajectory.fates import Fates, state_fates

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from sklearn_tame._core.arrays import Array, entry_rows
+from sklearn_tame._core.runtime.arrays import Array, entry_rows
 
 # Noise makes low peaks with few rows. So a peak has three measures, above the fork that leads to a
 # later one: its rise as a share of the longest path, its rise in edges of its own branch, and its

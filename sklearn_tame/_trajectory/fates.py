@@ -14,10 +14,10 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 from scipy.special import expit
 
-from sklearn_tame._core.arrays import Array, diagonal, entry_rows, with_values
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, with_values
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # The odds of a step are exp(this) for each usual step's length that it goes back in time. More
 # than this decides rows too early, where noise mixes the branches.

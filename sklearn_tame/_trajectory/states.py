@@ -9,11 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import Array, entry_rows, group_maxima, norms, with_values
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.graph.interpolation import NearestRows, as_matrix
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, entry_rows, group_maxima, norms, with_values
+from sklearn_tame._core.runtime.threads import Workers
 
 _MOST_STATES = 2000
 # In a small sample, a state has one neighbor for this many states.

@@ -5,8 +5,8 @@ from numbers import Integral
 import numpy as np
 
 from sklearn_tame._analysis.pseudotime import read_positions
-from sklearn_tame._core.arrays import Array, Data
-from sklearn_tame._core.parameters import require_number
+from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.parameters import require_number
 
 
 def read_terminals(terminals: Data, roots: Array, n_rows: int) -> list[Array] | int | None:

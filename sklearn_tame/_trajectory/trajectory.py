@@ -14,17 +14,18 @@ from sklearn_tame._analysis.pseudotime import (
     fit_pseudotime,
     read_positions,
 )
-from sklearn_tame._analysis.support import Support
-from sklearn_tame._core.arrays import Array, Data, Matrix
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.model import Model
-from sklearn_tame._core.parameters import draw_seed
-from sklearn_tame._core.persistence import StoredEstimator
-from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.parameters import draw_seed
+from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
+    is_frozen,
     kernel_of,
     rows_for,
     spectrum_of,
@@ -40,8 +41,6 @@ from sklearn_tame.exceptions import DisconnectedGraphWarning
 
 # The default basis grows until it has this many pairs for each end, or that many in all.
 _PAIRS_PER_END, _MOST_PAIRS = 2, 100
-# An outlier's neighborhood is this many times as wide as those of its neighbors.
-_OUTLIER = 10
 
 
 class DiffusionTrajectory(StoredEstimator):
@@ -188,7 +187,7 @@ class DiffusionTrajectory(StoredEstimator):
             spectrum = spectrum_of(basis, rows)
             pseudotime, _, doubts = fit_pseudotime(spectrum, named[0])
             pseudotime = within_reach(spectrum, pseudotime, named[0])
-            is_outlier = support_of(basis).training_ratios(rows, spectrum.workers) < 1 / _OUTLIER
+            is_outlier = _stray_rows(basis, rows, spectrum.workers)
             branching = Branching(spectrum, pseudotime, is_outlier, named, seed)
             ends = Ends(named[1:], np.full(len(named) - 1, np.nan))
             ends = ends if ends.groups else branching.find_ends(count)
@@ -251,10 +250,8 @@ class DiffusionTrajectory(StoredEstimator):
 
     def _evaluate(self, rows: Rows) -> Any:
         spectrum = spectrum_of(self.basis_)
-        support = support_of(self.basis_) if spectrum.training.rows else None
-        function = partial(
-            _time_and_chances, spectrum.model, support, self._pseudotime, self._fates
-        )
+        strays = support_of(self.basis_).strays if spectrum.training.rows else None
+        function = partial(_time_and_chances, spectrum.model, strays, self._pseudotime, self._fates)
         return rows.map(function, 1 + len(self.terminals_), spectrum.workers)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -264,9 +261,20 @@ class DiffusionTrajectory(StoredEstimator):
         return with_input_tags(super().__sklearn_tags__(), self.basis)
 
 
+def _stray_rows(basis: Any, rows: Rows, workers: Workers) -> Array:
+    """Search only for the rows that the basis' graph lacks."""
+    support = support_of(basis)
+    if is_frozen(basis):
+        return support.strays.among(rows.whole().X, workers)
+    is_stray = support.strays.of_training_rows(workers)
+    if len(others := np.flatnonzero(support.graph.points.place < 0)):
+        is_stray[others] = support.strays.among(rows.take(others), workers)
+    return is_stray
+
+
 def _time_and_chances(
     model: Model,
-    support: Support | None,
+    strays: Strays | None,
     pseudotime: Pseudotime,
     fates: Fates,
     X: Matrix,
@@ -274,7 +282,7 @@ def _time_and_chances(
 ) -> Array:
     psi = model.evaluate(X, workers)[0]
     times, chances = pseudotime.at(psi, workers), fates(psi, workers)
-    if support is not None:
-        times[support.ratios(X, workers) < 1 / _OUTLIER] = np.inf
+    if strays is not None:
+        times[strays.among(X, workers)] = np.inf
     chances[np.isinf(times)] = np.nan
     return np.column_stack([times, chances])

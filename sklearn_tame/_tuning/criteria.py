@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sklearn_tame._core.arrays import (
-    Array,
-    Matrix,
-    entry_rows,
-    group_sums,
-    squared_norms,
-)
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    entry_rows,
+    group_sums,
+    squared_norms,
+)
+from sklearn_tame._core.runtime.threads import Workers
 
 # This many neighbors in the embedding should lie among that many in the data. With equal counts
 # the score would mostly reward the order of near ties.

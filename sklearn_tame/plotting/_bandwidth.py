@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.base import clone
 from sklearn.model_selection import ValidationCurveDisplay, validation_curve
 
-from sklearn_tame._core.arrays import Data
+from sklearn_tame._core.runtime.arrays import Data
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
 
 

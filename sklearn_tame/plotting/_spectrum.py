@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.arrays import Data
+from sklearn_tame._core.runtime.arrays import Data
 
 
 class SpectrumDisplay:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sklearn_tame._core.arrays import dense
 from sklearn_tame._core.bandwidth.dimension import find_shape
 from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import dense
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 from sklearn_tame._core.voronoi.cells import N_CANDIDATES
 from sklearn_tame._core.voronoi.tangents import find_tangents
 
@@ -47,9 +47,9 @@ def cloud_dimension(rows: Rows, workers: Workers) -> int:
 
 
 def _spans_a_plane(graph: Graph, rank: int) -> bool:
-    probes = np.arange(0, graph.size, 1 + graph.size // _QUERIES)
-    X, neighbors = dense(graph.points.X).astype(np.float64), graph.neighbors(rank)[probes]
-    return bool(np.median(find_tangents(X, probes, neighbors, 2, SERIAL).flatness) > _TWO_LINES)
+    queries = np.arange(0, graph.size, 1 + graph.size // _QUERIES)
+    X, neighbors = dense(graph.points.X).astype(np.float64), graph.neighbors(rank)[queries]
+    return bool(np.median(find_tangents(X, queries, neighbors, 2, SERIAL).flatness) > _TWO_LINES)
 
 
 def _is_connected(graph: Graph, rank: int) -> bool:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.bandwidth.distances import NeighborDistances
+from sklearn_tame._core.runtime.arrays import Array
 
 _HIGHEST_DIMENSION = 50
 # Neighborhoods above these shares of the rows, and of the squared spread, feel the boundary.

@@ -1,26 +1,30 @@
 """How distance grows with neighbour rank, measured on a bounded sample of distinct rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from scipy.stats import trim_mean
 
-from sklearn_tame._core.arrays import Array, batched, norms, take_rows
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
-from sklearn_tame._core.graph.copies import share_with_copies
-from sklearn_tame._core.graph.graph import graph_of
+from sklearn_tame._core.graph.copies import DEPTH, share_with_copies
+from sklearn_tame._core.graph.graph import Graph, graph_of
+from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.neighbors.interface import ranked_distances
+from sklearn_tame._core.runtime.arrays import Array, batched, norms, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 
 # Up to this many rows every one is a query, so that their order cannot matter.
 _ALL_QUERIED = 5000
-# Beyond, this many are measured against that many, and then this many of the sparsest.
-_QUERIES, _REFERENCES, _TAIL_QUERIES = 768, 16_000, 96
+# Beyond, this many are measured against that many.
+_QUERIES, _REFERENCES = 768, 16_000
 # Above this many rows, each row's distances are summarized by so many quantiles.
 _ALL_PAIRS, _QUANTILES = 1000, 64
-# A point is a gross outlier if its neighbors are this many times as far as the next sparsest's.
-OUTLIER_RATIO = 3
+# The tail leaves out the sparsest two points, and one more for each so many.
+_ROWS_PER_SPARSEST = 4000
 _RANKS = np.outer(2 ** np.arange(9), [4, 6]).ravel()
 
 
@@ -34,11 +38,26 @@ class NeighborDistances:
     squares: Array  # the typical squared distance to the neighbour of each rank
     tenth: float  # the median distance to the 10th neighbour
     sparse: float  # the distance that nine in ten of those are below
-    tail: float  # that distance at the sparsest points that are not gross outliers
     median: float  # of all pair distances
     spread: float  # the typical point's root mean square distance to all but the farthest others
     radius: float  # the distance from a central point to the farthest
     sample: Sample  # the distinct rows, in a random order that does not depend on the given one
+    graph: Callable[[], Graph]  # of the sample, which is searched on first use
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every row was measured against every other."""
+        return self.size <= _ALL_QUERIED
+
+    @property
+    def tail(self) -> float:
+        """The distance to the 10th neighbor at nearly the sparsest point."""
+        tenths = np.sort(ranked_distances(self.graph().distances, DEPTH))
+        return float(tenths[-min(len(tenths), 3 + self.size // _ROWS_PER_SPARSEST)])
+
+    def strays(self, workers: Workers) -> Array:
+        """Return a mask of the rows that are strays of the sample."""
+        return Strays(self.graph(), workers).of_training_rows(workers)
 
 
 def measure_distances(
@@ -54,9 +73,9 @@ def measure_distances(
 def _measure(
     rows: Rows, kernel: Kernel, seed: int, workers: Workers, n_queries: int | None
 ) -> NeighborDistances | None:
-    sample = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
-    require_squarable(sample.X)
-    sample, n_distinct = _distinct(sample, rows, kernel, workers)
+    drawn = rows.sample(rows.bounded(_REFERENCES, _ALL_QUERIED), seed, workers)
+    require_squarable(drawn.X)
+    sample, n_distinct = _distinct(drawn, rows, kernel, workers)
     X, size = sample.X, len(sample.numbers)
     if size < 2:
         return None
@@ -68,9 +87,8 @@ def _measure(
 
     distances = kernel.metric.to(kernel.as_points(X, sample.numbers))
 
-    def measure(block: Array) -> tuple[Array, Array, Array]:
+    def measure(block: Array) -> tuple[Array, Array]:
         distance = distances(X[block])
-        to_queries = distance.min(axis=0)
         if size > _ALL_QUERIED or n_queries:  # single precision sorts twice as fast
             unit = distance.max() or 1.0
             distance = np.sort((distance / unit).astype(np.float32), axis=1)
@@ -79,22 +97,13 @@ def _measure(
         pairs = distance[:, 1:] if size <= _ALL_PAIRS else distance[:, quantiles[1:-1]]
         in_bands = [norms(distance[:, band]) / np.sqrt(band.stop - band.start) for band in bands]
         near = np.column_stack([distance[:, min(10, size - 1)], distance[:, -1], *in_bands])
-        return unit * near.astype(float), unit * pairs.astype(float), to_queries
-
-    def query(numbers: Array) -> tuple[Array, Array, Array]:
-        parts = workers.map(measure, batched(numbers, max(16, 2**19 // size)))
-        near, pairs, to_queries = map(np.vstack, zip(*parts, strict=True))
-        return near, pairs, to_queries.min(axis=0)
+        return unit * near.astype(float), unit * pairs.astype(float)
 
     count = min(n_queries or (size if size <= _ALL_QUERIED else _QUERIES), size)
-    near, pairs, to_queries = query(np.arange(count))
+    parts = workers.map(measure, batched(count, max(16, 2**19 // size)))
+    near, pairs = map(np.vstack, zip(*parts, strict=True))
     if not pairs.any():
         return None
-    tenths = near[:, 0]
-    if (
-        size > _ALL_QUERIED and not n_queries
-    ):  # a uniform choice of queries would miss the sparsest points
-        tenths = np.r_[tenths, query(np.argsort(to_queries)[-_TAIL_QUERIES:])[0][:, 0]]
     # Distinct rows can be at distance 0, in the cosine metric for one.
     least = pairs[pairs > 0].min()
     logs = np.log(np.where(near[:, 2:] > 0, near[:, 2:], least))
@@ -106,11 +115,11 @@ def _measure(
         squares=np.exp(2 * trim_mean(logs, 0.1)) if len(ranks) else np.empty(0),
         tenth=float(np.median(near[:, 0])) or float(least),
         sparse=float(np.quantile(near[:, 0], 0.9)) or float(least),
-        tail=tail_of(tenths, size),
         median=float(np.median(pairs[pairs > 0])),
         spread=float(np.sqrt(np.median((bulk * bulk).mean(axis=1)))) or float(least),
         radius=float(near[:, 1].min()),
         sample=sample,
+        graph=cache(partial(_graph_of_sample, drawn, rows, kernel, workers)),
     )
 
 
@@ -135,10 +144,8 @@ def _distinct(sample: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> t
     return sample, float(len(sample.numbers) + unseen)
 
 
-def tail_of(tenths: Array, size: int) -> float:
-    """Return nearly the largest value, leaving out those few that stand far above the rest."""
-    top = np.sort(tenths)[-min(max(4, size // 50), _TAIL_QUERIES // 2) :]
-    jumps = np.flatnonzero(top[1:] > OUTLIER_RATIO * top[:-1])
-    if len(jumps):
-        top = top[: jumps[0] + 1]
-    return float(top[-min(len(top), 3 + size // 4000)])
+def _graph_of_sample(drawn: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> Graph:
+    """Its points are numbered as the rows are. A graph of them all is shared with later jobs."""
+    if len(drawn.numbers) < rows.n_positive:
+        rows = rows.reweighted(np.bincount(drawn.numbers, drawn.weights, rows.n_rows))
+    return graph_of(rows, kernel, DEPTH, workers)

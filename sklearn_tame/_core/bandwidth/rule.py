@@ -7,14 +7,16 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.bandwidth.dimension import ManifoldShape, find_shape
 from sklearn_tame._core.bandwidth.distances import NeighborDistances, measure_distances
-from sklearn_tame._core.bandwidth.trial import FEWEST_ROWS, solve_trial
+from sklearn_tame._core.bandwidth.trial import FEWEST_ROWS, SPARE_PAIRS, solve_trial
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import NEARLY_ONE
-from sklearn_tame._core.parameters import require_number
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.parameters import require_number
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.interface import Problem
-from sklearn_tame._core.threads import Workers
 
 # From this dimension on, no practical sample resolves the manifold.
 UNRESOLVED_DIMENSION = 5
@@ -31,7 +33,7 @@ _TRIAL_ROWS = (1000, 4000)
 _SPARSE_WIDTH = 0.75
 # What the trial shows on a sheet. Clusters, tails and solids fall outside, and docs/mathematics.md
 # says how. The least mixing is over the number of rows, as a small sample proves less.
-_LEAST_PARTICIPATION, _MOST_DECAY, _LEAST_MIXING, _LEAST_PATH_TO_CHORD = 0.05, 0.75, 20, 1.33
+_MOST_DECAY, _LEAST_MIXING, _LEAST_PATH_TO_CHORD = 0.75, 20, 1.33
 # A curve's last pair is its sixth harmonic, where a surface's is its second or third.
 _MOST_CURVE_DECAY = 2.25
 # How many times as far as the typical point the sparsest may have their neighbors: in an even
@@ -91,42 +93,48 @@ def automatic_bandwidth(
     A flat sheet needs no unrolling, so it goes wide too, unless the spectrum ``of_surface`` is
     what the user is after.
     """
-    local, n_features = local_width(distances, shape), distances.sample.X.shape[-1]
-    if (problem.n_pairs or 0) >= comb(_WIDE_DEGREE + n_features, _WIDE_DEGREE):
-        return local, False
-    if is_sheet(distances, shape, problem.kernel, local, of_surface):
-        return local, True
+    if (problem.n_pairs or 0) >= comb(_WIDE_DEGREE + distances.sample.X.shape[-1], _WIDE_DEGREE):
+        return local_width(distances, shape), False
+    if is_sheet(distances, shape, problem.kernel, of_surface):
+        return local_width(distances, shape), True
     return float(np.clip(2 * distances.radius, *(distances.spread * np.array(_WIDE)))), False
+
+
+def find_strays(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Array:
+    """Return a mask of the strays that a sample shows.
+
+    Among many rows that are no sheet, a stray matters only if it takes a column. The fit sees that.
+    """
+    distances = measure_distances(rows, kernel, seed, workers)
+    if distances and (distances.is_whole or find_shape(distances).dimension < UNRESOLVED_DIMENSION):
+        return distances.strays(workers)
+    return np.zeros(rows.n_rows, dtype=bool)
 
 
 def sheet_width(rows: Rows, seed: int, workers: Workers) -> tuple[float, int] | None:
     """Return the local width and the dimension, if the rows sample a curve, surface or solid."""
     kernel = DistanceKernel()
+    rows = without_rows(rows, find_strays(rows, kernel, seed, workers), workers)
     if (distances := measure_distances(rows, kernel, seed, workers)) is None:
         return None
     shape = find_shape(distances)
-    local = local_width(distances, shape)
-
-    if not is_sheet(distances, shape, kernel, local, of_surface=True):
+    if not is_sheet(distances, shape, kernel, of_surface=True):
         return None
-    return local, min(shape.dimension, rows.X.shape[1])
+    return local_width(distances, shape), min(shape.dimension, rows.X.shape[1])
 
 
 def is_sheet(
     distances: NeighborDistances,
     shape: ManifoldShape,
     kernel: Kernel,
-    local: float,
     of_surface: bool,
 ) -> bool:
     """Try the local width on a subsample, widened to suit the sparser rows."""
-    k, gap, unevenness = (
-        shape.dimension,
-        shape.fold_distance / _FOLD_WIDTHS,
-        distances.tail / distances.tenth,
-    )
-    is_resolved = k < 3 or (unevenness < _FAIRLY_EVEN and distances.tenth < distances.spread / 3)
-    if k >= UNRESOLVED_DIMENSION or distances.size < FEWEST_ROWS or not is_resolved:
+    k, gap = shape.dimension, shape.fold_distance / _FOLD_WIDTHS
+    if k >= UNRESOLVED_DIMENSION or distances.size < FEWEST_ROWS:
+        return False
+    unevenness, local = distances.tail / distances.tenth, local_width(distances, shape)
+    if k >= 3 and not (unevenness < _FAIRLY_EVEN and distances.tenth < distances.spread / 3):
         return False
     needed = distances.n_distinct * (_SPARSE_WIDTH * shape.spacing / gap) ** k
     size = int(min(np.clip(needed, *_TRIAL_ROWS), distances.size))
@@ -134,7 +142,8 @@ def is_sheet(
         spacing = shape.spacing * (distances.n_distinct / size) ** (1 / k)
         local = max(local, min(spacing, gap), _LEAST_CURVE_SPACINGS * spacing)
     trial = solve_trial(distances, kernel, local, size)
-    if trial.participation < _LEAST_PARTICIPATION:
+    # A row between two folds is too near to be a stray. In a solid, such rows are a heavy tail.
+    if trial.n_localized > SPARE_PAIRS * (k < 3):
         return False
     most_decay = _MOST_CURVE_DECAY if k == 1 else _MOST_DECAY
     is_sound = trial.decay <= most_decay and trial.mixing * size >= _LEAST_MIXING

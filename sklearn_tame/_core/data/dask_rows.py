@@ -9,7 +9,6 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Data, Matrix, dense
 from sklearn_tame._core.data.rows import Chunk, Rows, Summary, make_chunk
 from sklearn_tame._core.data.validation import (
     as_float64,
@@ -19,8 +18,9 @@ from sklearn_tame._core.data.validation import (
     require_weight_shape,
     unwrapped,
 )
-from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.threads import SERIAL, Workers, blas
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, dense
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import SERIAL, Workers, blas
 
 # How many summaries one task combines, which bounds what a worker holds at once.
 _FAN_IN = 4

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, inverse_permutation
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, inverse_permutation
 
 
 class MergedCopies(NamedTuple):

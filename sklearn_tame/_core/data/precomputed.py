@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, entry_rows, with_values
+from sklearn_tame._core.runtime.arrays import Array, Matrix, entry_rows, with_values
 
 # Values that should be equal, or 0, may differ by this share of the largest one.
 _ROUNDING = 1e-5

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Data, Matrix, stack, take_rows
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import as_float64, is_out_of_core
-from sklearn_tame._core.memory import require_memory, working_bytes
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, stack, take_rows
+from sklearn_tame._core.runtime.memory import require_memory, working_bytes
+from sklearn_tame._core.runtime.threads import Workers
 
 Summary = TypeVar("Summary")
 Chance: TypeAlias = float | Callable[[Matrix, Workers], Array]

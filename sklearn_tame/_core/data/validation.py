@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import assert_all_finite, check_array
 
-from sklearn_tame._core.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 
 _SQUARABLE = (1e-155, 1e152)
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, derived_seed
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.local import LocalPlanes
 from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.runtime.arrays import Array, derived_seed
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.interface import Problem, Solution
-from sklearn_tame._core.threads import Workers
 
 # A strip's second coordinate comes after as many harmonics as it is times longer than wide.
 _MOST_PAIRS = 48

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.interface import Solution
-from sklearn_tame._core.threads import Workers
 from sklearn_tame.exceptions import LocalizationWarning
 
 # A handful is at most this many rows and this share of the sample. A column lives on it if it
@@ -18,27 +18,29 @@ _HANDFUL, _SMALL_SHARE, _LOCALIZED = 10, 0.02, 0.45
 _LEADING = 10
 
 
-def localization_warnings(
-    solution: Solution, rows: Rows, first_column: int, workers: Workers
-) -> Iterator[Warning]:
+def find_localized(solution: Solution, rows: Rows, workers: Workers) -> tuple[Array, Array]:
+    """Return the pairs that live on a handful of rows, and those rows."""
     shares = solution.diagnostics.participation[1 : 1 + _LEADING]
     small = min(_SMALL_SHARE, 2 * _HANDFUL / rows.n_positive)
     if not len(suspects := np.flatnonzero((shares > 0) & (shares < small))):
-        return
+        return suspects, suspects
     parts = rows.reduce(partial(_heaviest, solution, suspects), list.__add__, workers, "outliers")
     masses, numbers = map(np.vstack, zip(*parts, strict=True))
     order = np.argsort(-masses, axis=0)[:_HANDFUL]
     heaviest = np.take_along_axis(masses, order, axis=0)
-    if not (is_localized := heaviest.sum(axis=0) > _LOCALIZED).any():
-        return
+    is_localized = heaviest.sum(axis=0) > _LOCALIZED
     is_named = is_localized & (heaviest > heaviest[0] / _HANDFUL)
-    named = np.unique(np.take_along_axis(numbers, order, axis=0)[is_named])
-    yield LocalizationWarning(
-        f"Columns {(first_column + suspects[is_localized]).tolist()} live on a few rows, at "
-        f"positions {named.tolist()} of X, and say little about the others. Those rows may be a "
-        "small cluster, or outliers. If you do not want columns for them, remove them, tame heavy "
-        "tails with a logarithm or ranks, or widen the kernel."
-    )
+    return suspects[is_localized], np.unique(np.take_along_axis(numbers, order, axis=0)[is_named])
+
+
+def localization_warnings(pairs: Array, named: Array, first_column: int) -> Iterator[Warning]:
+    if len(pairs):
+        yield LocalizationWarning(
+            f"Columns {(first_column + pairs).tolist()} live on a few rows, at positions "
+            f"{named.tolist()} of X, and say little about the others. Those rows may be a small "
+            "cluster, or outliers. If you do not want columns for them, remove them, tame heavy "
+            "tails with a logarithm or ranks, or widen the kernel."
+        )
 
 
 def _heaviest(

@@ -9,13 +9,21 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, group_maxima, take_rows
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
 from sklearn_tame._core.neighbors.interface import ranked
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    csr,
+    dense,
+    group_maxima,
+    take_rows,
+)
+from sklearn_tame._core.runtime.threads import Workers
 
 # The rule reads this many neighbors, the row itself included.
 DEPTH = 11
@@ -38,15 +46,15 @@ _STRUCTURED = 0.8
 _SAMPLE = 256
 
 
-def share_with_copies(X: Matrix, points: Matrix, kernel: Kernel, n_probes: int = 32) -> float:
+def share_with_copies(X: Matrix, points: Matrix, kernel: Kernel, n_queries: int = 32) -> float:
     """Estimate the share of the distinct rows X that have near copies, with no search."""
     size = X.shape[0]
     if size <= DEPTH:
         return 0.0
-    probes = take_rows(X, np.arange(0, size, 1 + size // n_probes))
+    queries = take_rows(X, np.arange(0, size, 1 + size // n_queries))
     depth = min(_SAMPLE, size // 2 + 2)  # far enough to see past a large group
     search = neighbors_for_queries(0, points, np.arange(size), kernel.row_metric)
-    chords = kernel.row_metric.to_chord(search.nearest(probes, depth)[0])
+    chords = kernel.row_metric.to_chord(search.nearest(queries, depth)[0])
     return float((_copy_radii(chords) >= 0).mean())
 
 

@@ -7,15 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import (
-    Array,
-    csr,
-    entry_rows,
-    inverse_permutation,
-    keep_entries,
-    stack,
-    take_rows,
-)
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.graph.copies import DEPTH, find_leaders, share_with_copies
@@ -29,14 +20,21 @@ from sklearn_tame._core.neighbors.choice import (
     with_planned_probes,
 )
 from sklearn_tame._core.neighbors.interface import ranked, ranked_distances
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    csr,
+    entry_rows,
+    inverse_permutation,
+    keep_entries,
+    stack,
+    take_rows,
+)
+from sklearn_tame._core.runtime.threads import Workers
 
 # So many evenly spaced rows tell how far apart two rows are, and whether any have near copies.
-_SPACED_ROWS, _PROBES = 32, 128
+_SPACED_ROWS, _QUERIES = 32, 128
 # Beyond this many times the median distance between those, a row is far from all.
 _FAR = 10
-# A stray's scale is this many times that of its neighbors. The edge of a shape reaches half of it.
-_STRAY = 3.0
 # A row is a hub if this many times as many rows list it as each row lists.
 _HUB = 10
 
@@ -70,23 +68,6 @@ class Graph:
         """Return each point's local scale: the straight distance to a neighbor."""
         distances = np.maximum(ranked_distances(self.distances, rank), 0)
         return self.kernel.metric.to_chord(distances)
-
-    @cached_property
-    def strays(self) -> Array:
-        """A mask of the points that lie far from their neighbors, by those neighbors' own scale."""
-        rank = DEPTH // 2
-        scales = self.scales(rank)
-        around = np.median(scales[self.neighbors(DEPTH)[:, 1:]], axis=1)
-        is_far = (scales > _STRAY * around) & (around > 0)
-        # The rim of a sparse region beside a dense one is as far, and belongs to that region.
-        return (
-            is_far & (np.bincount(self.circles)[self.circles] < DEPTH) if is_far.any() else is_far
-        )
-
-    @cached_property
-    def circles(self) -> Array:
-        """Each point's group of points that all reach one another, by listing neighbors."""
-        return connected_components(self.within(DEPTH), connection="strong")[1]
 
     def hubs(self, rank: int) -> tuple[Array, float]:
         """Return a mask of the points that very many list, and their share of all edges."""
@@ -144,9 +125,14 @@ def graph_of(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: boo
 
 def without_rows(rows: Rows, is_dropped: Array, workers: Workers) -> Rows:
     """Give some rows no weight, and take their points out of the graphs that are known."""
-    left = rows.reweighted(np.asarray(rows.probabilities()) * rows.total_weight * ~is_dropped)
+    if not is_dropped.any():
+        return rows
+    left = rows.reweighted(
+        ~is_dropped * (1.0 if rows.weights is None else np.asarray(rows.weights))
+    )
+    left.chunks = rows.chunks
     for key, graph in rows.known.items():
-        if isinstance(graph, Graph) and _has_distances(graph.kernel):
+        if isinstance(graph, Graph) and has_distances(graph.kernel):
             is_gone = is_dropped[graph.points.numbers]
             if np.array_equal(graph.points.at_rows(is_gone, False), is_dropped):
                 left.known[key] = graph.merged(
@@ -158,12 +144,12 @@ def without_rows(rows: Rows, is_dropped: Array, workers: Workers) -> Rows:
 def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
     """Return the points with near copies merged. There is no search unless a few rows have some."""
     points = Points.of(rows, kernel)
-    if not _has_distances(kernel) or len(points.numbers) <= DEPTH:
+    if not has_distances(kernel) or len(points.numbers) <= DEPTH:
         return points
     if _key(kernel, True) not in rows.known:
         require_squarable(points.X)
         centers = kernel.as_points(points.X, points.numbers)
-        if not share_with_copies(points.X, centers, kernel, _PROBES):
+        if not share_with_copies(points.X, centers, kernel, _QUERIES):
             return points
     return graph_of(rows, kernel, DEPTH, workers).points
 
@@ -171,7 +157,7 @@ def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
 def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool) -> Graph:
     points = Points.of(rows, kernel, for_graph=True)
     X = points.X
-    if not _has_distances(kernel):
+    if not has_distances(kernel):
         distances = training_neighbors(kernel, X, points.numbers, workers).graph(X, rank, workers)
         return Graph(kernel, points, points.place >= 0, distances, rank, TIES_ONLY)
     require_squarable(X)
@@ -191,11 +177,11 @@ def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool
     return graph.merged(find_leaders(points, by_rows, graph.distances, workers), workers)
 
 
-def _has_distances(kernel: Kernel) -> bool:
+def has_distances(kernel: Kernel) -> bool:
     """Whether a metric measures any pair of rows."""
     return (kernel.has_metric or bool(kernel.n_neighbors)) and not kernel.is_graph
 
 
 def _key(kernel: Kernel, merge: bool) -> tuple:
     """Kernels with the same key have the same graph."""
-    return _has_distances(kernel) or id(kernel), kernel.row_metric.key, merge, not kernel.probing
+    return has_distances(kernel) or id(kernel), kernel.row_metric.key, merge, not kernel.probing

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, csr
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import training_neighbors
 from sklearn_tame._core.neighbors.interface import Neighbors
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, csr
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # Relative to the last neighbor's, distances below this are 0, and differences below it are ties.
 ROUNDING = 1e-9

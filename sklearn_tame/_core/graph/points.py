@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, inverse_permutation, take_rows
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.blocks import local_order
+from sklearn_tame._core.runtime.arrays import Array, Matrix, inverse_permutation, take_rows
 
 # A larger graph outgrows the processor's cache, unless neighbors lie together in memory.
 _LARGE = 20_000

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, dense, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense, squared_norms
 
 # Up to this many features, differences and k-d trees beat matrix products.
 FEW_FEATURES = 8

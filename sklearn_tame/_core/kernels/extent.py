@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, batched, derived_seed
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, batched, derived_seed
+from sklearn_tame._core.runtime.threads import Workers
 
 # The sample has the first number of rows, or down to the second if they are wide.
 _SAMPLE, _QUERIES = (12_000, 4000), 96

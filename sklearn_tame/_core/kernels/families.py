@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import pairwise_kernels
 
-from sklearn_tame._core.arrays import Array, Matrix, dense
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.runtime.arrays import Array, Matrix, dense
 
 # K = exp(-(d / sigma)^power / power).
 POWERS = {"rbf": 2, "exponential": 1}

@@ -8,16 +8,15 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, dense
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.metric import DistancesTo, Metric
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense
+from sklearn_tame._core.runtime.threads import Workers
 
 # The k-th neighbor sits exactly on the cut. This slack keeps rounding from deciding its side.
 CUT_SLACK = 1 + 1e-9
 # A metric's units come from the first number of rows, or down to the second if they are wide.
 _SCALE_ROWS = (100_000, 2000)
-_MOST_SEARCHED_EXACTLY, _RECALL = 80_000, 0.987
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,10 @@ TAPER = Slack(1.005)
 
 @dataclass(frozen=True, eq=False)
 class Probing:
-    """Leave to search among nearby cells only. Its fields are stored."""
+    """Leave to search among nearby buckets only. Its fields are stored."""
 
-    means: Array = field(default_factory=lambda: np.empty(0))  # of the cells, in the chart
-    count: int | None = None  # the cells that a row probes. None: to be measured. 0: all
+    means: Array = field(default_factory=lambda: np.empty(0))  # of the buckets, in the chart
+    count: int | None = None  # the buckets that a row probes. None: to be measured. 0: all
     recall: float = 1.0  # the share of the true neighbors that they find, or are to find
 
 
@@ -135,19 +134,13 @@ class Kernel(ABC):
         """The measured share of the true neighbors that the search finds."""
         return self.probing.recall if self.probing else 1.0
 
-    def for_sample(
-        self, n_rows: int, most_exact: int = _MOST_SEARCHED_EXACTLY, recall: float = _RECALL
-    ) -> Self:
-        """Allow probing among so many rows that an exact search is slow."""
+    def for_sample(self, n_rows: int, most_exact: int, recall: float) -> Self:
+        """Allow probing among so many rows that an exact search is slow. Only a picture may."""
         is_slow = self.n_neighbors and n_rows > most_exact
         return replace(self, probing=Probing(recall=recall)) if is_slow else self
 
     def with_bandwidth(self, sigma: float) -> Self:
         return self
-
-    def with_callables_of(self, other: "Kernel") -> Self:
-        metric = replace(self.metric, name=other.metric.name)
-        return replace(self, function=other.function, metric=metric)
 
     def with_metric_scales(self, rows: Rows, seed: int, workers: Workers) -> Self:
         """Fix the units of a metric that takes them from the data."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
-from sklearn_tame._core.compiled import compiled
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.compiled import compiled
 
 # The sums for so many points stay in the fastest cache, and their features in the next.
 _POINTS_AT_ONCE = 512

@@ -10,9 +10,17 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import pairwise_distances
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, norms, squared_norms
 from sklearn_tame._core.kernels.euclidean import SquaredDistances
 from sklearn_tame._core.kernels.manhattan import manhattan_distances
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    csr,
+    dense,
+    norms,
+    squared_norms,
+)
 
 # Gives any rows' distances to some fixed points.
 DistancesTo: TypeAlias = Callable[[Matrix], Array]

@@ -13,7 +13,7 @@ from sklearn_tame._core.kernels.families import (
 )
 from sklearn_tame._core.kernels.kernel import TAPER, Kernel
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.parameters import require_number, require_option, require_type
+from sklearn_tame._core.runtime.parameters import require_number, require_option, require_type
 
 _KERNEL_PARAMS = {
     "linear": (),

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh
 
-from sklearn_tame._core.arrays import Array, norms
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, norms
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 Operator = Callable[[Array], Array]
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from sklearn_tame._core.arrays import Array
-from sklearn_tame._core.threads import Workers, blas
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers, blas
 
 # From this size on, the workspace of LAPACK's fastest driver overflows a 32-bit integer.
 _OVERFLOWS = 32_767

@@ -8,8 +8,8 @@ from scipy.linalg import eigh, eigh_tridiagonal
 from scipy.special import exprel
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_tame._core.arrays import Array
-from sklearn_tame._core.memory import working_bytes
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.memory import working_bytes
 
 Operator = Callable[[Array], Array]
 

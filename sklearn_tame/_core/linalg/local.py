@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, csr, dense, take_rows
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, dense, take_rows
 
 # A batch has at most this many queries, and this many values in one array.
 _RUN, _VALUES = 512, 2**21

@@ -9,9 +9,9 @@ from scipy.linalg import eigh, qr
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from sklearn_tame._core.arrays import Array, csr, entry_rows, norms, with_values
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, csr, entry_rows, norms, with_values
+from sklearn_tame._core.runtime.threads import Workers
 
 _JACOBI_DAMPING = 0.8
 # Jacobi steps of these lengths make Chebyshev's polynomial for the rough part of the spectrum.

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.linalg.dense import Eigenpairs, largest_pairs
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
 
 # Two points are joined if their entry of the normalized matrix is larger than this in size.
 EDGE_ROUNDING = 1e-14

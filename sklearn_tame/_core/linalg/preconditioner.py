@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, with_values
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize, has_small_separators
 from sklearn_tame._core.linalg.sparse import ThreadedCsr, hops_across
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, with_values
+from sklearn_tame._core.runtime.threads import Workers
 
 # Added to the diagonal, so that the Laplacian can be factorized.
 _SHIFT = 1e-13

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from sklearn_tame._core.arrays import Array, csr, stack
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, csr, stack
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 Result = TypeVar("Result")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, group_maxima, group_sums, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, group_maxima, group_sums, squared_norms
 
 # Groups within this factor of the widest are cut in the same round, which saves rounds.
 _CUT_TOGETHER = 2.5

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from sklearn_tame._core.arrays import Array, batched, norms
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
+from sklearn_tame._core.runtime.arrays import Array, batched, norms
 
 
 def _few_features(X: Array) -> Array:

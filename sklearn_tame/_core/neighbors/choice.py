@@ -1,11 +1,11 @@
 """Choose the search that suits the points."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
 from sklearn_tame._core.kernels.kernel import TIES_ONLY, Kernel, Probing, Slack
 from sklearn_tame._core.kernels.metric import Metric
@@ -13,16 +13,17 @@ from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
-from sklearn_tame._core.neighbors.scan import BruteNeighbors, SinglePassNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors, distances_in_parts
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # With no matrix product to beat, a tree wins up to this many features.
 _TREE_FEATURES = 20
 # Fewer points are not worth arranging.
 _FEW_POINTS = 600
-# Measuring up to this many pairs takes less time and memory than arranging the points.
-_FEW_PAIRS = 2**22
+# Measuring up to this many distances takes less time and memory than arranging the points.
+_FEW_DISTANCES = 2**22
 # Among more sparse rows than this, a compiled scan repays its loading.
 _FEW_SPARSE, _KEEP_SPARSE = 2000, ("euclidean", "sqeuclidean", "cosine")
 
@@ -60,8 +61,9 @@ def neighbors_for_queries(
     probing: Probing | None = None,
 ) -> Neighbors:
     """Do the same for the points with some ascending numbers, and this many queries in all."""
-    if n_queries * len(numbers) <= _FEW_PAIRS and not (probing and probing.count):
-        return SinglePassNeighbors(metric, points, numbers, radii, slack)
+    if n_queries * len(numbers) <= _FEW_DISTANCES and not (probing and probing.count):
+        distances = partial(distances_in_parts, metric, points, numbers)
+        return BruteNeighbors(distances, len(numbers), radii, slack)
     chosen = points if len(numbers) == points.shape[0] else take_rows(points, numbers)
     return neighbors_among(chosen, metric, workers, radii, slack, probing)
 

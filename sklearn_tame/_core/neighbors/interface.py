@@ -6,30 +6,30 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, csr, entry_rows, take_rows
 from sklearn_tame._core.kernels.kernel import CUT_SLACK, TIES_ONLY, Slack
-from sklearn_tame._core.memory import require_memory
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, entry_rows, take_rows
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # A graph's way to a solved eigenproblem holds about this many doubles an edge.
 _DOUBLES_PER_EDGE = 8
 
 
-class Pairs(NamedTuple):
+class Edges(NamedTuple):
     rows: Array
     points: Array
     distances: Array
 
-    def select(self, which: Array) -> "Pairs":
-        return Pairs(*(part[which] for part in self))
+    def select(self, which: Array) -> "Edges":
+        return Edges(*(part[which] for part in self))
 
     @staticmethod
-    def join(parts: "list[Pairs]") -> "Pairs":
+    def join(parts: "list[Edges]") -> "Edges":
         if len(parts) == 1:
             return parts[0]
-        return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+        return Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def in_order(self) -> "Pairs":
+    def in_order(self) -> "Edges":
         """Sort by row and then by distance. This takes linear time if they nearly are."""
         rows, distances = self.rows, self.distances
         if (
@@ -51,12 +51,12 @@ class Neighbors(ABC):
         self.n_points, self.radii, self.slack = n_points, radii, slack
 
     @abstractmethod
-    def _candidates(self, rows: Matrix, k: int) -> Pairs:
-        """Return, once each and in any order, at least the pairs that ``graph`` keeps."""
+    def _candidates(self, rows: Matrix, k: int) -> Edges:
+        """Return, once each and in any order, at least the edges that ``graph`` keeps."""
 
     def batches(self, X: Matrix) -> list[Array]:
         """Partition the rows of X into the groups that are best searched together."""
-        return batched(X.shape[0], int(np.clip(2**20 // self.n_points, 16, 256)))
+        return batched(X.shape[0], int(np.clip(2**22 // self.n_points, 16, 256)))
 
     def graph(self, X: Matrix, k: int, workers: Workers = SERIAL) -> sp.csr_array:
         """Return the distances d(x, y) <= max(r(x), radii[y]), in order in each row.
@@ -135,21 +135,21 @@ class Neighbors(ABC):
         order = np.lexsort([graph.indices, np.where(is_tied, last, graph.data), rows])
         return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
 
-    def _candidates_of(self, X: Matrix, batch: Array, k: int) -> Pairs:
+    def _candidates_of(self, X: Matrix, batch: Array, k: int) -> Edges:
         return self._candidates(take_rows(X, batch), k)
 
     def _cut(self, X: Matrix, batch: Array, k: int) -> sp.csr_array:
-        pairs, n_rows = self._candidates_of(X, batch, k).in_order(), len(batch)
-        starts = pairs.starts(n_rows)
-        if len(pairs.rows):
-            cuts = pairs.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]
+        edges, n_rows = self._candidates_of(X, batch, k).in_order(), len(batch)
+        starts = edges.starts(n_rows)
+        if len(edges.rows):
+            cuts = edges.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]
             cuts = np.repeat(self.slack(cuts), np.diff(starts))
             if self.radii is not None:
-                np.maximum(cuts, self.radii[pairs.points], out=cuts)
-            if not (kept := pairs.distances <= cuts).all():
-                pairs = pairs.select(kept)
-                starts = pairs.starts(n_rows)
-        return csr(pairs.distances, pairs.points, starts, self.n_points)
+                np.maximum(cuts, self.radii[edges.points], out=cuts)
+            if not (kept := edges.distances <= cuts).all():
+                edges = edges.select(kept)
+                starts = edges.starts(n_rows)
+        return csr(edges.distances, edges.points, starts, self.n_points)
 
 
 def ranked(graph: sp.csr_array, ranks: Array) -> Array:

@@ -3,11 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, batched, norms, squared_norms
-from sklearn_tame._core.compiled import compiled
 from sklearn_tame._core.kernels.kernel import Slack
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.runtime.arrays import Array, batched, norms, squared_norms
+from sklearn_tame._core.runtime.compiled import compiled
 
 # A squared distance below this share of the squared lengths has lost digits, and is measured again.
 _CANCELLED = 1e-3
@@ -34,7 +34,7 @@ class InvertedNeighbors(Neighbors):
     def batches(self, X: sp.csr_array) -> list[Array]:
         return batched(X.shape[0], _BATCH)
 
-    def _candidates(self, rows: sp.csr_array, k: int) -> Pairs:
+    def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
         chart = sp.csr_array(self._metric.chart(sp.csr_array(rows))).astype(np.float64)
         own, factor = squared_norms(chart), self.slack.factor**2
         margins = _ROUNDING * (own + self._squares.max())
@@ -43,7 +43,7 @@ class InvertedNeighbors(Neighbors):
         chords = np.sqrt(np.maximum(squares, 0))
         for part in batched(np.flatnonzero(squares < _CANCELLED * own[i]), 2**14):
             chords[part] = norms(chart[i[part]] - self._points[j[part]])
-        return Pairs(i, j, self._metric.from_chord(chords))
+        return Edges(i, j, self._metric.from_chord(chords))
 
 
 def _parts(matrix: sp.csr_array | sp.csc_array) -> tuple[Array, Array, Array]:
@@ -66,7 +66,7 @@ def _scan(
     k: int,
     factor: float,
 ) -> tuple[Array, Array, Array]:
-    """Return the pairs that may be kept, with their squared distances."""
+    """Return the edges that may be kept, with their squared distances."""
     size, count = len(lengths), 0
     products, least = np.zeros(size), np.empty(k)
     seen, seen_squares, found = np.empty(size, np.intp), np.empty(size), np.empty((3, 0))

@@ -1,8 +1,8 @@
 """A search of bounded cost, for samples so large that an exact one is slow.
 
-Space is cut into the cells of some means. Each row probes its nearest few, and two rows are
-compared if either probes the other's own cell. That rule is symmetric and reads only the two rows,
-so a training row finds the same neighbors whenever it is searched.
+Each row lies in the bucket of its nearest mean, and probes the nearest few. Two rows are compared
+if either probes the other's own bucket. That rule is symmetric and reads only the two rows, so
+a training row finds the same neighbors whenever it is searched.
 """
 
 from collections.abc import Iterator
@@ -10,23 +10,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, batched, squared_norms
-from sklearn_tame._core.compiled import compiled
 from sklearn_tame._core.kernels.kernel import TIES_ONLY, Probing, Slack
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.bisection import bisect, group_means
-from sklearn_tame._core.neighbors.interface import Pairs
+from sklearn_tame._core.neighbors.bisection import bisect, lloyd
+from sklearn_tame._core.neighbors.interface import Edges
 from sklearn_tame._core.neighbors.screened import Block, ScreenedNeighbors
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms
+from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # So many rows set the number of probes, and as many others then measure the recall.
 _TEST_ROWS = 500
-# There are this many cells for each root of the number of rows.
-_CELLS_PER_ROOT = 2.0
-# The means are placed on this many rows a cell, in this many of Lloyd's steps.
-_SAMPLE_PER_CELL, _LLOYD_STEPS = 32, 2
-# If so few probes suffice, the exact search rules out nearly every cell too. Beyond that share of
-# the cells, it is no slower.
+# There are this many buckets for each root of the number of rows.
+_BUCKETS_PER_ROOT = 2.0
+# The means are placed on this many rows a bucket, in this many of Lloyd's steps.
+_SAMPLE_PER_BUCKET, _LLOYD_STEPS = 32, 2
+# If so few probes suffice, the exact search rules out nearly every bucket too. Beyond that share of
+# the buckets, it is no slower.
 _FEW_PROBES, _MOST_PROBED = 2, 0.25
 # Most data need no more probes than this, so only these are ranked at first.
 _USUAL_PROBES = 16
@@ -34,23 +34,25 @@ _BATCH = 4096
 
 
 def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: Workers) -> Probing:
-    """Place the cells, and take as few probes as reach the recall on true rows."""
+    """Place the buckets, and take as few probes as reach the recall on true rows."""
     generator, size = np.random.default_rng(0), len(points)
-    n_cells = int(_CELLS_PER_ROOT * size**0.5)
-    drawn = generator.choice(size, min(size, _SAMPLE_PER_CELL * n_cells), replace=False)
+    n_buckets = int(_BUCKETS_PER_ROOT * size**0.5)
+    drawn = generator.choice(size, min(size, _SAMPLE_PER_BUCKET * n_buckets), replace=False)
     sample = metric.chart(points[drawn]).astype(np.float64)
-    means = group_means(sample, bisect(sample, n_cells, by_count=True)[0])
-    for _ in range(_LLOYD_STEPS):
-        cells = _nearest_cells(sample, means, 1, workers)[:, 0]
-        means = group_means(sample, np.unique(cells, return_inverse=True)[1])
-
+    labels = bisect(sample, n_buckets, by_count=True)[0]
+    means = lloyd(
+        sample,
+        labels,
+        lambda means: _nearest_buckets(sample, means, 1, workers)[:, 0],
+        _LLOYD_STEPS,
+    )
     tested = generator.choice(size, 2 * _TEST_ROWS, replace=False)
     search = ScreenedNeighbors(metric, points, None, TIES_ONLY, workers)
     true = np.c_[tested, search.nearest(points[tested], k, workers)[1][:, 1:]]
     most = max(_FEW_PROBES, int(_MOST_PROBED * len(means)))
     chart = metric.chart(points[true.ravel()])
     for depth in sorted({min(_USUAL_PROBES, most), most}):
-        probes = _nearest_cells(chart, means, depth, workers).reshape(*true.shape, -1)
+        probes = _nearest_buckets(chart, means, depth, workers).reshape(*true.shape, -1)
         own, others = probes[:, :1], probes[:, 1:]
         meets = (own == others[..., :1]) | (others == own[..., :1])
         is_found = np.logical_or.accumulate(meets, axis=2)
@@ -75,46 +77,52 @@ class ProbedNeighbors(ScreenedNeighbors):
     ) -> None:
         super().__init__(metric, points, radii, slack, workers)
         self._given, self._means, self._count = points, probing.means, probing.count or 1
-        self._probes = probes = _nearest_cells(self._points, self._means, self._count, workers)
-        self._cells = np.ascontiguousarray(probes[:, 0])
-        self._members = _rows_by_cell(probes[:, :1], len(probing.means))
-        self._visitors = _rows_by_cell(probes[:, 1:], len(probing.means))
+        self._probes = probes = _nearest_buckets(self._points, self._means, self._count, workers)
+        self._buckets = np.ascontiguousarray(probes[:, 0])
+        self._members = _rows_by_bucket(probes[:, :1], len(probing.means))
+        self._visitors = _rows_by_bucket(probes[:, 1:], len(probing.means))
 
     def batches(self, X: Array) -> list[Array]:
         if X is self._given:
             return batched(np.concatenate(self._members), _BATCH)
-        cells = _nearest_cells(self._metric.chart(X), self._means, 1, SERIAL)
-        return batched(np.argsort(cells[:, 0], kind="stable"), _BATCH)
+        buckets = _nearest_buckets(self._metric.chart(X), self._means, 1, SERIAL)
+        return batched(np.argsort(buckets[:, 0], kind="stable"), _BATCH)
 
-    def _candidates_of(self, X: Array, batch: Array, k: int) -> Pairs:
+    def _candidates_of(self, X: Array, batch: Array, k: int) -> Edges:
         rows = X.take(batch, axis=0)
         if X is self._given:
             probes = self._probes[batch]
         else:
-            probes = _nearest_cells(self._metric.chart(rows), self._means, self._count, SERIAL)
+            probes = _nearest_buckets(self._metric.chart(rows), self._means, self._count, SERIAL)
         return self._screen(rows, k, self._blocks(probes))
 
     def _blocks(self, probes: Array) -> Iterator[Block]:
-        n_cells = len(self._members)
-        is_probed = np.zeros((len(probes), n_cells), dtype=bool)
+        n_buckets = len(self._members)
+        is_probed = np.zeros((len(probes), n_buckets), dtype=bool)
         np.put_along_axis(is_probed, probes, True, axis=1)
-        own, others = _rows_by_cell(probes[:, :1], n_cells), _rows_by_cell(probes[:, 1:], n_cells)
-        # A row's own cell comes first, since its neighbors there rule out most others.
+        own, others = (
+            _rows_by_bucket(probes[:, :1], n_buckets),
+            _rows_by_bucket(probes[:, 1:], n_buckets),
+        )
+        # A row's own bucket comes first, since its neighbors there rule out most others.
         kinds = (own, self._members, None), (others, self._members, None)
         for queries, points, is_skipped in (*kinds, (own, self._visitors, is_probed)):
-            for cell in range(n_cells):
-                if len(queries[cell]) and len(points[cell]):
-                    yield Block(queries[cell], points[cell], is_skipped)
+            for bucket in range(n_buckets):
+                if len(queries[bucket]) and len(points[bucket]):
+                    yield Block(queries[bucket], points[bucket], is_skipped)
 
 
-def _rows_by_cell(cells: Array, n_cells: int) -> list[Array]:
-    """Return, for each cell, the rows that list it."""
-    order = np.argsort(cells.astype(np.min_scalar_type(n_cells)), axis=None, kind="stable")
-    rows, ends = order // cells.shape[1], np.bincount(cells.ravel(), minlength=n_cells).cumsum()
+def _rows_by_bucket(buckets: Array, n_buckets: int) -> list[Array]:
+    """Return, for each bucket, the rows that list it."""
+    order = np.argsort(buckets.astype(np.min_scalar_type(n_buckets)), axis=None, kind="stable")
+    rows, ends = (
+        order // buckets.shape[1],
+        np.bincount(buckets.ravel(), minlength=n_buckets).cumsum(),
+    )
     return [rows[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
 
-def _nearest_cells(X: Array, means: Array, count: int, workers: Workers) -> Array:
+def _nearest_buckets(X: Array, means: Array, count: int, workers: Workers) -> Array:
     """Return each row's nearest means, in order."""
     origin = means.mean(axis=0)
     unit = float(np.abs(means - origin).max()) or 1.0

@@ -7,14 +7,14 @@ product of sketches bounds each distance. What passes both is measured in double
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, batched, squared_norms, take_rows
 from sklearn_tame._core.kernels.kernel import Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.bisection import bisect, lloyd
 from sklearn_tame._core.neighbors.blocks import compact_blocks
-from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.sketch import Sketcher
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms, take_rows
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # Smaller buckets prune more, and larger ones keep the matrix products efficient.
 _LEAST_BUCKET, _MOST_BUCKET, _BUCKET_VALUES, _MOST_BUCKETS = 160, 400, 50_000, 2048
@@ -122,7 +122,7 @@ class PrunedNeighbors(Neighbors):
         """Return bounds on the sketches' squared distances, for distances in the metric."""
         return self._sketcher.squares(self._metric.to_chord(self.slack(distances)))
 
-    def _candidates(self, rows: Array, k: int) -> Pairs:
+    def _candidates(self, rows: Array, k: int) -> Edges:
         chart = self._metric.chart(rows)
         queries = self._sketcher.of_queries(chart)
         to_centers = queries @ self._centers.T
@@ -133,7 +133,7 @@ class PrunedNeighbors(Neighbors):
             half = len(rows) // 2
             second = self._candidates(rows[half:], k)
             second = second._replace(rows=second.rows + half)
-            return Pairs.join([self._candidates(rows[:half], k), second])
+            return Edges.join([self._candidates(rows[:half], k), second])
 
         # The k most promising are measured first, which rules out nearly all of the others.
         keys = bounds.rows.astype(np.int64) << 32
@@ -152,7 +152,7 @@ class PrunedNeighbors(Neighbors):
             due[due] = self._rough(chart, queries, left)[0] <= cuts[due]
         distances[due] = self._measure(chart, bounds.points[due, None], bounds.rows[due])[:, 0]
         due[first] = True
-        return Pairs(bounds.rows[due], self._order[bounds.points[due]], distances[due])
+        return Edges(bounds.rows[due], self._order[bounds.points[due]], distances[due])
 
     def _first_radii(self, chart: Array, queries: Array, own: Array, k: int) -> Array:
         """Return an upper bound on each query's squared distance to its k-th neighbor."""
@@ -171,7 +171,7 @@ class PrunedNeighbors(Neighbors):
                 squares.partition(k - 1, axis=1)
                 radii[group] = squares[:, k - 1]
         if self._sketcher.is_lossy:
-            pairs = Pairs(np.repeat(np.arange(len(own)), k), best.ravel(), radii)
+            pairs = Edges(np.repeat(np.arange(len(own)), k), best.ravel(), radii)
             radii = self._rough(chart, queries, pairs)[1].reshape(best.shape).max(axis=1)
         return self._squares(self._metric.from_chord(self._sketcher.longest(queries, radii)))
 
@@ -187,7 +187,7 @@ class PrunedNeighbors(Neighbors):
         gaps += self._margins[own]
         return np.ascontiguousarray((gaps <= 2 * reach * self._apart[own]).T)
 
-    def _scan(self, queries: Array, in_reach: Array, radii: Array) -> Pairs | None:
+    def _scan(self, queries: Array, in_reach: Array, radii: Array) -> Edges | None:
         """Return the pairs that the sketches allow, with their bounds. None means too many."""
         parts, count, radii = [], 0, radii.astype(queries.dtype)[:, None]
         for bucket in np.flatnonzero(in_reach.any(axis=1)):
@@ -199,12 +199,12 @@ class PrunedNeighbors(Neighbors):
                     inside |= squares <= self._reaches[start:stop]
                 found = np.flatnonzero(inside)
                 i, j = np.divmod(found, stop - start)
-                parts.append(Pairs(group[i], j + start, squares.take(found)))
+                parts.append(Edges(group[i], j + start, squares.take(found)))
                 if (count := count + len(found)) > _MOST_CANDIDATES and len(queries) > 1:
                     return None
-        return Pairs.join(parts)
+        return Edges.join(parts)
 
-    def _rough(self, chart: Array, queries: Array, pairs: Pairs) -> tuple[Array, Array]:
+    def _rough(self, chart: Array, queries: Array, pairs: Edges) -> tuple[Array, Array]:
         """Bound some squared distances from both sides, by products with the whole rows."""
         sketcher, points = self._sketcher, self._order[pairs.points]
         offsets, starts = sketcher.offsets(chart), pairs.starts(len(chart))

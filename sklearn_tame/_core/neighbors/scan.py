@@ -1,17 +1,15 @@
 """Searches that look at every distance there is."""
 
-from functools import partial
-
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows, take_rows
 from sklearn_tame._core.kernels.kernel import TIES_ONLY, Slack
 from sklearn_tame._core.kernels.metric import DistancesTo, Metric
-from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, take_rows
 
 # Points are prepared this many at a time, so that no copy of them all is made.
-_POINTS_AT_ONCE, _PAIRS_AT_ONCE = 1024, 2**23
+_POINTS_AT_ONCE = 1024
 
 
 class BruteNeighbors(Neighbors):
@@ -27,29 +25,18 @@ class BruteNeighbors(Neighbors):
         super().__init__(n_points, radii, slack)
         self._distances = distances
 
-    def _candidates(self, rows: Matrix, k: int) -> Pairs:
+    def _candidates(self, rows: Matrix, k: int) -> Edges:
         distances = self._distances(rows)
         cuts = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
         inside = distances <= self.slack(cuts)
         if self.radii is not None:
             inside |= distances <= self.radii
         i, j = np.divmod(np.flatnonzero(inside), self.n_points)
-        return Pairs(i, j, distances[i, j])
+        return Edges(i, j, distances[i, j])
 
 
-class SinglePassNeighbors(BruteNeighbors):
-    """For one batch of queries, against some of the points. Nothing is arranged beforehand."""
-
-    def __init__(
-        self, metric: Metric, points: Matrix, numbers: Array, radii: Array | None, slack: Slack
-    ) -> None:
-        super().__init__(partial(_distances, metric, points, numbers), len(numbers), radii, slack)
-
-    def batches(self, X: Matrix) -> list[Array]:
-        return batched(X.shape[0], 1 + _PAIRS_AT_ONCE // self.n_points)
-
-
-def _distances(metric: Metric, points: Matrix, numbers: Array, X: Matrix) -> Array:
+def distances_in_parts(metric: Metric, points: Matrix, numbers: Array, X: Matrix) -> Array:
+    """Return the distances to some of the points, with nothing prepared beforehand."""
     parts = batched(numbers, _POINTS_AT_ONCE)
     return np.hstack([metric(X, take_rows(points, part)) for part in parts])
 
@@ -64,6 +51,6 @@ class StoredNeighbors(Neighbors):
     def batches(self, X: sp.csr_array) -> list[Array]:
         return batched(X.shape[0], 2**15)
 
-    def _candidates(self, rows: sp.csr_array, k: int) -> Pairs:
+    def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
         graph = rows[:, self._columns]
-        return Pairs(entry_rows(graph), graph.indices, self._sign * graph.data.astype(np.float64))
+        return Edges(entry_rows(graph), graph.indices, self._sign * graph.data.astype(np.float64))

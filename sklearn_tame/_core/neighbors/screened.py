@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, batched
-from sklearn_tame._core.compiled import compiled
 from sklearn_tame._core.kernels.kernel import Slack
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
+from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.sketch import Sketcher
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, batched
+from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.threads import Workers
 
 # A block's products stay in the cache.
 _BLOCK_VALUES, _BLOCK_POINTS = 2**17, 1024
@@ -23,7 +23,7 @@ _RUN = 64
 class Block(NamedTuple):
     queries: Array
     points: Array
-    is_skipped: Array | None = None  # for each query and each cell, if another block has the pair
+    is_skipped: Array | None = None  # for each query and each bucket, if another block has the pair
 
 
 class ScreenedNeighbors(Neighbors):
@@ -36,7 +36,7 @@ class ScreenedNeighbors(Neighbors):
         self._metric, self._points = metric, np.ascontiguousarray(metric.chart(points))
         self._sketcher = Sketcher(self._points, may_shorten=False)
         self._sketches = self._sketcher.of_points(self._points, workers)
-        self._cells = np.zeros(len(points), dtype=np.int32)
+        self._buckets = np.zeros(len(points), dtype=np.int32)
         self._reaches = np.full(len(points), -np.inf, dtype=self._sketches.dtype)
         if radii is not None:
             self._reaches = self._sketcher.squares(metric.to_chord(slack(radii)))
@@ -44,11 +44,11 @@ class ScreenedNeighbors(Neighbors):
     def batches(self, X: Array) -> list[Array]:
         return batched(len(X), _BLOCK_VALUES // _BLOCK_POINTS)
 
-    def _candidates(self, rows: Array, k: int) -> Pairs:
+    def _candidates(self, rows: Array, k: int) -> Edges:
         queries, parts = np.arange(len(rows)), batched(self.n_points, _BLOCK_POINTS)
         return self._screen(rows, k, (Block(queries, points) for points in parts))
 
-    def _screen(self, rows: Array, k: int, blocks: Iterator[Block]) -> Pairs:
+    def _screen(self, rows: Array, k: int, blocks: Iterator[Block]) -> Edges:
         chart = np.ascontiguousarray(self._metric.chart(rows))
         queries, dtype = self._sketcher.of_queries(chart), self._sketches.dtype
         # A bound may be too low by rounding, and the cut lies beyond the k-th neighbor.
@@ -64,7 +64,7 @@ class ScreenedNeighbors(Neighbors):
                     size = 2 * count + len(part) * len(points)
                     hits, bounds = np.resize(hits, (size, 2)), np.resize(bounds, size)
                 block = queries.take(part, axis=0) @ sketches.T, part, points, reaches
-                skipped = none if is_skipped is None else is_skipped, self._cells
+                skipped = none if is_skipped is None else is_skipped, self._buckets
                 count = _collect(*block, *skipped, least, factor, margins, hits, bounds, count)
         i, j = hits[:count].T
         cuts = np.maximum((np.abs(least[:, 0]) * factor + margins)[i], self._reaches[j])
@@ -72,7 +72,7 @@ class ScreenedNeighbors(Neighbors):
         order = np.argsort(i.astype(np.min_scalar_type(len(rows))), kind="stable")
         i, j = i[order], j[order]
         chords = _measure_in_order(chart.astype(np.float64), self._points, i, j)
-        return Pairs(i, j, self._metric.from_chord(chords))
+        return Edges(i, j, self._metric.from_chord(chords))
 
 
 @compiled
@@ -82,7 +82,7 @@ def _collect(
     points: Array,
     reaches: Array,
     is_skipped: Array,
-    cells: Array,
+    buckets: Array,
     least: Array,
     factor: Array,
     margins: Array,
@@ -107,7 +107,7 @@ def _collect(
                 square, point = run[c], points[b + c]
                 if square > max(cut, run_reaches[c]):
                     continue
-                if len(is_skipped) and is_skipped[i, cells[point]]:
+                if len(is_skipped) and is_skipped[i, buckets[point]]:
                     continue
                 hits[count, 0], hits[count, 1], bounds[count] = i, point, square
                 count += 1

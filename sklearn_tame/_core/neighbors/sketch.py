@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, batched, squared_norms
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms
+from sklearn_tame._core.runtime.threads import Workers
 
 # Rows are shortened only if they are wider than this and there are more of them than this.
 _WIDE, _MANY = 128, 8000

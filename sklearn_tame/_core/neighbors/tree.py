@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.kernels.kernel import Slack
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.blocks import compact_blocks
-from sklearn_tame._core.neighbors.interface import Neighbors, Pairs
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # Points whose radii are within this factor are searched with the largest of them.
 _RADIUS_STEP = 1.4
@@ -33,7 +33,7 @@ class TreeNeighbors(Neighbors):
     def _chart(self, X: Array) -> Array:
         return self._metric.chart(X) if self._metric.has_chart else X
 
-    def _candidates(self, rows: Array, k: int) -> Pairs:
+    def _candidates(self, rows: Array, k: int) -> Edges:
         rows, metric, parts = self._chart(rows), self._metric, []
         pending, count, cuts = np.arange(len(rows)), k + 1, None
         while len(pending):  # repeats only for the rows that have ties on the cut
@@ -46,16 +46,16 @@ class TreeNeighbors(Neighbors):
             unfinished = inside[:, -1] & (count < self.n_points)
             inside[unfinished] = False
             owners = np.repeat(pending, np.count_nonzero(inside, axis=1))
-            parts.append(Pairs(owners, points[inside], distances[inside]))
+            parts.append(Edges(owners, points[inside], distances[inside]))
             pending, count = pending[unfinished], 2 * count
         if self.radii is not None and cuts is not None:
             queries = cKDTree(rows)
             for points, tree, reach in self._by_radius:
                 near = queries.sparse_distance_matrix(tree, reach, self._power, "ndarray")
-                pairs = Pairs(near["i"], points[near["j"]], metric.from_chord(near["v"]))
-                reached = pairs.distances <= self.radii[pairs.points]
-                parts.append(pairs.select(reached & (pairs.distances > cuts[pairs.rows])))
-        return Pairs.join(parts)
+                edges = Edges(near["i"], points[near["j"]], metric.from_chord(near["v"]))
+                reached = edges.distances <= self.radii[edges.points]
+                parts.append(edges.select(reached & (edges.distances > cuts[edges.rows])))
+        return Edges.join(parts)
 
     @cached_property
     def _by_radius(self) -> list[tuple[Array, cKDTree, float]]:

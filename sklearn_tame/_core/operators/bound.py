@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.operators.interface import KernelOperator, Precision
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 
 class KernelMatrix(NamedTuple):

@@ -2,7 +2,6 @@
 
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Matrix
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.gaussian import GaussianKernel
@@ -10,6 +9,7 @@ from sklearn_tame._core.operators.interface import FULL, Precision
 from sklearn_tame._core.operators.linked import LinkedKernel
 from sklearn_tame._core.operators.sparse import CutKernel, GraphKernel
 from sklearn_tame._core.operators.tiled import PairwiseKernel, TiledKernel
+from sklearn_tame._core.runtime.arrays import Matrix
 
 
 def bind(kernel: Kernel, centers: Centers, precision: Precision = FULL) -> BoundKernel:

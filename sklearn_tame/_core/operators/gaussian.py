@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, batched
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
 from sklearn_tame._core.neighbors.blocks import BallCover, centered, compact_blocks
 from sklearn_tame._core.operators.interface import SINGLE
 from sklearn_tame._core.operators.matrices import DenseBlock
 from sklearn_tame._core.operators.tiled import LOWEST_EXPONENT, TILE_ENTRIES, TiledKernel
+from sklearn_tame._core.runtime.arrays import Array, batched
 
 # The expanded square loses eps * radius^2 in the exponent. These radii, in bandwidths, are
 # where that reaches 1e-5 in single precision and 1e-12 in double.

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, batched
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
 from sklearn_tame._core.operators.sparsifier import Sparsifier, sparsify_by_sampling
+from sklearn_tame._core.runtime.arrays import Array, batched
 
 Result = TypeVar("Result")
 

@@ -13,7 +13,6 @@ from typing import cast
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, norms, take_rows
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.kernel import Centers, Link
@@ -23,7 +22,8 @@ from sklearn_tame._core.operators.bound import KernelMatrix
 from sklearn_tame._core.operators.interface import FULL, KernelOperator
 from sklearn_tame._core.operators.matrices import LowRankOperator, SumOperator
 from sklearn_tame._core.operators.sparse import CutKernel
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, norms, take_rows
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 _LANDMARKS = 48
 # The degree only breaks ties of the radius. Keys within this share of the usual gap are tied.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, csr, with_values
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.operators.interface import KernelOperator
 from sklearn_tame._core.operators.sparsifier import Sparsifier, sparsify_graph
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, csr, with_values
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 
 class DenseBlock(KernelOperator):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, entry_rows, keep_entries, with_values
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
@@ -17,7 +16,15 @@ from sklearn_tame._core.neighbors.scan import StoredNeighbors
 from sklearn_tame._core.operators.bound import BoundKernel, KernelMatrix
 from sklearn_tame._core.operators.interface import KernelOperator
 from sklearn_tame._core.operators.matrices import SparseOperator
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    entry_rows,
+    keep_entries,
+    with_values,
+)
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 
 class SparseKernel(BoundKernel):

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sklearn_tame._core.arrays import Array, entry_rows, keep_entries, stack, with_values
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
 from sklearn_tame._core.linalg.sparse import ThreadedCsr, piece_labels
+from sklearn_tame._core.runtime.arrays import Array, entry_rows, keep_entries, stack, with_values
 
 # Each row draws about this many of its edges.
 _EDGES_DRAWN = 24

@@ -7,16 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, take_rows
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.metric import DistancesTo
-from sklearn_tame._core.memory import working_bytes
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.operators.bound import BoundKernel, KernelMatrix
 from sklearn_tame._core.operators.interface import CONNECTIVITY, KernelOperator, Result
 from sklearn_tame._core.operators.matrices import DenseBlock
 from sklearn_tame._core.operators.sparsifier import diagonal_positions
-from sklearn_tame._core.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, take_rows
+from sklearn_tame._core.runtime.memory import working_bytes
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # A tile of this many doubles, and its operands, stay in a 1 MiB level-2 cache.
 TILE_ENTRIES = 2**16

@@ -1,14 +1,12 @@
 """Which solver runs, and what happens when its check fails."""
 
-from dataclasses import replace
-
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.cells.solver import CellsSolver
 from sklearn_tame._core.solvers.exact import ExactSolver
 from sklearn_tame._core.solvers.interface import LAZY_ROWS, Problem, Solution, Solver, Task
 from sklearn_tame._core.solvers.low_rank.solver import LowRankSolver
 from sklearn_tame._core.solvers.voronoi import VoronoiSolver
-from sklearn_tame._core.threads import Workers
 
 # The solvers that a user can name. The operator asks for the other one.
 SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}
@@ -38,8 +36,6 @@ def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
 
 def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Solution:
     """Return the first solution within ``tol``, or the best that the effort allowed has found."""
-    if solver == "auto":
-        problem = replace(problem, kernel=problem.kernel.for_sample(rows.n_positive))
     task, best = Task(problem, rows, workers, solver == "auto"), None
     far_off = problem.tol * max(_FAR_OFF, _FAR_OFF_PER_PAIR * (problem.n_pairs or 0))
     for chosen in _in_turn(task, solver):

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, batched
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.model import PSI, Model, Values, nystrom_coefficients, reciprocals
 from sklearn_tame._core.operators.interface import Precision
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.eigenproblem import (
     Eigensystem,
     require_room,
@@ -32,7 +33,6 @@ from sklearn_tame._core.solvers.interface import (
 )
 from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix, training_matrix
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers
 
 # The residual allowed, relative to min(lambda, 1 - lambda). Eigenvalues err by its square.
 FULL_TOLERANCE = 1e-7

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.extent import KernelExtent, measure_extent
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.model import Model
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.measure import TrainingMatrix
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers
 
 DEFAULT_TOL = 0.02
 # The reason of a solver that would have to gather the rows, as only solver="auto" may.
@@ -38,13 +38,13 @@ class Problem:
     seed: int
     rounding: float = 0.0  # eigenvalues this small come from the rounding of the user's values
     small_tolerance: float = 0.0  # what a small fit may leave. Only a trial fit leaves anything
-    cell_dimension: int = 0  # if positive, Voronoi cells of this dimension replace the kernel
+    voronoi_dimension: int = 0  # if positive, Voronoi cells of this dimension replace the kernel
     density: Array | None = None  # by which those are weighted, at each row
 
     @property
     def needs_all_rows(self) -> str | None:
         """The setting that only the exact solver serves, if there is one."""
-        if self.cell_dimension:
+        if self.voronoi_dimension:
             return "operator='voronoi'"
         return self.kernel.needs_all_rows or ("n_components=None" if self.n_pairs is None else None)
 
@@ -52,7 +52,7 @@ class Problem:
     def needs_graph(self) -> bool:
         """Whether it stands on a search for neighbors, which needs its rows in one place."""
         kernel = self.kernel
-        return bool(self.cell_dimension or (kernel.is_local and not kernel.is_precomputed))
+        return bool(self.voronoi_dimension or (kernel.is_local and not kernel.is_precomputed))
 
     @property
     def inner_tol(self) -> float:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.points import Points
@@ -14,10 +13,11 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel, Link
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.operators.choice import bind
 from sklearn_tame._core.operators.interface import FULL, KernelOperator, Precision
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
 
-# On a curve, twice the neighbors reach about twice as far. Fewer rows than this rarely have a gap.
-_CURVE_GROWTH, _LONG_CURVE = 1.9, 1000
+# On a curve, twice the neighbors reach about twice as far. A long one has this many rows.
+_CURVE_GROWTH, _LONG_CURVE = 1.9, 240
 
 
 class TrainingMatrix(NamedTuple):
@@ -42,8 +42,9 @@ def training_matrix(
         count = kernel.curve_neighbors
         kernel = replace(kernel, slack=graph.slack, curve_neighbors=None)
         if count and _is_long_curve(graph, kernel.highest_rank):
-            kernel = kernel.with_neighbors(count)
             graph = graph_of(rows, kernel, count, workers)
+            if _is_long_curve(graph, count):  # or else so many reach another fold
+                kernel = kernel.with_neighbors(count)
     kernel = replace(kernel, probing=graph.kernel.probing)
     return _among(graph.points, graph, kernel, precision, workers)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.arrays import Array, diagonal, entry_rows, take_rows, with_values
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.kernels.families import DistanceKernel
@@ -16,6 +15,8 @@ from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.model import Model
+from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, take_rows, with_values
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.eigenproblem import MAX_ITERATIONS, is_dense_problem, require_room
 from sklearn_tame._core.solvers.interface import (
     SMALL,
@@ -28,9 +29,8 @@ from sklearn_tame._core.solvers.interface import (
     phi_moments,
 )
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers
 from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.pair import NoManifoldError, VoronoiPair, voronoi_pair
+from sklearn_tame._core.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
 
 # The share of tol to iterate to, in each dimension. On a curve, multigrid understates the error.
 _OF_TOL = {1: 0.05, 2: 0.5, 3: 0.5}
@@ -44,21 +44,21 @@ class VoronoiSolver(Solver):
     name = "voronoi"
 
     def unsupported(self, problem: Problem, rows: Rows) -> str | None:
-        return None if problem.cell_dimension else "a kernel"
+        return None if problem.voronoi_dimension else "a kernel"
 
     def priority(self, task: Task) -> float:
         return np.inf
 
     def attempts(self, task: Task) -> Iterator[Solution]:
-        pair = voronoi_pair(task.rows, task.problem.cell_dimension, task.workers)
-        yield _solve(pair.under(task.problem.density), task.problem, task.rows, task.workers)
+        cells = finite_volumes(task.rows, task.problem.voronoi_dimension, task.workers)
+        yield _solve(cells.under(task.problem.density), task.problem, task.rows, task.workers)
 
     def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
-        return iter(())  # its operator is the sparse pair
+        return iter(())  # its operator is the stiffness and the mass
 
 
-def _solve(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) -> Solution:
-    size, total = len(pair.volumes), float(pair.volumes.sum())
+def _solve(cells: FiniteVolumes, problem: Problem, rows: Rows, workers: Workers) -> Solution:
+    size, total = len(cells.volumes), float(cells.volumes.sum())
     count = size - 1 if problem.n_pairs is None else problem.n_pairs
     if count >= size:
         raise NoManifoldError(
@@ -66,21 +66,21 @@ def _solve(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) ->
             f"{size - 1}. Lower n_components."
         )
     require_room(size, count + 1)
-    dimension = problem.cell_dimension
+    dimension = problem.voronoi_dimension
     tolerance = _SMALL_TOLERANCE if size <= SMALL else _OF_TOL[dimension] * problem.inner_tol
-    shares = pair.volumes / total
-    pieces = Pieces(np.sqrt(shares), labels := connected_components(pair.edges, False)[1])
+    shares = cells.volumes / total
+    pieces = Pieces(np.sqrt(shares), labels := connected_components(cells.edges, False)[1])
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
     tau = _LAST_GAP * (total / count) ** (2 / dimension)
-    found = _leading_pairs(pair, tau, pieces, labels, np.full(count, tolerance), workers)
+    found = _leading_pairs(cells, tau, pieces, labels, np.full(count, tolerance), workers)
 
     psi = found.vectors / np.sqrt(shares)[:, None]
     moments = phi_moments(shares, np.ones(size), psi)
     psi *= signs(moments[0], psi)
     eigenvalues = 1 / (1 + np.maximum(1 - found.values, 0) / tau / 2)
     coefficients = np.column_stack([np.ones((size, 2)), psi])
-    kernel = DistanceKernel(bandwidth=pair.unit)
-    centers = Centers(pair.points)
+    kernel = DistanceKernel(bandwidth=cells.unit)
+    centers = Centers(cells.points)
     model = VoronoiModel(kernel, centers, coefficients, eigenvalues, 0.0, 1.0, dimension=dimension)
     diagnostics = Diagnostics(
         solver="exact",
@@ -95,30 +95,30 @@ def _solve(pair: VoronoiPair, problem: Problem, rows: Rows, workers: Workers) ->
     if is_out_of_core(rows.X):
         return Solution(model, diagnostics, None, None)
     row_psi = rows.allocate(count)
-    row_psi[:] = take_rows(psi, pair.place)
-    if size < rows.n_rows and len(others := _unlike_their_cells(pair, rows)):
+    row_psi[:] = take_rows(psi, cells.place)
+    if size < rows.n_rows and len(others := _unlike_their_cells(cells, rows)):
         row_psi[others] = model.evaluate(rows.take(others), workers).psi
     return Solution(model, diagnostics, row_psi, np.zeros(rows.n_rows))
 
 
-def _unlike_their_cells(pair: VoronoiPair, rows: Rows) -> Array:
+def _unlike_their_cells(cells: FiniteVolumes, rows: Rows) -> Array:
     """Return the rows that are no exact copy of a cell's point."""
-    differences = abs(rows.whole().X - take_rows(pair.points, pair.place)).sum(axis=1)
+    differences = abs(rows.whole().X - take_rows(cells.points, cells.place)).sum(axis=1)
     return np.flatnonzero(differences > 0)
 
 
 def _leading_pairs(
-    pair: VoronoiPair,
+    cells: FiniteVolumes,
     tau: float,
     pieces: Pieces,
     labels: Array,
     tolerances: Array,
     workers: Workers,
 ) -> Eigenpairs:
-    size, count, scale = len(labels), len(tolerances), np.sqrt(tau / pair.volumes)
-    edges = pair.edges.data * scale[entry_rows(pair.edges)] * scale[pair.edges.indices]
-    edges = with_values(pair.edges, edges)
-    rates = pair.edges.sum(axis=1) * scale**2
+    size, count, scale = len(labels), len(tolerances), np.sqrt(tau / cells.volumes)
+    edges = cells.edges.data * scale[entry_rows(cells.edges)] * scale[cells.edges.indices]
+    edges = with_values(cells.edges, edges)
+    rates = cells.edges.sum(axis=1) * scale**2
     matrix = edges + diagonal(1 - rates)
     if is_dense_problem(size, count):
         return pieces.dense_pairs(matrix.toarray(), count, 0.0, workers)

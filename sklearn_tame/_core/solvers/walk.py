@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, group_sums
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.model import Model, Values
 from sklearn_tame._core.operators.interface import KernelOperator
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, group_sums
+from sklearn_tame._core.runtime.threads import Workers
 
 
 class Degrees(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, csr, inverse_permutation, stack
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, csr, inverse_permutation, stack
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.voronoi.rays import cone_sizes, spread_rays
 from sklearn_tame._core.voronoi.tangents import Tangents, find_tangents
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, csr, dense, group_sums, take_rows
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches, principal_axes
 from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, dense, group_sums, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 
 # The points that a quadric is fitted to, in each dimension. That is several for each coefficient.
 _N_FITTED = {1: 16, 2: 40, 3: 60}

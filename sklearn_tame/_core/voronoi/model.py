@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.linalg.local import LocalPlanes, neighborhood_batches
 from sklearn_tame._core.model import PSI, Model, Values
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 
 # The plane goes through this many points for each dimension, and as many more.
 _PER_DIMENSION = 5

@@ -6,8 +6,8 @@ face towards x_j. So the rays cut the cell into cones over its faces, in any dim
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
-from sklearn_tame._core.compiled import compiled
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.compiled import compiled
 
 # About ten rays meet each face.
 _N_RAYS = {2: 64, 3: 192}

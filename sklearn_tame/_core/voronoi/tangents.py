@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
 
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
 # both sides of a thin limb. The plane is then fitted again, and follows the point's own side: a

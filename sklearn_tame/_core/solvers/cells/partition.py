@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, derived_seed, group_maxima, group_sums, squared_norms
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.metric import Metric
@@ -14,7 +13,14 @@ from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import SINGLE
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    derived_seed,
+    group_maxima,
+    group_sums,
+    squared_norms,
+)
+from sklearn_tame._core.runtime.threads import Workers
 
 # Landmarks are found on a sample with this many rows for each cell.
 _ROWS_PER_CELL = 8

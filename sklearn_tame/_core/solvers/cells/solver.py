@@ -7,13 +7,14 @@ from itertools import count as count_up
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, derived_seed
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.model import Model, nystrom_coefficients
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import KernelOperator, Precision
+from sklearn_tame._core.runtime.arrays import Array, derived_seed
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, partition
 from sklearn_tame._core.solvers.cells.walk import InterpolatedWalk, cell_walk
 from sklearn_tame._core.solvers.eigenproblem import (
@@ -25,7 +26,7 @@ from sklearn_tame._core.solvers.eigenproblem import (
 from sklearn_tame._core.solvers.error.check import (
     blend_shares,
     check,
-    draw_probe_rows,
+    draw_check_rows,
     may_use_single_precision,
 )
 from sklearn_tame._core.solvers.error.defects import CellSources, cell_defects
@@ -33,7 +34,6 @@ from sklearn_tame._core.solvers.exact import ExactWalk
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Problem, Solution, Solver, Task
 from sklearn_tame._core.solvers.measure import rebuild_matrix
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers
 
 # Cells for each patch as wide as the kernel. With this many rows a patch they are more regular.
 _PER_WIDTH, _PER_DENSE_WIDTH, _DENSE = 8.5, 6.5, 400
@@ -139,7 +139,7 @@ def _solve(
         problem,
         rows,
         model,
-        draw_probe_rows(
+        draw_check_rows(
             cells.members, cells.masses, cells.masses / cells.counts, importance, problem.seed
         ),
         partial(cell_defects, measure, workers),

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, take_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.kernels.metric import Metric
@@ -14,9 +13,10 @@ from sklearn_tame._core.model import Model
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import CONNECTIVITY, SINGLE
+from sklearn_tame._core.runtime.arrays import Array, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, place_landmarks
 from sklearn_tame._core.solvers.walk import Walk, density_correction
-from sklearn_tame._core.threads import Workers
 
 # Interpolation stops at this residual, or after this many steps. f - P f is a thousandth of f.
 _RESIDUAL, _MOST_STEPS = 1e-6, 120

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, derived_seed, take_rows
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
@@ -15,9 +14,11 @@ from sklearn_tame._core.model import Model, Values, reciprocals
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import Precision
+from sklearn_tame._core.runtime.arrays import Array, Matrix, derived_seed, take_rows
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.error.defects import (
+    CheckSums,
     Defects,
-    ProbeSums,
     RowSums,
     row_sums,
     with_constant,
@@ -31,15 +32,14 @@ from sklearn_tame._core.solvers.interface import (
     phi_moments,
 )
 from sklearn_tame._core.solvers.walk import density_correction
-from sklearn_tame._core.threads import Workers
 
-# Enough probes to estimate an error to about a tenth.
-N_PROBES = 512
+# Enough check rows to estimate an error to about a tenth.
+N_CHECK_ROWS = 512
 # From this many rows on, single precision is used if its rounding stays below this share of tol.
 _MANY_ROWS, _SINGLE_ROUNDING, _OF_TOL = 8000, 1e-7, 0.05
 
 
-class ProbeRows(NamedTuple):
+class CheckRows(NamedTuple):
     """Training rows, drawn more often where the approximation is more likely to be wrong."""
 
     X: Matrix
@@ -47,14 +47,14 @@ class ProbeRows(NamedTuple):
     own_weights: Array
 
 
-def draw_probe_rows(
+def draw_check_rows(
     X: Matrix, weights: Array, own_weights: Array, importance: Array, seed: int
-) -> ProbeRows:
+) -> CheckRows:
     """Draw from candidates that between them stand for all rows, by systematic sampling."""
-    chances = np.minimum(1, N_PROBES * importance / importance.sum())
+    chances = np.minimum(1, N_CHECK_ROWS * importance / importance.sum())
     offset = np.random.default_rng(derived_seed(seed, "probes")).random()
     drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(np.r_[offset, chances]))))
-    return ProbeRows(X[drawn], weights[drawn] / chances[drawn], own_weights[drawn])
+    return CheckRows(X[drawn], weights[drawn] / chances[drawn], own_weights[drawn])
 
 
 def blend_shares(parts: list[Array]) -> Array:
@@ -64,7 +64,7 @@ def blend_shares(parts: list[Array]) -> Array:
 
 class _Totals(NamedTuple):
     sums: RowSums
-    density: Array  # the true q at the probes
+    density: Array  # the true q at the check rows
     gram: Array  # of sqrt(p) [1, psi]
     moments: Array
     inverse_density: float
@@ -82,8 +82,8 @@ def check(
     problem: Problem,
     rows: Rows,
     model: Model,
-    probes: ProbeRows,
-    find_defects: Callable[[ProbeSums], Defects],
+    check_rows: CheckRows,
+    find_defects: Callable[[CheckSums], Defects],
     solver: str,
     n_pieces: int,
     workers: Workers,
@@ -91,23 +91,23 @@ def check(
 ) -> Solution:
     """Return the solution that a model with spare pairs gives, with its estimated error."""
     n_pairs = problem.n_pairs or 0
-    at_probes = model.evaluate(probes.X, workers)
-    weights = _sources(model, probes.weights, probes.own_weights, at_probes)
+    at_check_rows = model.evaluate(check_rows.X, workers)
+    weights = _sources(model, check_rows.weights, check_rows.own_weights, at_check_rows)
     single = may_use_single_precision(problem, rows, max(100, reciprocals(model.eigenvalues).max()))
     precision = Precision(EDGE_ROUNDING, np.float32 if single else np.float64)
-    kernel = bind_points(model.kernel, probes.X, precision)
+    kernel = bind_points(model.kernel, check_rows.X, precision)
     output = None if rows.is_lazy else (rows.allocate(n_pairs), np.empty(rows.n_rows))
     visit = partial(_visit, model, kernel, weights, output)
     totals = rows.reduce(visit, _add, workers, "embed and check")
 
-    psi, log_density, log_degree = at_probes
+    psi, log_density, log_degree = at_check_rows
     own_degree = np.exp(log_degree + model.alpha * np.maximum(log_density, -700))
     f = with_constant(psi)
-    probed = ProbeSums(kernel, weights, f, np.r_[1, model.eigenvalues], own_degree, totals.sums)
+    checked = CheckSums(kernel, weights, f, np.r_[1, model.eigenvalues], own_degree, totals.sums)
     error = estimate_error(
-        probed,
-        find_defects(probed),
-        probes.weights,
+        checked,
+        find_defects(checked),
+        check_rows.weights,
         np.exp(log_degree),
         totals.sums.first[:, 0] * density_correction(totals.density, model.alpha),
         totals.gram / model.mean_degree,
@@ -120,17 +120,19 @@ def check(
     alive = (reciprocals(model.eigenvalues[:n_pairs]) > 0) & (squares > 0)
     squares = np.where(alive, squares, 1.0)
     factors = alive * np.sqrt(mean_degree / squares)
-    by_position = np.argsort(_first_feature(probes.X), kind="stable")
+    by_position = np.argsort(_first_feature(check_rows.X), kind="stable")
     factors *= signs(totals.moments[0, 1 : n_pairs + 1] / squares**1.5, psi[by_position, :n_pairs])
     if output is not None:
         np.multiply(output[0], factors, out=output[0], casting="same_kind")
-    own_shares = probes.own_weights * model.kernel.diagonal(probes.X) / (totals.density + 1e-300)
+    own_shares = (
+        check_rows.own_weights * model.kernel.diagonal(check_rows.X) / (totals.density + 1e-300)
+    )
     fourth_moments = totals.moments[1, : n_pairs + 1] * np.r_[1, factors] ** 4
     diagnostics = Diagnostics(
         solver=solver,
         error=max(error, known_error),
         n_pieces=n_pieces,
-        self_share=float(np.average(np.minimum(own_shares, 1), weights=probes.weights)),
+        self_share=float(np.average(np.minimum(own_shares, 1), weights=check_rows.weights)),
         other_eigenvalues=model.eigenvalues[n_pairs : n_pairs + 1],
         min_degree=totals.min_degree,
         inverse_density=totals.inverse_density,
@@ -157,8 +159,8 @@ def _sources(model: Model, weights: Array, own_weights: Array, values: Values) -
 
 def _visit(
     model: Model,
-    probes: BoundKernel,
-    probe_weights: Array,
+    check_rows: BoundKernel,
+    check_weights: Array,
     output: tuple[Array, Array] | None,
     chunk: Chunk,
     workers: Workers,
@@ -175,7 +177,7 @@ def _visit(
         # A degree that only underflows is not the zero of an isolated row.
         lowest = log_degree.min(where=weights > 0, initial=np.inf)
         return _Totals(
-            *row_sums(probes, probe_weights, X, sources, f, weights),
+            *row_sums(check_rows, check_weights, X, sources, f, weights),
             (f.T * (weights * degree)) @ f,
             phi_moments(weights, degree, f),
             float(weights @ density_correction(density, 1)),

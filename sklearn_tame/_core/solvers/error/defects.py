@@ -6,36 +6,36 @@ For functions f and g, with c = w / q^alpha, the eigenproblem is made of two for
     coupling(f, g) = sum_ij c_i c_j K_ij f_i g_j
 
 A solver makes both diagonal for its own kernel. Its defects are what the true kernel adds to
-them. We estimate the sum over i from a few hundred probe rows, and take the sum over j in full.
+them. We estimate the sum over i from a few hundred check rows, and take the sum over j in full.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix
 from sklearn_tame._core.model import DEGREE, Model
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix
+from sklearn_tame._core.runtime.threads import Workers
 
 
 class RowSums(NamedTuple):
-    """Sums over j of K(probe, x_j) c_j times some functions f, of which the first is 1."""
+    """Sums over j of K(check row, x_j) c_j times some functions f, of which the first is 1."""
 
     first: Array  # of f
     second: Array  # of f^2
-    outer: Array  # of f g, summed over the probes too
+    outer: Array  # of f g, summed over the check rows too
 
     def plus(self, other: "RowSums") -> "RowSums":
         return RowSums(*map(np.add, self, other))
 
 
-class ProbeSums(NamedTuple):
-    """The model and the truth at the probes."""
+class CheckSums(NamedTuple):
+    """The model and the truth at the check rows."""
 
-    kernel: BoundKernel  # bound to the probes
-    weights: Array  # c, for all the rows that each probe stands for
+    kernel: BoundKernel  # bound to the check rows
+    weights: Array  # c, for all the rows that each check row stands for
     f: Array
     eigenvalues: Array
     own_degree: Array  # the model's value of the first true sum
@@ -45,7 +45,7 @@ class ProbeSums(NamedTuple):
 class Defects(NamedTuple):
     mass: Array
     coupling: Array
-    terms: Array  # each probe's part of the shift in each eigenvalue
+    terms: Array  # each check row's part of the shift in each eigenvalue
 
     def among(self, pairs: Array) -> "Defects":
         square = np.ix_(pairs, pairs)
@@ -63,23 +63,23 @@ class CellSources(NamedTuple):
 
 
 def row_sums(
-    probes: BoundKernel,
-    probe_weights: Array,
+    check_rows: BoundKernel,
+    check_weights: Array,
     rows: Matrix,
     c: Array,
     f: Array,
     extra: Array,
     cutoff: float = 0.0,
 ) -> tuple[RowSums, Array]:
-    """Return the sums over one block of rows, and K(probes, rows) @ extra."""
+    """Return the sums over one block of rows, and K(check rows, rows) @ extra."""
     count = f.shape[1]
     columns = np.empty((2 * count + 1, len(c)))
     weighted = np.multiply(f.T, c, out=columns[:count])
     np.multiply(weighted, f.T, out=columns[count:-1])
     columns[-1] = extra
     # Products in double precision, whatever K is in: the sums nearly cancel.
-    K = probes.block(rows).above(cutoff)
-    sums, back = K.transposed_product(columns.T), K @ probe_weights
+    K = check_rows.block(rows).above(cutoff)
+    sums, back = K.transposed_product(columns.T), K @ check_weights
     return RowSums(sums[:, :count], sums[:, count:-1], (weighted * back) @ f), sums[:, -1]
 
 
@@ -90,27 +90,27 @@ def with_constant(psi: Array) -> Array:
     return f
 
 
-def low_rank_defects(probed: ProbeSums) -> Defects:
-    """Compare each probe's true row with its row in the low-rank kernel."""
-    f, weighted = probed.f, probed.weights[:, None] * probed.f
-    extra_degree = (probed.true.first[:, 0] - probed.own_degree)[:, None]
-    extra_sums = probed.true.first - probed.eigenvalues * f * probed.own_degree[:, None]
+def low_rank_defects(checked: CheckSums) -> Defects:
+    """Compare each check row's true row with its row in the low-rank kernel."""
+    f, weighted = checked.f, checked.weights[:, None] * checked.f
+    extra_degree = (checked.true.first[:, 0] - checked.own_degree)[:, None]
+    extra_sums = checked.true.first - checked.eigenvalues * f * checked.own_degree[:, None]
     return Defects(
         weighted.T @ (extra_degree * f),
         _symmetric(weighted.T @ extra_sums),
-        weighted * (extra_sums - probed.eigenvalues * extra_degree * f),
+        weighted * (extra_sums - checked.eigenvalues * extra_degree * f),
     )
 
 
-def cell_defects(cells: CellSources, workers: Workers, probed: ProbeSums) -> Defects:
-    """Replace the cells by their rows: for j with the probes' true rows, and then for i.
+def cell_defects(cells: CellSources, workers: Workers, checked: CheckSums) -> Defects:
+    """Replace the cells by their rows: for j with the check rows' true rows, and then for i.
 
     The forms are made symmetric in i and j, which cancels the terms that are linear in
     f_i - f_j. Their noise would drown 1 - lambda.
     """
-    f, weights, eigenvalues = probed.f, probed.weights, probed.eigenvalues
-    own = _against(cells, probed.kernel, weights, workers)
-    extra = RowSums(*map(np.subtract, probed.true, own))
+    f, weights, eigenvalues = checked.f, checked.weights, checked.eigenvalues
+    own = _against(cells, checked.kernel, weights, workers)
+    extra = RowSums(*map(np.subtract, checked.true, own))
     mass, coupling = _forms(weights, f, extra)
     terms = 2 * f * extra.first - eigenvalues * (extra.first[:, :1] * f * f + extra.second)
     terms *= weights[:, None]
@@ -128,15 +128,17 @@ def cell_defects(cells: CellSources, workers: Workers, probed: ProbeSums) -> Def
     )
 
 
-def _against(cells: CellSources, probes: BoundKernel, weights: Array, workers: Workers) -> RowSums:
-    """Return the probes' sums over the cells."""
+def _against(
+    cells: CellSources, check_rows: BoundKernel, weights: Array, workers: Workers
+) -> RowSums:
+    """Return the check rows' sums over the cells."""
     points, c = cells.model.centers.points, cells.model.coefficients[:, DEGREE]
 
     def visit(block: Array) -> RowSums:
         f = with_constant(cells.psi[block])
-        return row_sums(probes, weights, points[block], c[block], f, c[block], cells.cutoff)[0]
+        return row_sums(check_rows, weights, points[block], c[block], f, c[block], cells.cutoff)[0]
 
-    return workers.reduce(visit, probes.blocks(points), RowSums.plus)
+    return workers.reduce(visit, check_rows.blocks(points), RowSums.plus)
 
 
 def _forms(weights: Array, f: Array, sums: RowSums) -> tuple[Array, Array]:

@@ -7,15 +7,15 @@ mixtures with wrong eigenvalues, they can be rough, or it can miss an eigenfunct
 import numpy as np
 from scipy.linalg import eigh, eigvalsh
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.model import EIGENVALUE_ROUNDING, reciprocals
-from sklearn_tame._core.solvers.error.defects import Defects, ProbeSums
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.solvers.error.defects import CheckSums, Defects
 
 # Pairs whose -ln(lambda) differ by less than this factor may mix.
 _WINDOW = 1.5
 # Neither 1 - lambda nor -ln(lambda) counts as smaller than this.
 _FLOOR = 1e-8
-# Below this eigenvalue, the probes' noise would swamp a pair's coupling to its neighbors. But one
+# Below this eigenvalue, sampling noise would swamp a pair's coupling to its neighbors. But one
 # step then shows its trace of every smaller pair in full, so its roughness tells all.
 _FAINT = 1e-3
 # One step of the true operator shows only a part of the smoother errors. This factor and the
@@ -25,7 +25,7 @@ _STANDARD_ERRORS = 1.5
 
 
 def estimate_error(
-    probed: ProbeSums,
+    checked: CheckSums,
     defects: Defects,
     weights: Array,
     own_degree: Array,
@@ -35,7 +35,7 @@ def estimate_error(
     n_pairs: int,
 ) -> float:
     """Return the largest error of the first ``n_pairs`` pairs, and at most 1."""
-    eigenvalues = probed.eigenvalues
+    eigenvalues = checked.eigenvalues
     wanted = 1 + np.flatnonzero(eigenvalues[1 : n_pairs + 1] > EIGENVALUE_ROUNDING)
     shift, mixing = np.zeros((2, len(eigenvalues)))
     span = np.flatnonzero(np.abs(eigenvalues) > _FAINT)
@@ -45,10 +45,10 @@ def estimate_error(
     )
     degree_ratio = (weights @ own_degree + 1e-300) / (weights @ true_degree + 1e-300)
     own_root, true_root = np.sqrt(np.abs([own_degree, true_degree * degree_ratio]) / mean_degree)
-    sums = probed.true.first
+    sums = checked.true.first
     stepped = sums / np.where(sums[:, 0] != 0, sums[:, 0], 1)[:, None] * reciprocals(eigenvalues)
     stepped *= (np.sqrt(weights) * true_root)[:, None]
-    changes = stepped - probed.f * (np.sqrt(weights) * own_root)[:, None]
+    changes = stepped - checked.f * (np.sqrt(weights) * own_root)[:, None]
     changes = _without_larger_pairs(changes, stepped, eigenvalues)
     shown = np.r_[0, wanted]
     lengths = np.sqrt(gram.diagonal()[shown] + 1e-300)
@@ -69,7 +69,7 @@ def _without_larger_pairs(changes: Array, stepped: Array, eigenvalues: Array) ->
     basis = np.linalg.qr(stepped[:, order])[0]
     larger = np.abs(eigenvalues[order, None]) > 2 * np.abs(eigenvalues)
     left = changes - basis @ (basis.T @ changes * larger)
-    return left / np.sqrt(1 - larger.sum(axis=0) / len(stepped))  # the probes that the fit used up
+    return left / np.sqrt(1 - larger.sum(axis=0) / len(stepped))  # the rows that the fit used up
 
 
 def _within_span(
@@ -93,7 +93,7 @@ def _within_span(
 
 
 def _missed(eigenvalues: Array, n_pairs: int, own_degree: Array, true_degree: Array) -> float:
-    """Return the error if the worst probe's unexplained degree belongs to a missed pair.
+    """Return the error if the worst check row's unexplained degree belongs to a missed pair.
 
     A row that keeps that share of its walk to itself lifts a pair from the end of the computed
     spectrum by the same share of the way to 1.

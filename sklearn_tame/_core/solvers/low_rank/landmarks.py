@@ -9,14 +9,14 @@ import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from sklearn_tame._core.arrays import Array, Matrix, batched, squared_norms, stack
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.bisection import lloyd
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, squared_norms, stack
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks
-from sklearn_tame._core.threads import Workers
 
 # A point is explained once this share of its K(x, x) is left. Less would be rounding.
 _EXPLAINED = 1e-11

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array, Matrix, stack
+from sklearn_tame._core.runtime.arrays import Array, Matrix, stack
 
 
 class PrioritySample(NamedTuple):

@@ -9,7 +9,6 @@ from operator import add
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.arrays import Array, Matrix, derived_seed, squared_norms
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
@@ -18,11 +17,13 @@ from sklearn_tame._core.model import DEGREE, DENSITY, Model, reciprocals, requir
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.operators.interface import FULL, SINGLE, KernelOperator
+from sklearn_tame._core.runtime.arrays import Array, Matrix, derived_seed, squared_norms
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.error.check import (
-    ProbeRows,
+    CheckRows,
     blend_shares,
     check,
-    draw_probe_rows,
+    draw_check_rows,
     may_use_single_precision,
 )
 from sklearn_tame._core.solvers.error.defects import low_rank_defects
@@ -36,7 +37,6 @@ from sklearn_tame._core.solvers.low_rank.landmarks import (
 from sklearn_tame._core.solvers.low_rank.priority import PrioritySample
 from sklearn_tame._core.solvers.low_rank.walk import LowRankWalk, with_coefficients
 from sklearn_tame._core.solvers.walk import Walk, density_correction
-from sklearn_tame._core.threads import Workers
 
 # The first attempt's rank, and the factor by which each next one grows.
 _FIRST_RANK, _RANK_PER_PAIR, _GROWTH = 256, 4, 2.2
@@ -92,9 +92,9 @@ class LowRankSolver(Solver):
             workers.say(f"low_rank: {len(landmarks.whitening):,} landmarks")
             seeded = replace(problem, seed=derived_seed(seed, "pool"))
             model, n_pieces, worst = _solve(seeded, rows, landmarks, workers)
-            probes = _probes(model, worst, seed, workers)
+            check_rows = _check_rows(model, worst, seed, workers)
             yield check(
-                problem, rows, model, probes, low_rank_defects, self.name, n_pieces, workers
+                problem, rows, model, check_rows, low_rank_defects, self.name, n_pieces, workers
             )
             if len(landmarks.whitening) >= limit:
                 return
@@ -116,7 +116,7 @@ def _is_definite(kernel: Kernel, X: Matrix) -> bool:
     return not is_indefinite(np.linalg.eigvalsh(kernel.matrix(X[:600], X[:600])))
 
 
-def _probes(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> ProbeRows:
+def _check_rows(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> CheckRows:
     """Draw by what the landmarks leave unexplained, and by where each eigenfunction lives.
 
     A light cluster can be well explained and still own an eigenvalue, which its faint edges decide.
@@ -127,7 +127,7 @@ def _probes(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> 
     presence = (presence / (presence.sum(axis=0) + 1e-300)).max(axis=1)
     unexplained = pool.scores[: len(weights)] * inflation
     importance = blend_shares([unexplained, unexplained, presence])
-    return draw_probe_rows(X, weights * inflation, weights, importance, seed)
+    return draw_check_rows(X, weights * inflation, weights, importance, seed)
 
 
 def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
@@ -155,7 +155,7 @@ def _solve(
     edges = np.abs(between) > EDGE_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
     labels = piece_labels(sp.csr_array(edges))
     eigenvalues, vectors = landmarks.eigenpairs(gram, trivial, labels, problem.n_checked, workers)
-    # Single precision loses the faint edges of an outlier. No probe would show that, because an
+    # Single precision loses the faint edges of an outlier. No check row would show that, because an
     # outlier becomes a landmark, and a landmark looks perfectly explained.
     if model.single_precision and problem.tol * np.abs(1 - eigenvalues).min() < 1e-5:
         return _solve(problem, rows, landmarks, workers, quick=False)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from sklearn_tame._core.arrays import Array
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.threads import Workers
 
 
 class LowRankWalk(Walk):

@@ -1,0 +1,1 @@
+"""Refits whose columns keep their meaning."""

@@ -1,0 +1,86 @@
+"""Groups that touch, which no gap shows: counted by modularity, and checked against a null model.
+
+Modularity is the share of a neighbor graph's edges that stay within their cluster, less the share
+that would if edges were drawn at random (Newman and Girvan). It cuts up any data. So it is used
+only where it exceeds that of one normal cloud with the same covariance.
+"""
+
+import numpy as np
+
+from sklearn_tame._cluster.assignment import find_centers, nearest_center
+from sklearn_tame._core.bandwidth.rule import sheet_width
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.copies import DEPTH
+from sklearn_tame._core.graph.graph import Graph, graph_of
+from sklearn_tame._core.kernels.options import make_kernel
+from sklearn_tame._core.runtime.arrays import Array, entry_rows, take_rows
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.spectrum import neighbor_spectrum
+
+MOST_CLUSTERS = 30
+# Modularity is nearly flat around its peak, so the least count within this share of it is taken.
+_NEAR_BEST = 0.03
+# The comparison reads this many points. Fewer are compared with as many more normal clouds.
+_COMPARED, _MOST_CLOUDS = 1000, 8
+# Two normal clouds of that size differ in modularity by less than this.
+_CHANCE = 0.025
+# k-means starts this many times for each count.
+_STARTS = 2
+
+
+def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Array, float]:
+    """Return the centers of at least so many clusters, and the best modularity of any count.
+
+    ``psi`` has a row for each of the graph's points.
+    """
+    edges, weights = graph.within(DEPTH), graph.points.weights
+    is_other = entry_rows(edges) != edges.indices
+    starts, ends = entry_rows(edges)[is_other], edges.indices[is_other]
+    shares = weights[starts] / weights[starts].sum()
+
+    def modularity(centers: Array) -> float:
+        labels, count = nearest_center(centers, psi, SERIAL)[:, 0], len(centers)
+        given = np.bincount(labels[starts], shares, count)
+        received = np.bincount(labels[ends], shares, count)
+        return float(shares @ (labels[starts] == labels[ends]) - given @ received)
+
+    most = min(MOST_CLUSTERS, 1 + np.count_nonzero(psi.any(axis=0)), graph.size // DEPTH)
+    counts = range(least, max(most, least) + 1)
+    candidates = [find_centers(psi, weights, count, seed, _STARTS) for count in counts]
+    scores = np.array([modularity(centers) for centers in candidates])
+    best = float(scores.max())
+    return candidates[int(np.argmax(scores >= best - _NEAR_BEST * abs(best)))], best
+
+
+def holds_clusters(graph: Graph, members: Array, seed: int, workers: Workers) -> bool:
+    """Whether some of a graph's points are more than one cloud, or one curve or sheet."""
+    generator = np.random.default_rng(seed)
+    Z = _principal_coordinates(graph, generator.permutation(members)[:_COMPARED])
+    if len(Z) < 2 * DEPTH or not Z.size or sheet_width(rows := Rows(Z), seed, workers):
+        return False
+    own = _best_modularity(rows, seed, workers)
+    clouds = (
+        Rows(generator.normal(size=Z.shape) * Z.std(axis=0))
+        for _ in range(min(_COMPARED // len(Z), _MOST_CLOUDS))
+    )
+    return all(own > _best_modularity(cloud, seed, workers) + _CHANCE for cloud in clouds)
+
+
+def _best_modularity(rows: Rows, seed: int, workers: Workers) -> float:
+    kernel = make_kernel("nearest_neighbors", None)
+    graph = graph_of(rows, kernel, DEPTH, workers)
+    psi = neighbor_spectrum(rows, kernel, MOST_CLUSTERS, workers).embedding
+    return by_modularity(graph, psi[graph.points.numbers], 1, seed)[1]
+
+
+def _principal_coordinates(graph: Graph, chosen: Array) -> Array:
+    """Classical scaling gives uncorrelated coordinates in any metric, and needs no features."""
+    X, metric = take_rows(graph.points.X, chosen), graph.kernel.row_metric
+    squares = metric.to_chord(metric(X, graph.kernel.as_points(X, graph.points.numbers[chosen])))
+    squares = (squares / (squares.max() or 1)) ** 2
+    squares -= squares.mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(-squares / 2)
+    # Where the metric is not Euclidean, the negative variances tell how large the artifacts are.
+    is_kept = variances > max(-variances[0], np.finfo(np.float32).eps * variances[-1])
+    return axes[:, is_kept] * np.sqrt(variances[is_kept])

@@ -1,0 +1,93 @@
+"""The one definition of a stray row, for the bandwidth, the cells, the clusters and the fates.
+
+A point belongs to the bulk if it and at least ten others all reach one another, by listing
+neighbors. Its reach is twice the distance to its tenth neighbor, or twice the typical such
+distance if that is more. A row is a stray if it lies beyond the reach of every point of the bulk.
+So the rim of a sparse region is no stray, however dense the region next to it is.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from sklearn_tame._core.graph.copies import DEPTH
+from sklearn_tame._core.graph.graph import Graph, has_distances
+from sklearn_tame._core.neighbors.choice import neighbors_for_queries
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, take_rows
+from sklearn_tame._core.runtime.threads import Workers
+
+_REACH = 2.0
+# A group with more than this share of the rows is a part of the data, however few they are.
+_SMALL_SHARE = 0.05
+# New rows are searched this many at a time, which bounds the memory of their graph.
+_BATCH = 2**16
+
+
+class Strays:
+    """Tells the strays among a graph's own points, and among any other rows."""
+
+    def __init__(self, graph: Graph, workers: Workers) -> None:
+        self._graph = graph
+        self._centers = graph.kernel.as_points(graph.points.X, graph.points.numbers)
+        self._bulk = np.flatnonzero(~self._in_small_groups())
+        self._is_measured = has_distances(graph.kernel) and len(self._bulk) > 0
+        self._reaches = np.full(graph.size, -np.inf)
+        if self._is_measured:
+            chords = np.maximum(graph.scales()[self._bulk], self._typical_scale(workers))
+            self._reaches[self._bulk] = graph.kernel.row_metric.from_chord(_REACH * chords)
+
+    def of_points(self, workers: Workers) -> Array:
+        """Return a mask of the graph's points."""
+        if self._is_measured:
+            return self._beyond_reach(self._graph.points.X, self._graph.distances, workers)
+        return ~np.isin(np.arange(self._graph.size), self._bulk) & (len(self._bulk) > 0)
+
+    def of_training_rows(self, workers: Workers) -> Array:
+        """Return a mask of the rows that the graph was built on."""
+        return self._graph.points.at_rows(self.of_points(workers), False)
+
+    def among(self, X: Matrix, workers: Workers) -> Array:
+        """Return a mask of any rows. With no distances to go by, none is a stray."""
+        is_stray, search = np.zeros(X.shape[0], dtype=bool), self._graph.nearest_rows
+        for part in batched(X.shape[0] * self._is_measured, _BATCH):
+            rows = search.within_reach(take_rows(X, part))
+            is_stray[part] = self._beyond_reach(rows, search.graph(rows, DEPTH, workers), workers)
+        return is_stray
+
+    def _in_small_groups(self) -> Array:
+        """A given graph need not list ten neighbors, so there only separate pieces count."""
+        graph, weights = self._graph, self._graph.points.weights
+        connection = "strong" if has_distances(graph.kernel) else "weak"
+        edges = graph.within(DEPTH) if has_distances(graph.kernel) else graph.distances
+        groups = connected_components(edges, connection=connection)[1]
+        shares = np.bincount(groups, weights)
+        is_few = (np.bincount(groups) < DEPTH) & (shares < (DEPTH - 0.5) * np.median(weights))
+        return (is_few & (shares <= _SMALL_SHARE))[groups]
+
+    def _typical_scale(self, workers: Workers) -> float:
+        """Where most rows lie in small pieces, as replicates do, each piece counts as one point."""
+        graph, metric = self._graph, self._graph.kernel.row_metric
+        pieces = graph.pieces(DEPTH)
+        sizes = np.bincount(pieces)
+        if np.median(sizes[pieces]) > _SMALL_SHARE * graph.size:
+            return float(np.median(graph.scales()))
+        firsts = np.sort(np.unique(pieces, return_index=True)[1])
+        search = neighbors_for_queries(len(firsts), self._centers, firsts, metric, workers)
+        distances = search.nearest(take_rows(graph.points.X, firsts), 2, workers)[0]
+        return float(np.median(metric.to_chord(distances[:, -1])))
+
+    def _beyond_reach(self, X: Matrix, distances: sp.csr_array, workers: Workers) -> Array:
+        """A row's own neighbors settle nearly every case, and a search the rest."""
+        is_beyond = ~_any_within(distances, self._reaches)
+        if len(left := np.flatnonzero(is_beyond)):
+            reaches, metric = self._reaches[self._bulk], self._graph.kernel.row_metric
+            search = neighbors_for_queries(
+                len(left), self._centers, self._bulk, metric, workers, reaches
+            )
+            is_beyond[left] = ~_any_within(search.graph(take_rows(X, left), 1, workers), reaches)
+        return is_beyond
+
+
+def _any_within(distances: sp.csr_array, reaches: Array) -> Array:
+    is_within = distances.data <= reaches[distances.indices]
+    return np.bincount(entry_rows(distances)[is_within], minlength=distances.shape[0]) > 0

@@ -1,0 +1,1 @@
+"""The one reader of X as numbers, and the one reader of y."""

@@ -1,0 +1,1 @@
+"""What any numerical program needs: arrays, compiled loops, memory, settings and threads."""

@@ -1,0 +1,1 @@
+"""The classifier and the regressor that learn from few labels."""

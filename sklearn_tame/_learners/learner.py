@@ -1,0 +1,286 @@
+"""What the regressor and the classifier share: a penalized fit in a basis of eigenfunctions."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tame._core.bandwidth.rule import sheet_width
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import check_weights
+from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.model import ColumnScaling, Model
+from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.reading.labels import Labels, read_labels, require_length, require_targets
+from sklearn_tame._core.reading.targets import standardized
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
+from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.spectrum import Spectrum, embed
+from sklearn_tame._core.storage.persistence import StoredEstimator
+from sklearn_tame._embedding.basis import (
+    clone_basis,
+    fit_basis,
+    gathered_for_graph,
+    kernel_of,
+    rows_for,
+    spectrum_of,
+    unfrozen,
+    with_input_tags,
+)
+from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
+from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
+from sklearn_tame._learners.mixture import Mixture, mixture_fits
+from sklearn_tame._regression.coordinates import Coordinates, in_coordinates
+from sklearn_tame._regression.examples import Examples
+from sklearn_tame._regression.features import BasisFeatures
+from sklearn_tame._regression.metric_learning import Trials, starts
+from sklearn_tame._regression.ridge import Moments, Ridge, first_least
+from sklearn_tame._tables.frames import Frame
+
+_DEFAULT_PAIRS = 100
+_HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
+# A truncated basis has one pair for this many distinct labeled rows.
+_LABELS_PER_PAIR = 5
+# Beyond one pair for this many rows, a neighbor graph's eigenfunctions are noise.
+_ROWS_PER_PAIR = 4
+# This many rows, labeled or not, give the features' scales and the wide kernel's landmarks.
+_SAMPLE = 1500
+# Weights are learned from so many labels, and must gain this many standard errors.
+_LABELS_FOR_WEIGHTS, _CLEAR_GAIN = (60, 3000), 2.0
+
+
+class Fitted(NamedTuple):
+    ridge: Ridge
+    examples: Examples
+    values: Array  # at some training rows, labeled or not
+
+
+class ManifoldLearner(StoredEstimator):
+    """Learn a function of few labels, in a basis that all the rows define."""
+
+    _has_quantities: ClassVar = False  # whose units must not matter
+    _mixture: Mixture | None = None
+    _frame: Frame | None = None
+    _coordinates: Coordinates | None = None
+    _fitted: ClassVar[dict[str, type | None]] = {
+        "_mixture": Mixture,
+        "_frame": Frame,
+        "_coordinates": Coordinates,
+    }
+
+    def __init__(
+        self,
+        basis: Any = None,
+        *,
+        penalty: str = "smoothness",
+        regularization: float | str = "auto",
+        time: float | str = "auto",
+        unlabeled: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.basis = basis
+        self.penalty = penalty
+        self.regularization = regularization
+        self.time = time
+        self.unlabeled = unlabeled
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _read_labels(self, y: Data, sample_weight: Data | None) -> tuple[Labels, Array]:
+        """Return the labels that count, and the weights of all rows."""
+        require_targets(self, y)
+        labels = read_labels(y, self.unlabeled)
+        weights = check_weights(
+            1.0 if sample_weight is None else sample_weight, len(labels.labeled)
+        )
+        return labels.without(weights[labels.labeled] == 0), weights
+
+    def _fit_targets(
+        self,
+        X: Data,
+        targets: Array,
+        labeled: Array,
+        weights: Array,
+        label_weights: Array,
+    ) -> Fitted:
+        """Fit the basis with all rows' weights, and the targets with those of the labels."""
+        basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
+        require_option("penalty", self.penalty, ["smoothness", "heat", "truncate"])
+        require_number("regularization", self.regularization, 0, otherwise=["auto"])
+        require_number("time", self.time, 0, otherwise=["auto"])
+        unequal = None if (weights == 1).all() else weights
+        if basis is None:
+            self._frame, rows = Frame.fit(self, X, unequal)
+        else:
+            rows = read_training_rows(self, X, unequal, kernel_of(basis))
+        numbers = np.flatnonzero(require_length(labeled, rows.n_rows))
+        if basis is None:
+            rows, kept = gathered_for_graph(rows, seed, workers, numbers)
+        else:
+            rows, kept = rows_for(basis, rows, seed, workers, numbers)
+        self.n_samples_fit_ = rows.n_positive
+        Y, metric = targets.reshape(len(targets), -1), None
+        with blas.limit(1):
+            examples = Examples.of(
+                rows, np.searchsorted(kept, numbers), Y, label_weights, seed, workers
+            )
+            if basis is None:
+                basis, rows, examples, metric = self._default_basis(rows, examples, seed)
+            found = fit_basis(basis, rows, self if self._coordinates is None else None)
+            spectrum = spectrum_of(basis, rows)
+            fits = list(self._fits(unfrozen(basis), spectrum, examples, metric, seed))
+        ridge, self._mixture = fits[first_least([fit.error for fit, _ in fits])]
+        self.basis_, self.regularization_ = unfrozen(basis), ridge.regularization
+        self.intercept_ = float(ridge.intercept[0]) if targets.ndim == 1 else ridge.intercept
+        self.coef_ = ridge.coefficients[:, 0] if targets.ndim == 1 else ridge.coefficients.T
+        for warning in found:  # separate pieces and spare columns do no harm in the default
+            if self.basis is not None or isinstance(warning, ConvergenceWarning):
+                warnings.warn(warning, stacklevel=3)
+        some = rows.sample(_SAMPLE, seed, workers).distinct().X
+        return Fitted(ridge, examples, self._function()(some, workers))
+
+    def _default_basis(
+        self, rows: Rows, examples: Examples, seed: int
+    ) -> tuple[Any, Rows, Examples, Metric | None]:
+        """Return the basis, the rows in its coordinates, and the wide kernel's metric if any."""
+        workers, n_labeled = self._workers, len(examples.Y)
+        sample = rows.sample(_SAMPLE, seed, workers).distinct()
+        candidates = starts(sample, self._frame.words if self._frame else {})
+        has_gaps = not rows.is_sparse and np.isnan(rows.X.sum())
+        candidates = (
+            [Coordinates.of_table(sample, {})]
+            if has_gaps and not candidates[0].is_table
+            else candidates
+        )
+        sheet = None if candidates[0].is_table else sheet_width(rows, seed, workers)
+        coordinates, metric = candidates[0], Metric()
+        if sheet is None and n_labeled >= _LABELS_FOR_WEIGHTS[0]:
+            some = examples.first(_LABELS_FOR_WEIGHTS[1])
+            if self._has_quantities:
+                some = some._replace(Y=standardized(some.Y, some.weights))
+            trials = Trials(some, workers)
+            first = trials.start(coordinates)
+            best = trials.learn(trials.best_start(candidates))
+            best = best if best.beats(first, _CLEAR_GAIN) else first
+            coordinates, metric = best.coordinates, best.shape.metric
+        if coordinates.is_table or coordinates is not candidates[0]:
+            self._coordinates = coordinates
+            require_memory(
+                2 * rows.n_rows * len(coordinates.weights) * (not rows.is_sparse),
+                "Encoding X",
+                "Use fewer rows or words.",
+            )
+            rows = Rows(coordinates(rows.X), rows.weights)
+            merged = rows.reweighted(examples.rows.probabilities())
+            examples = examples._replace(rows=merged, X=coordinates(examples.X))
+        most = n_labeled // _LABELS_PER_PAIR if self.penalty == "truncate" else _DEFAULT_PAIRS
+        settings: dict[str, Any] = {"n_jobs": self.n_jobs, "random_state": seed}
+        n_distinct = len(sample.numbers)
+        if sheet is not None:
+            count = int(np.clip(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS))
+            settings |= {"bandwidth": sheet[0], "intrinsic_dim": sheet[1]}
+            return PointCloudLaplacian(count, **settings), rows, examples, None
+        count = int(np.clip(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS))
+        settings |= {"kernel": "nearest_neighbors", "normalization": "random_walk"}
+        basis = TameDiffusionMap(count, t=0, **settings)
+        return basis, rows, examples, None if self.penalty == "truncate" else metric
+
+    def _fits(
+        self,
+        basis: Any,
+        spectrum: Spectrum,
+        examples: Examples,
+        wide_metric: Metric | None,
+        seed: int,
+    ) -> Iterator[tuple[Ridge, Mixture | None]]:
+        """Yield a fit for each choice to try."""
+        regularization = None if self.regularization == "auto" else float(self.regularization)
+        rates = basis.eigenvalues_ if isinstance(basis, PointCloudLaplacian) else spectrum.rates
+        costs = self._costs(rates)
+        error = _geometric_mean if self._has_quantities else np.sum
+        if wide_metric is not None:
+            sample = spectrum.training.read("fit").sample(_SAMPLE, seed, self._workers).distinct()
+            heat = costs if self.penalty == "heat" else None
+            yield from mixture_fits(
+                spectrum, examples, sample, wide_metric, heat, regularization, error, seed
+            )
+            return
+        moments = Moments(BasisFeatures(spectrum), examples, self._workers)
+        # The costs are those of columns of unit size.
+        sizes = spectrum.scaling.scales
+        for row in costs:
+            yield (
+                moments.ridge(
+                    np.where(sizes > 0, row * np.where(sizes > 0, sizes, 1) ** 2, np.inf),
+                    regularization,
+                    error,
+                ),
+                None,
+            )
+
+    def _costs(self, rates: Array) -> Array:
+        """Return the cost of each squared coefficient, with a row for each choice to try."""
+        alive = np.isfinite(rates)
+        rates = np.where(alive, rates, 0)
+        if self.penalty == "heat":
+            times = _HEAT_TIMES / (rates.max() or 1) if self.time == "auto" else float(self.time)
+            costs = np.exp(np.minimum(np.outer(times, rates), 600))
+        else:
+            costs = rates[None] * (rates > 1e-12 * rates.max()) * (self.penalty == "smoothness")
+        return np.where(alive, costs, np.inf)
+
+    def _evaluate(self, X: Data) -> Any:
+        check_is_fitted(self)
+        if self._frame is None:
+            rows = read_new_rows(self, X, spectrum_of(self.basis_).model.kernel)
+        else:
+            rows = self._frame.read(self, X)
+        function = partial(in_coordinates, self._coordinates, self._function())
+        values = rows.map(function, np.size(self.intercept_), self._workers).astype(np.float64)
+        return values[:, 0] if self.coef_.ndim == 1 else values
+
+    def _function(self) -> Callable[[Matrix, Workers], Array]:
+        spectrum, coefficients = spectrum_of(self.basis_), np.atleast_2d(self.coef_).T
+        parts = spectrum.model, spectrum.scaling, self._mixture, coefficients, self.intercept_
+        return partial(_values, *parts)
+
+    @property
+    def _workers(self) -> Workers:
+        of_basis = getattr(self.basis, "n_jobs", None)
+        return Workers.from_n_jobs(of_basis if self.n_jobs is None else self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = with_input_tags(super().__sklearn_tags__(), self.basis)
+        tags.input_tags.allow_nan |= self.basis is None
+        return tags
+
+
+def _values(
+    model: Model,
+    scaling: ColumnScaling,
+    mixture: Mixture | None,
+    coefficients: Array,
+    intercept: Array | float,
+    X: Matrix,
+    workers: Workers,
+) -> Array:
+    columns = embed(model, scaling, X, workers)
+    if mixture is None:
+        return columns @ coefficients + intercept
+    return mixture.graph_features(columns) @ coefficients + intercept + mixture.wide(X, workers)
+
+
+def _geometric_mean(errors: Array) -> float:
+    """Combine the targets' errors so that their units do not matter."""
+    return float(np.exp(np.log(errors + np.finfo(float).tiny).mean()))

@@ -1,0 +1,105 @@
+"""Regression from few labels."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_array
+
+from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._embedding.docstrings import with_shared_docs
+from sklearn_tame._learners.learner import ManifoldLearner
+
+
+@with_shared_docs
+class ManifoldRegressor(RegressorMixin, ManifoldLearner):
+    """Regression from few labels, in a basis of eigenfunctions.
+
+    It fits f = b + sum_i a_i e_i to minimize the mean squared error on the labeled rows plus
+    ``regularization`` times sum_i c_i a_i^2. Rows with no label shape the basis.
+
+    Parameters
+    ----------
+    <learner parameters>
+
+    Attributes
+    ----------
+    <learner attributes>
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_swiss_roll
+    >>> from sklearn_tame import ManifoldRegressor
+    >>> X, position = make_swiss_roll(1500, random_state=0)
+    >>> few = np.where(np.arange(1500) < 40, position, np.nan)
+    >>> ManifoldRegressor().fit(X, few).score(X, position) > 0.97
+    True
+    """
+
+    _has_quantities: ClassVar = True
+
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
+        """Fit the basis on all rows, and the coefficients on the labeled ones.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, with and without labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets, or ``unlabeled``.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._forget_fit()
+        labels, weights = self._read_labels(y, sample_weight)
+        targets = check_array(labels.values, ensure_2d=False, dtype=np.float64, input_name="y")
+        self._fit_targets(X, targets, labels.labeled, weights, weights[labels.labeled])
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """Evaluate the fitted function.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Any rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions.
+        """
+        return self._evaluate(X)
+
+    def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
+        """Return the coefficient of determination on the rows that have a label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Any rows.
+        y : array-like
+            The true targets, or ``unlabeled``.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            The score.
+        """
+        labels, weights = self._read_labels(y, sample_weight)
+        predicted = np.asarray(self.predict(X))[labels.labeled]
+        return float(r2_score(labels.values, predicted, sample_weight=weights[labels.labeled]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,1 @@
+"""Ridge regression in a basis, for the supervised map and both learners."""
