@@ -87,14 +87,16 @@ def _columns_of_half(
     estimator: Any, data: dict[str, Any], seen: Array, unseen: Array, n_rows: int
 ) -> list[Array]:
     """Fit a clone on some rows, unweighted, and return its columns there and elsewhere."""
-    per_row = {
-        name: indexable(each if hasattr(each, "shape") else np.asarray(each))[0]
+    arrays = {
+        name: each if hasattr(each, "shape") else np.asarray(each)
         for name, each in data.items()
-        if name == "X" or np.shape(each)[:1] == (n_rows,)
     }
-    given = data | {name: _safe_indexing(each, seen) for name, each in per_row.items()}
+    arrays["X"] = indexable(arrays["X"])[0]
+    given = data | {
+        name: _safe_indexing(each, seen) for name, each in arrays.items() if each.shape[:1] == (n_rows,)
+    }
     given.pop("sample_weight", None)
-    X, new = given.pop("X"), _safe_indexing(per_row["X"], unseen)
+    X, new = given.pop("X"), _safe_indexing(arrays["X"], unseen)
     if get_tags(estimator).input_tags.pairwise:
         X, new = (_safe_indexing(each, seen, axis=1) for each in (X, new))
     with warnings.catch_warnings(action="ignore"):  # they concern the half alone

@@ -48,8 +48,8 @@ class Support:
             self._neighbors = BruteNeighbors(self._negated_values, shared.size)
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
         graph = shared.within(self._count) if kernel.has_metric else self._graph(X, workers)
-        # A given graph may not list a point as its own first neighbor.
-        lengths = self._lengths(graph, first=1 + (ranked_distances(graph, 1) <= 0))
+        lists_itself = ranked_distances(graph, 1) <= 0 if kernel.is_graph else True
+        lengths = self._lengths(graph, first=1 + lists_itself)
         # Distinct rows can be at distance 0, in the cosine metric for one.
         self._least = lengths[lengths > 0].min() if lengths.any() else 1.0
         self._log_spacings = own = np.log(np.maximum(lengths, self._least))

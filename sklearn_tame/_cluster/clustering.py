@@ -55,6 +55,8 @@ _ALL_PIECES = 1e-5
 _HUB_EDGES, _FEW_HUBS = 0.4, 0.05
 # Beside a group that is this many times as large, a separate one is an island.
 _ISLAND = 4
+# Under a basis that needs no graph, so many rows are searched for odd ones.
+_SAMPLE = 20_000
 
 
 class DiffusionClustering(ClusterMixin, StoredEstimator):
@@ -159,7 +161,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         given, workers = rows, Workers.from_n_jobs(self.n_jobs)
         rows, numbers = rows_for(basis, given, seed, workers)
         kernel = graph_kernel(basis, rows, seed, workers)
-        if not is_frozen(basis) and (kernel.is_local or kernel.is_graph):
+        if not is_frozen(basis):
             rows = _without_odd_rows(rows, kernel, workers)
         spectrum, gap, found = self._fit_basis(basis, rows)
         self._centers = find_centers(spectrum.psi, spectrum.weights, gap.n_groups, seed)
@@ -243,7 +245,8 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
 
 def _without_odd_rows(rows: Rows, kernel: Kernel, workers: Workers) -> Rows:
     """Leave out the rows that would decide the clusters of all the others."""
-    graph = graph_of(rows, kernel, kernel.highest_rank, workers)
+    has_graph = kernel.is_local or kernel.is_precomputed
+    graph = graph_of(rows if has_graph else rows.thinned(_SAMPLE), kernel, kernel.highest_rank, workers)
     is_odd = Strays(graph, workers).of_points(workers)
     is_hub, share = graph.hubs(kernel.n_neighbors or DEPTH)
     if share >= _HUB_EDGES and is_hub.mean() <= _FEW_HUBS and has_distances(kernel):

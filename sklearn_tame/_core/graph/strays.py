@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, has_distances
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, take_rows
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, keep_entries, take_rows
 from sklearn_tame._core.runtime.threads import Workers
 
 _REACH = 2.0
@@ -57,12 +57,21 @@ class Strays:
     def _in_small_groups(self) -> Array:
         """A given graph need not list ten neighbors, so there only separate pieces count."""
         graph, weights = self._graph, self._graph.points.weights
-        connection = "strong" if has_distances(graph.kernel) else "weak"
-        edges = graph.within(DEPTH) if has_distances(graph.kernel) else graph.distances
-        groups = connected_components(edges, connection=connection)[1]
+        if has_distances(graph.kernel):
+            groups = connected_components(graph.within(DEPTH), connection="strong")[1]
+        else:
+            groups = connected_components(self._edges_of_kernel(), directed=False)[1]
         shares = np.bincount(groups, weights)
         is_few = (np.bincount(groups) < DEPTH) & (shares < (DEPTH - 0.5) * np.median(weights))
         return (is_few & (shares <= _SMALL_SHARE))[groups]
+
+    def _edges_of_kernel(self) -> sp.csr_array:
+        """A dense kernel lists neighbors even where its values are 0."""
+        graph, edges = self._graph, self._graph.distances
+        if graph.kernel.is_graph or not graph.kernel.is_precomputed:
+            return edges
+        values = graph.points.X[entry_rows(edges), self._centers[edges.indices]]
+        return keep_entries(edges, values != 0)
 
     def _typical_scale(self, workers: Workers) -> float:
         """Where most rows lie in small pieces, as replicates do, each piece counts as one point."""
