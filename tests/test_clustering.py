@@ -79,7 +79,9 @@ def test_groups_that_touch_are_counted_even_beside_an_island(n_apart):
 def test_the_default_basis_takes_a_metric(metric):
     data = X * np.random.default_rng(0).lognormal(0, 2, (len(X), 1))
     data = cdist(data, data, "cosine") if metric == "precomputed" else data
-    assert adjusted_rand_score(Y, DiffusionClustering("auto", metric=metric).fit_predict(data)) > 0.98
+    assert (
+        adjusted_rand_score(Y, DiffusionClustering("auto", metric=metric).fit_predict(data)) > 0.98
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The last")

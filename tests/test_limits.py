@@ -36,7 +36,8 @@ def test_a_damaged_cache_of_compiled_code_is_no_error(tmp_path):
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
-    assert (files := list(tmp_path.rglob("*.nb?")))
+    files = list(tmp_path.rglob("*.nb?"))
+    assert files
     for file in files:
         file.write_bytes(b"")
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)

@@ -31,6 +31,7 @@ from sklearn_tame import (
 )
 from sklearn_tame._core.kernels.kernel import Kernel, Probing
 from sklearn_tame._core.storage.persistence import FORMAT_VERSION
+from sklearn_tame._core.voronoi import volumes
 from sklearn_tame.datasets import make_sphere
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
@@ -89,14 +90,22 @@ def test_a_stored_estimator_gives_its_stored_output(path):
     else:
         fitted, X, expected = pickle.loads(path.read_bytes())
     got = outputs(fitted, X)
-    if path.name == "v3-voronoi.pkl":  # its rows are no surface, and heat measures the cells again
-        assert np.isfinite(got["heat"]).all()
-        del expected["heat"]
+    if path.stem in ("v3-voronoi", "v4-voronoi", "v4-surface"):
+        # These formats hold no cells, so heat measures them again. The first two are no surface.
+        want = expected.pop("heat")
+        assert_close(got["heat"], want, 0.005 if "surface" in path.stem else 1)
     for name, want in expected.items():
         assert_close(got[name], want, 1e-6)
     if hasattr(fitted, "score_samples"):  # a method that came later works too
         assert np.isfinite(fitted.score_samples(X)).all()
     assert clone(fitted).get_params().keys() == fitted.get_params().keys()
+
+
+def test_later_rules_cannot_move_stored_cells(monkeypatch):
+    fitted, _ = fit_case("surface")
+    stored, want = pickle.dumps(fitted), fitted.stiffness_and_mass()[0].toarray()
+    monkeypatch.delattr(volumes, "_build")
+    assert_close(pickle.loads(stored).stiffness_and_mass()[0].toarray(), want, 0)
 
 
 def test_every_case_is_stored_in_the_current_format():

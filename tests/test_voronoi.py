@@ -108,7 +108,7 @@ def test_copies_weights_and_a_stray_change_nothing(jitter):
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 3])
-def test_every_method_speaks_of_the_sparse_pair(dimension):
+def test_every_method_speaks_of_the_matrices(dimension):
     X = box([2, 1.5, 1][:dimension])(300, 0)
     X, f = np.r_[X, X[:20], X[:5]], np.cos(np.arange(325))
     fitted = voronoi(5, intrinsic_dim=dimension).fit(X, sample_weight=1 + np.arange(325) % 2)
@@ -118,7 +118,7 @@ def test_every_method_speaks_of_the_sparse_pair(dimension):
     assert_close(eigh(stiffness, mass, eigvals_only=True)[1:6], fitted.eigenvalues_, 1e-5)
     assert_close(mass.diagonal(), fitted.volume_ * fitted.measure_)
     assert_close(fitted.embedding_.T * fitted.measure_ @ fitted.embedding_, np.eye(5), 1e-6)
-    assert relative_error(fitted.apply(f), L @ f) < 1e-10
+    assert relative_error(fitted.laplacian() @ f, L @ f) < 1e-10
     assert relative_error(fitted.laplacian().T @ f, L.T @ f) < 1e-10
     assert fitted.smoothness(f) == pytest.approx(f @ stiffness @ f / fitted.volume_)
     for time in (1e-4, 0.1, 5):
@@ -174,6 +174,6 @@ def test_refusals(settings, message):
         voronoi(**settings).fit(np.random.default_rng(0).normal(size=(1000, 10)))
 
 
-def test_a_kernel_has_no_sparse_pair():
+def test_a_kernel_has_no_matrices():
     with pytest.raises(ValueError, match="operator='voronoi'"):
         PointCloudLaplacian(t=0.1).fit(make_sphere(100, random_state=0)).stiffness_and_mass()

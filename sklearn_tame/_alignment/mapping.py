@@ -88,12 +88,13 @@ def _columns_of_half(
 ) -> list[Array]:
     """Fit a clone on some rows, unweighted, and return its columns there and elsewhere."""
     arrays = {
-        name: each if hasattr(each, "shape") else np.asarray(each)
-        for name, each in data.items()
+        name: each if hasattr(each, "shape") else np.asarray(each) for name, each in data.items()
     }
     arrays["X"] = indexable(arrays["X"])[0]
     given = data | {
-        name: _safe_indexing(each, seen) for name, each in arrays.items() if each.shape[:1] == (n_rows,)
+        name: _safe_indexing(each, seen)
+        for name, each in arrays.items()
+        if each.shape[:1] == (n_rows,)
     }
     given.pop("sample_weight", None)
     X, new = given.pop("X"), _safe_indexing(arrays["X"], unseen)

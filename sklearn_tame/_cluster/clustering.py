@@ -246,7 +246,9 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
 def _without_odd_rows(rows: Rows, kernel: Kernel, workers: Workers) -> Rows:
     """Leave out the rows that would decide the clusters of all the others."""
     has_graph = kernel.is_local or kernel.is_precomputed
-    graph = graph_of(rows if has_graph else rows.thinned(_SAMPLE), kernel, kernel.highest_rank, workers)
+    graph = graph_of(
+        rows if has_graph else rows.thinned(_SAMPLE), kernel, kernel.highest_rank, workers
+    )
     is_odd = Strays(graph, workers).of_points(workers)
     is_hub, share = graph.hubs(kernel.n_neighbors or DEPTH)
     if share >= _HUB_EDGES and is_hub.mean() <= _FEW_HUBS and has_distances(kernel):

@@ -12,12 +12,11 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.base import clone
 from sklearn.utils import check_array
 
-from sklearn_tame._analysis.calculus import Calculus
 from sklearn_tame._analysis.heat import walk_heat
 from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacian
 from sklearn_tame._analysis.pseudotime import read_positions
+from sklearn_tame._analysis.shape.shape import Shape
 from sklearn_tame._analysis.signals import read_signal
-from sklearn_tame._analysis.voronoi import VoronoiLaplacian
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
 from sklearn_tame._core.fitting.fit import Fit, Settings
@@ -30,7 +29,7 @@ from sklearn_tame._core.runtime.parameters import require_number, require_option
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
 from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.volumes import NoManifoldError, finite_volumes
+from sklearn_tame._core.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
@@ -39,7 +38,8 @@ _ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0, "voron
 _ABSURD_DIMENSION = 1000
 # Fewer points do not show a shape, so "auto" gives them a kernel.
 _FEWEST_POINTS = 100
-_LEAST_DENSITY = 1e-12
+# Below this share of the largest density, a cell's value is lost in the rounding of the others'.
+_LEAST_DENSITY = 1e-15
 
 
 @with_shared_docs
@@ -87,6 +87,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         Multiplies sigma, however that was given.
     intrinsic_dim : int or "auto", default="auto"
         The dimension k of the manifold.
+    denoise : "auto" or False, default="auto"
+        With "voronoi", "auto" moves the points onto the shape if held-out points show noise across
+        it, and by no more than that noise. False leaves them where they are.
     <solver parameters>
 
     Attributes
@@ -108,6 +111,13 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     measure_ : array of shape (n_samples,)
         The probability weights in which L is self-adjoint. With "laplace_beltrami" and
         with "voronoi", the columns of ``embedding_`` are orthonormal in them.
+    piece_labels_ : ndarray of shape (n_samples,)
+        With "voronoi", each row's piece, from 0 for the largest, or -1 for a stray. A piece with
+        less than 2 % of the largest one's volume is a crumb. It has no part in the spectrum,
+        ``volume_``, ``n_connected_components_``, the matrices or ``solve``, and takes the values
+        of the nearest points that have.
+    displacement_ : ndarray of shape (n_samples,)
+        How far denoising moved each row.
     <attributes>
 
     See Also
@@ -131,7 +141,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     """
 
     _density: Array | None = None
-    _fitted: ClassVar = {"_density": None}
+    _cells: FiniteVolumes | None = None
+    _fitted: ClassVar = {"_density": None, "_cells": FiniteVolumes}
 
     def __init__(
         self,
@@ -142,6 +153,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         t: float | None = None,
         bandwidth_scale: float | None = None,
         intrinsic_dim: int | str = "auto",
+        denoise: str | bool = "auto",
         select: str = "leading",
         drop_first: bool = True,
         solver: str = "auto",
@@ -157,6 +169,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.t = t
         self.bandwidth_scale = bandwidth_scale
         self.intrinsic_dim = intrinsic_dim
+        self.denoise = denoise
         self.select = select
         self.drop_first = drop_first
         self.solver = solver
@@ -186,6 +199,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         density : array-like of shape (n_samples,), default=None
             A wanted density P at the points, in any unit. The operator is then -div(P grad f) / P,
             however the points were drawn. That generates a diffusion whose equilibrium is P.
+            Its largest value may be at most 1e15 times its least.
 
         Returns
         -------
@@ -226,17 +240,16 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows, n_features) or (n_rows, n_features, r)
             A vector in the input space for each row, which is tangent to the shape.
         """
-        laplacian, calculus = self._calculus("gradient", weighted=False)
+        shape = self._shape("gradient")
         signal = read_signal("f", f, self._kept.read("gradient"), None)
-        vectors = laplacian.cells.frames @ calculus.gradient(laplacian.mean @ signal.training)
-        values = laplacian.at(vectors.reshape(len(vectors), -1), self._points(X, "gradient"))
-        values = laplacian.cells.in_units(values, -1)
-        return values if signal.is_vector else values.reshape(len(values), *vectors.shape[1:])
+        vectors = shape.gradient(signal.training, self._points(X, "gradient"))
+        return vectors[..., 0] if signal.is_vector else vectors
 
     def geodesic_distance(self, source: Data, X: Data | None = None) -> Array:
         """Return the distance along the shape to the nearest source. This needs Voronoi cells.
 
-        The first call factorizes two matrices, and later calls reuse them.
+        It is the shortest path in straight steps between nearby cells, and is never shorter than
+        the straight line. A row off the shape adds its distance from it.
 
         Parameters
         ----------
@@ -250,13 +263,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows,)
             The distances. They are ``inf`` on a piece with no source, and ignore ``density``.
         """
-        laplacian, calculus = self._calculus("geodesic_distance", weighted=False)
-        sources = laplacian.nearest_cells(read_positions("source", source, laplacian.shape[0]))
-        distances = calculus.geodesic_distance(np.unique(sources))
-        is_apart = np.isinf(distances)
-        columns = np.column_stack([np.where(is_apart, 0, distances), is_apart])
-        distances, apart = laplacian.at(columns, self._points(X, "geodesic_distance")).T
-        return np.where(apart > 0.5, np.inf, laplacian.cells.in_units(np.maximum(distances, 0), 1))
+        shape = self._shape("geodesic_distance")
+        sources = read_positions("source", source, len(self.measure_))
+        return shape.geodesic_distance(sources, self._points(X, "geodesic_distance"))
 
     def solve(
         self, rhs: Data | Callable = 0, fixed: Data | None = None, X: Data | None = None
@@ -281,22 +290,13 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows,) or (n_rows, r)
             The solution.
         """
-        laplacian, calculus = self._calculus("solve", weighted=True)
-        size = laplacian.shape[0]
+        shape, size = self._shape("solve"), len(self.measure_)
         rhs = np.full(size, rhs) if np.isscalar(rhs) else rhs
         signal = read_signal("rhs", rhs, self._kept.read("solve"), None)
         fixed = _one_a_row(
             "fixed", np.full(size, np.nan) if fixed is None else fixed, size, "allow-nan"
         )
-        known = np.flatnonzero(~np.isnan(fixed))
-        places, count = laplacian.nearest_cells(known), len(laplacian.cells.volumes)
-        with np.errstate(invalid="ignore"):  # a cell with no fixed row is free
-            at_cells = np.bincount(places, fixed[known], count) / np.bincount(places, None, count)
-        u = calculus.solve(laplacian.cells.in_units(laplacian.mean @ signal.training, 2), at_cells)
-        u = laplacian.at(u, self._points(X, "solve"))
-        if X is None:
-            u[known] = fixed[known, None]
-        return signal.shaped(u)
+        return signal.shaped(shape.solve(signal.training, fixed, self._points(X, "solve")))
 
     def apply(self, f: Data | Callable, X: Data | None = None) -> Array:
         """Return L f, at the training rows or anywhere in the ambient space.
@@ -305,8 +305,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         approximate fit the sums are refined until they agree with true kernel rows within
         ``tol``, in root mean square, or a ``ConvergenceWarning`` gives the error.
 
-        With "voronoi", L f is right on average over a few cells, and not at each point. At
-        other rows it is interpolated.
+        With "voronoi", this is the true Laplacian of a cubic that is fitted to f around each
+        point, and is interpolated at other rows. It needs a smooth f: give a noisy one to
+        :meth:`heat` first. :meth:`laplacian` is the cells' matrix, which is right only on average.
 
         Parameters
         ----------
@@ -325,14 +326,14 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             "f", f, training, None if X is None else require_gathered(self._read(X), "apply")
         )
         if isinstance(self._model, VoronoiModel):
-            return signal.shaped(self._voronoi("apply").apply(signal.training, signal.X))
+            return signal.shaped(self._shape("apply").apply(signal.training, signal.X))
         walk = self._checked_walk("apply", signal)
         return signal.shaped(apply_laplacian(walk, self._rate, signal))
 
     def smoothness(self, f: Data | Callable) -> Any:
         """Return <f, L f> in ``measure_``, which estimates the mean of the squared gradient.
 
-        It has the accuracy of :meth:`apply`.
+        With "voronoi" L is :meth:`laplacian`. With a kernel it has the accuracy of :meth:`apply`.
 
         Parameters
         ----------
@@ -347,6 +348,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         signal = read_signal("f", f, self._kept.read("smoothness", gathered=True), None)
         measure = np.asarray(self.measure_)
         values = signal.shaped(signal.training - measure @ signal.training)
+        if isinstance(self._model, VoronoiModel):
+            return measure @ (values * (self.laplacian() @ values))
         return measure @ (values * self.apply(values))
 
     def heat(self, u0: Data | Callable, time: float) -> Array:
@@ -371,7 +374,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         training = self._kept.read("heat", gathered=True)
         signal = read_signal("u0", u0, training, None)
         if isinstance(self._model, VoronoiModel):
-            return signal.shaped(self._voronoi("heat").heat(signal.training, time))
+            return signal.shaped(self._shape("heat").heat(signal.training, time))
         return signal.shaped(
             walk_heat(self._spectrum.walk("heat"), self._rate, signal.training, time)
         )
@@ -389,7 +392,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             The operator L.
         """
         if isinstance(self._spectrum.model, VoronoiModel):
-            return self._voronoi("laplacian")
+            return self._shape("laplacian").laplacian
         return Laplacian(self._checked_walk("laplacian"), self._rate)
 
     def stiffness_and_mass(self) -> tuple[sp.csr_array, sp.csr_array]:
@@ -405,9 +408,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         mass : csr_array of shape (n_samples, n_samples)
             It is diagonal, and sums to ``volume_``.
         """
-        return self._voronoi("stiffness_and_mass").matrices()
+        return self._shape("stiffness_and_mass").laplacian.matrices()
 
-    def _voronoi(self, method: str) -> VoronoiLaplacian:
+    def _shape(self, method: str) -> Shape:
         kept, model, workers = self._kept, self._model, self._workers
         if not isinstance(model, VoronoiModel):
             raise ValueError(
@@ -416,21 +419,12 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             )
         rows = kept.read(method, gathered=True)
 
-        def build() -> VoronoiLaplacian:
-            cells = finite_volumes(rows, model.dimension, workers).under(self._density)
-            return VoronoiLaplacian(cells, model, rows.whole(), workers)
+        def build() -> Shape:
+            # Formats before 5 hold no cells.
+            cells = self._cells or finite_volumes(rows, model.dimension, True, workers)
+            return Shape(cells, self._density, model, rows.whole(), workers)
 
-        return kept.once("voronoi", build)
-
-    def _calculus(self, method: str, weighted: bool) -> tuple[VoronoiLaplacian, Calculus]:
-        laplacian, weighted = self._voronoi(method), weighted and self._density is not None
-        rows, workers = self._kept.read(method), self._workers
-        cells = (
-            laplacian.cells
-            if weighted
-            else finite_volumes(rows, laplacian.cells.dimension, workers)
-        )
-        return laplacian, self._kept.once(f"calculus {weighted}", partial(Calculus, cells, workers))
+        return kept.once("shape", build)
 
     def _points(self, X: Data | None, method: str) -> Matrix | None:
         return None if X is None else require_gathered(self._read(X), method).whole().X
@@ -447,7 +441,14 @@ class PointCloudLaplacian(EigenfunctionTransformer):
                 "density must not be negative, nor zero everywhere. From a free energy F in units "
                 "of kT, it is exp(F.min() - F)."
             )
-        return density / density.max()
+        counted = density[np.asarray(rows.probabilities()) > 0]
+        if not counted.min() >= _LEAST_DENSITY * counted.max():
+            raise ValueError(
+                f"density runs from {counted.min():.2g} to {counted.max():.2g}, and a range beyond "
+                f"{1 / _LEAST_DENSITY:g} cannot be resolved. Drop the rows where it is negligible, "
+                "or give them a sample_weight of 0."
+            )
+        return density / counted.max()
 
     def _fit_rows(self, rows: Rows) -> list[Warning]:
         self._kernel()
@@ -471,7 +472,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         )
         plain._fit_rows(rows)
         logs = rows.map(partial(_log_density, plain._model), 1, self._workers)
-        weights = np.asarray(rows.probabilities()) * np.sqrt(np.maximum(density, _LEAST_DENSITY))
+        weights = np.asarray(rows.probabilities()) * np.sqrt(density)
         weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
         found = super()._fit_rows(rows.reweighted(weights * rows.total_weight / weights.sum()))
         self.volume_ = plain.volume_
@@ -495,6 +496,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         require_number("t", self.t, 0, exclusive=True, otherwise=[None])
         require_number("bandwidth_scale", self.bandwidth_scale, 0, exclusive=True, otherwise=[None])
         require_number("intrinsic_dim", self.intrinsic_dim, 1, integer=True, otherwise=["auto"])
+        if self.denoise is not False:
+            require_option("denoise", self.denoise, ["auto"])
         if self.t is not None and self.bandwidth != "auto":
             raise ValueError(
                 f"t={self.t!r} and bandwidth={self.bandwidth!r} both set the kernel's width, since "
@@ -515,7 +518,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         # Under a given density, the weights have divided the sample's own out already.
         problem = self._problem(kernel, _ALPHAS[self.operator_] * (self._density is None))
         if self.operator_ == "voronoi":
-            problem = replace(problem, voronoi_dimension=1, density=self._density)
+            problem = replace(
+                problem, voronoi_dimension=1, density=self._density, may_denoise=bool(self.denoise)
+            )
         return Settings(
             problem,
             self.solver,
@@ -530,13 +535,19 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.t_ = solution.model.kernel.bandwidth**2 / 2
         scaling = ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
         if isinstance(solution.model, VoronoiModel):
-            cells = finite_volumes(rows, found.dimension, self._workers).under(self._density)
+            self._cells = whole = finite_volumes(
+                rows, found.dimension, bool(self.denoise), self._workers
+            )
+            self.piece_labels_ = whole.at_rows(whole.pieces, -1)
+            self.displacement_ = whole.at_rows(whole.in_units(whole.displacements, 1), 0)
+            cells = whole.without_crumbs().under(self._density)
             self.eigenvalues_ = (1 / eigenvalues - 1) / self.t_
             self.volume_ = float(cells.in_units(cells.volumes.sum(), cells.dimension))
             self.measure_ = (
                 cells.row_volumes(np.asarray(rows.probabilities())) / cells.volumes.sum()
             )
             return scaling
+        self.displacement_ = np.broadcast_to(0.0, rows.n_rows)
         alive = eigenvalues > EIGENVALUE_ROUNDING
         rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))
         self.eigenvalues_ = np.where(alive, rates / self.t_, np.inf)

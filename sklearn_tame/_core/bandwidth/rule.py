@@ -42,8 +42,8 @@ _EVEN, _FAIRLY_EVEN = 1.9, 2.5
 # The local width, in spacings, that gives nine rows in ten some fifteen neighbors. It grows with
 # the sparser rows' spacing, up to this factor.
 _SPACINGS, _MOST_UNEVENNESS = 0.85, 1.7
-# Below these widths a sheet, or a curve, breaks at chance gaps.
-_LEAST_SPACINGS, _LEAST_CURVE_SPACINGS = 0.38, 0.55
+# Below these widths a sheet, in its sparser rows' spacings, or a curve, breaks at chance gaps.
+_LEAST_SPACINGS, _LEAST_CURVE_SPACINGS = 0.3, 0.55
 # A sample of 25 x 20^k rows has noise in the spectrum that is about as small as the bias.
 _DENSE_ROWS, _DENSE_ROWS_PER_AXIS = 25, 20
 # The sparsest rows of an even sample have their neighbors this many times as far as the others.
@@ -163,7 +163,7 @@ def local_width(distances: NeighborDistances, shape: ManifoldShape) -> float:
     tail = distances.tail - _USUAL_TAIL * distances.tenth
     sigma = min(max(wanted, _TAIL_WIDTH * tail), shape.fold_distance / _FOLD_WIDTHS)
     floors = [
-        (_LEAST_CURVE_SPACINGS if k == 1 else _LEAST_SPACINGS) * shape.spacing,
+        (_LEAST_CURVE_SPACINGS if k == 1 else _LEAST_SPACINGS * unevenness) * shape.spacing,
         _NOISE_WIDTH * shape.noise,
         tail
         * (_LEAST_NOISY_TAIL_WIDTH if shape.finest >= UNRESOLVED_DIMENSION else _LEAST_TAIL_WIDTH),

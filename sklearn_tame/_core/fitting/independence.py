@@ -25,10 +25,10 @@ _ROWS = 2000
 _NEIGHBORHOODS = 4
 # Keeps a plane from tilting across a curve, along which its neighbors lie.
 _RIDGE = 0.01
-# The mean error of the prediction, in standard deviations, is about 1 for a new direction. It is
-# below 0.3 for a harmonic, and for a column that lives on a few rows.
-_LEAST_RESIDUAL = 0.4
-_STRAY_SHARE = 0.02
+# The RMS error of the prediction, in standard deviations, is about 1 for a new direction. It is
+# below 0.4 for a harmonic.
+_LEAST_RESIDUAL = 0.5
+_LEAST_PARTICIPATION = 0.02
 
 
 def solve_independent(
@@ -47,9 +47,9 @@ def solve_independent(
     # A surface of everyday proportions needs only the first, cheaper try.
     for count in sorted({min(2 * wanted + 8, most), most}):
         solution = solve(replace(problem, n_pairs=count))
-        # A pair that lives on a few strays is no coordinate of the others.
+        # A pair that lives on a few rows is no coordinate of the others.
         shares = solution.diagnostics.participation[1:]
-        spread = np.flatnonzero(shares >= min(_STRAY_SHARE, shares.max()))
+        spread = np.flatnonzero(shares >= min(_LEAST_PARTICIPATION, shares.max()))
         psi = solution.model.evaluate(X, workers).psi[:, spread]
         kept = spread[independent_columns(psi, wanted)]
         if len(kept) == wanted:
@@ -72,7 +72,7 @@ def independent_columns(psi: Array, wanted: int) -> Array:
             break
         others = neighbors_among(known, Metric()).nearest_others(known, count - 1)[1]
         predicted = LocalPlanes(known, known, others, np.ones(others.shape)).mixture(_RIDGE) @ later
-        is_new = np.abs(later - predicted).mean(axis=0) > _LEAST_RESIDUAL
+        is_new = np.mean((later - predicted) ** 2, axis=0) > _LEAST_RESIDUAL**2
         if not is_new.any():
             break
         kept.append(kept[-1] + 1 + int(is_new.argmax()))

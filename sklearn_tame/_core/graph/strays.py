@@ -13,7 +13,14 @@ from scipy.sparse.csgraph import connected_components
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, has_distances
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, keep_entries, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    entry_rows,
+    keep_entries,
+    take_rows,
+)
 from sklearn_tame._core.runtime.threads import Workers
 
 _REACH = 2.0

@@ -56,20 +56,23 @@ class ExactSolver(Solver):
         return 0.5 * (not task.is_worth_approximating or task.can_go_exact)
 
     def attempts(self, task: Task) -> Iterator[Solution]:
-        problem, n_rows, tolerance = task.problem, task.rows.n_positive, FULL_TOLERANCE
-        if task.is_auto and (n_rows <= SMALL or problem.n_pairs is None):
-            tolerance = max(problem.small_tolerance, FULL_TOLERANCE)
-        elif task.is_auto:
-            tolerance = max(
-                problem.inner_tol * (_OF_TOL if is_affordable(n_rows) else 1), tolerance
-            )
         is_wide = (
             task.is_auto and task.is_worth_approximating and task.extent.n_widths < _FEW_WIDTHS
         )
-        yield _solve(problem, task.rows, task.workers, tolerance, is_wide)
+        yield _solve(task.problem, task.rows, task.workers, exact_tolerance(task), is_wide)
 
     def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
         yield ExactWalk(model, rows, rebuild_matrix(model, rows, workers), workers)
+
+
+def exact_tolerance(task: Task) -> float:
+    """Return the residual to iterate to. Only ``solver="auto"`` stops early."""
+    problem, n_rows = task.problem, task.rows.n_positive
+    if not task.is_auto:
+        return FULL_TOLERANCE
+    if n_rows <= SMALL or problem.n_pairs is None:
+        return max(problem.small_tolerance, FULL_TOLERANCE)
+    return max(problem.inner_tol * (_OF_TOL if is_affordable(n_rows) else 1), FULL_TOLERANCE)
 
 
 def _solve(

@@ -40,6 +40,7 @@ class Problem:
     small_tolerance: float = 0.0  # what a small fit may leave. Only a trial fit leaves anything
     voronoi_dimension: int = 0  # if positive, Voronoi cells of this dimension replace the kernel
     density: Array | None = None  # by which those are weighted, at each row
+    may_denoise: bool = True  # their points
 
     @property
     def needs_all_rows(self) -> str | None:

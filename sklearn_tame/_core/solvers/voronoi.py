@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
@@ -18,8 +17,8 @@ from sklearn_tame._core.model import Model
 from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, take_rows, with_values
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.eigenproblem import MAX_ITERATIONS, is_dense_problem, require_room
+from sklearn_tame._core.solvers.exact import FULL_TOLERANCE, exact_tolerance
 from sklearn_tame._core.solvers.interface import (
-    SMALL,
     Diagnostics,
     Problem,
     Solution,
@@ -32,10 +31,10 @@ from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.voronoi.model import VoronoiModel
 from sklearn_tame._core.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
 
-# The share of tol to iterate to, in each dimension. On a curve, multigrid understates the error.
-_OF_TOL = {1: 0.05, 2: 0.5, 3: 0.5}
-# A small fit iterates further, to eigenvalues that are right to eight digits.
-_SMALL_TOLERANCE = 1e-4
+# The share of the tolerance to reach, in each dimension. Multigrid understates a curve's error.
+_OF_TOLERANCE = {1: 0.1, 2: 1, 3: 1}
+# Rounding moves 1 - tau mu by about a hundredth of this.
+_LEAST_GAP = 1e-13
 # tau mu is about this for the last pair: near 1 for the preconditioner, and far above rounding.
 _LAST_GAP = 1e-4
 
@@ -50,14 +49,18 @@ class VoronoiSolver(Solver):
         return np.inf
 
     def attempts(self, task: Task) -> Iterator[Solution]:
-        cells = finite_volumes(task.rows, task.problem.voronoi_dimension, task.workers)
-        yield _solve(cells.under(task.problem.density), task.problem, task.rows, task.workers)
+        problem, rows, workers = task.problem, task.rows, task.workers
+        cells = finite_volumes(rows, problem.voronoi_dimension, problem.may_denoise, workers)
+        cells = cells.without_crumbs().under(problem.density)
+        yield _solve(cells, problem, rows, exact_tolerance(task), workers)
 
     def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
         return iter(())  # its operator is the stiffness and the mass
 
 
-def _solve(cells: FiniteVolumes, problem: Problem, rows: Rows, workers: Workers) -> Solution:
+def _solve(
+    cells: FiniteVolumes, problem: Problem, rows: Rows, tolerance: float, workers: Workers
+) -> Solution:
     size, total = len(cells.volumes), float(cells.volumes.sum())
     count = size - 1 if problem.n_pairs is None else problem.n_pairs
     if count >= size:
@@ -67,12 +70,17 @@ def _solve(cells: FiniteVolumes, problem: Problem, rows: Rows, workers: Workers)
         )
     require_room(size, count + 1)
     dimension = problem.voronoi_dimension
-    tolerance = _SMALL_TOLERANCE if size <= SMALL else _OF_TOL[dimension] * problem.inner_tol
     shares = cells.volumes / total
-    pieces = Pieces(np.sqrt(shares), labels := connected_components(cells.edges, False)[1])
+    pieces = Pieces(np.sqrt(shares), cells.pieces)
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
     tau = _LAST_GAP * (total / count) ** (2 / dimension)
-    found = _leading_pairs(cells, tau, pieces, labels, np.full(count, tolerance), workers)
+    tolerances = np.full(count, _OF_TOLERANCE[dimension] * tolerance)
+    found = _leading_pairs(cells, tau, pieces, tolerances, workers)
+    if problem.density is not None and (1 - found.values[pieces.count - 1 :] < _LEAST_GAP).any():
+        raise ValueError(
+            "density has so high a barrier that the rate of crossing it is lost to rounding. Raise "
+            "the temperature, or fit each side alone."
+        )
 
     psi = found.vectors / np.sqrt(shares)[:, None]
     moments = phi_moments(shares, np.ones(size), psi)
@@ -84,7 +92,7 @@ def _solve(cells: FiniteVolumes, problem: Problem, rows: Rows, workers: Workers)
     model = VoronoiModel(kernel, centers, coefficients, eigenvalues, 0.0, 1.0, dimension=dimension)
     diagnostics = Diagnostics(
         solver="exact",
-        error=max(found.error, tolerance * (size > SMALL)),
+        error=max(found.error, tolerance * (tolerance > FULL_TOLERANCE)),
         n_pieces=pieces.count,
         self_share=0.0,
         other_eigenvalues=np.empty(0),
@@ -111,10 +119,10 @@ def _leading_pairs(
     cells: FiniteVolumes,
     tau: float,
     pieces: Pieces,
-    labels: Array,
     tolerances: Array,
     workers: Workers,
 ) -> Eigenpairs:
+    labels = cells.pieces
     size, count, scale = len(labels), len(tolerances), np.sqrt(tau / cells.volumes)
     edges = cells.edges.data * scale[entry_rows(cells.edges)] * scale[cells.edges.indices]
     edges = with_values(cells.edges, edges)

@@ -10,15 +10,15 @@ from sklearn_tame._core.linalg.local import neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, csr, inverse_permutation, stack
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.voronoi.rays import cone_sizes, spread_rays
-from sklearn_tame._core.voronoi.tangents import Tangents, find_tangents
+from sklearn_tame._core.voronoi.tangents import Tangents, adopt_planes, find_tangents
 
 # The points that may bound a cell in each dimension, the point itself included.
 N_CANDIDATES = {1: 30, 2: 24, 3: 48}
-# Closer than this share of the neighborhood's radius, a pair's stiffness grows no further.
+# Closer than this share of the neighborhood's radius, a face's stiffness grows no further.
 _LEAST_LENGTH = 0.003
-# A cell reaches as far as its candidates' neighborhoods do, not counting this many strays.
-_STRAYS = 2
-# A point whose neighborhood is this many times as wide as another's is a stray, and bounds no cell.
+# A cell reaches as far as its candidates' neighborhoods do, not counting this many of the widest.
+_WIDEST = 2
+# A point whose neighborhood is this many times as wide as another's bounds none of its cell.
 _SPARSER = 20
 # Candidates whose least variance is below this share of their largest lie on one scan line. Such a
 # point takes so many times the candidates, to find the next line.
@@ -35,6 +35,7 @@ class Cells(NamedTuple):
     volumes: Array
     stiffness: sp.csr_array  # S_ij = area of the face / d_ij, which is symmetric
     frames: Array  # of the tangent planes
+    is_open: Array  # some of the cell ends at no face
 
 
 class _Measured(NamedTuple):
@@ -62,22 +63,24 @@ def voronoi_cells(
         count = _MORE_CANDIDATES * neighbors.shape[1]
         distances, wider = NearestRows.euclidean(X).nearest(X[on_lines], count, workers)
         frames[on_lines] = find_tangents(X, on_lines, wider, dimension, workers).frames
+    is_adopted = adopt_planes(X, neighbors, tangents)
     volumes, halves, is_open = measure(np.arange(len(X)), neighbors, radii)
     is_open &= ~is_collinear
     groups = [np.flatnonzero(~(is_open | is_collinear)), np.flatnonzero(is_open), on_lines]
     parts = [halves[groups[0]]]
     if len(numbers := groups[1]):
         around, last = _with_reverse(neighbors, radii, is_open), neighbors.shape[1] - 1
-        frames[numbers] = find_tangents(X, numbers, around, dimension, workers, last).frames
-        volumes[numbers], part, _ = measure(numbers, around, radii)
+        wider_frames = find_tangents(X, numbers, around, dimension, workers, last).frames
+        frames[numbers] = np.where(is_adopted[numbers, None, None], frames[numbers], wider_frames)
+        volumes[numbers], part, is_open[numbers] = measure(numbers, around, radii)
         parts.append(part)
     if len(on_lines):
         reach = radii.copy()
         reach[on_lines] = distances[:, -1]
-        volumes[on_lines], part, _ = measure(on_lines, wider, reach)
+        volumes[on_lines], part, is_open[on_lines] = measure(on_lines, wider, reach)
         parts.append(part)
     halves = stack(parts)[inverse_permutation(np.concatenate(groups))]
-    return Cells(volumes, sp.csr_array(halves + halves.T), frames)
+    return Cells(volumes, sp.csr_array(halves + halves.T), frames, is_open)
 
 
 def _measure(
@@ -89,7 +92,12 @@ def _measure(
     if X.shape[1] > dimension:
         off_plane = offsets - plane @ frames[numbers].swapaxes(1, 2)
         plane[_crossings(offsets, off_plane, squares, frames, candidates)] = 0
-    reach = np.sort(radii[candidates], axis=1)[:, -1 - _STRAYS, None]
+        # The shape runs along the arc that leaves the plane and meets the neighbor, not the chord.
+        heights = np.einsum("ijk,ijk->ij", off_plane, off_plane)
+        sines = np.sqrt(np.clip(heights / (squares + 1e-300), 1e-12, 1))
+        stretches = np.arcsin(sines) / sines
+        plane, squares = plane * stretches[..., None], squares * stretches**2
+    reach = np.sort(radii[candidates], axis=1)[:, -1 - _WIDEST, None]
     cones, rest = cone_sizes(plane, squares, rays, reach / radius)
     # A cone of volume V stands on a face of area 2 k V / d.
     lengths = np.sqrt(squares[:, 1:]) + 1e-300

@@ -1,8 +1,11 @@
 """Move noisy points onto the manifold, by moving least squares.
 
-Noise across the manifold lengthens every edge, and so shrinks every eigenvalue.
+Noise across the manifold lengthens every edge, and so shrinks every eigenvalue. It is told from
+detail by held-out points. Their distance from a surface that is fitted to the others stays the same
+as the neighborhoods grow, if it is noise. If it is detail, it grows with them.
 """
 
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -11,17 +14,19 @@ import numpy as np
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches, principal_axes
 from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, dense, group_sums, take_rows
+from sklearn_tame._core.runtime.arrays import Array, csr, group_sums, norms
 from sklearn_tame._core.runtime.threads import Workers
 
 # The points that a quadric is fitted to, in each dimension. That is several for each coefficient.
-_N_FITTED = {1: 16, 2: 40, 3: 60}
-_N_PROBES = 200
-# Among so few points, noise keeps at least this share of its thickness. A quadric fits fewer.
-_N_FEW, _AS_ROUGH = {1: 12, 2: 13, 3: 20}, 0.6
-# Thickness is the distance of a neighborhood from its quadric, over its radius. Noise below the
-# first does no harm, and at the second a quadric averages it out.
-_HARMLESS, _THIN = 0.04, 0.08
+N_FITTED = {1: 16, 2: 40, 3: 60}
+_N_HELD_OUT = 500
+# Thickness is the median distance of held-out points over the neighborhoods' radius. Below the
+# first it does no harm. Above the second no surface shows, as none does in a solid.
+_THIN, _THICK = 0.04, 0.15
+# With twice the points, the distance grows less than this under noise, and more under detail.
+_SAME = 1.2
+# Normal noise is within this many medians, for 993 points in 1,000.
+_MOST_MEDIANS = 4
 # With fewer neighborhoods than this, one is no longer small.
 _FEW_NEIGHBORHOODS = 4
 _RIDGE = 1e-6
@@ -29,33 +34,43 @@ _RIDGE = 1e-6
 _PASSES = 2
 
 
+class Misfit(NamedTuple):
+    distance: float
+    thickness: float
+
+
 class Quadrics(NamedTuple):
     """Quadratic maps from the tangent plane, through the anchors around each of some points."""
 
-    anchors: Matrix
+    anchors: Array
     masses: Array
     dimension: int
+    count: int
 
-    def project(
-        self, X: Matrix, workers: Workers, counts: dict[int, int] = _N_FITTED
-    ) -> tuple[Array, Array]:
-        """Return the points moved onto their quadrics, and the thickness around each."""
+    def project(self, X: Array, workers: Workers, skipped: int = 0) -> tuple[Array, Array]:
+        """Return the points moved onto their quadrics, and the radius of each neighborhood."""
         search = neighbors_among(self.anchors, Metric(), workers)
-        count = min(counts[self.dimension], len(self.masses))
-        moved, thickness = np.empty(X.shape), np.empty(X.shape[0])
+        moved, radii = np.empty(X.shape), np.empty(len(X))
 
         def fit(batch: Array) -> None:
-            rows = take_rows(X, batch)
-            neighbors = search.nearest(rows, count)[1]
-            weights, thickness[batch] = self._fit(rows, neighbors)
-            starts = np.arange(0, weights.size + 1, count)
+            distances, neighbors = search.nearest(X[batch], self.count + skipped)
+            neighbors, radii[batch] = neighbors[:, skipped:], distances[:, -1]
+            weights = self._weights(X[batch], neighbors)
+            starts = np.arange(0, weights.size + 1, weights.shape[1])
             mixture = csr(weights.ravel(), neighbors.ravel(), starts, len(self.masses))
-            moved[batch] = dense(mixture @ self.anchors)
+            moved[batch] = mixture @ self.anchors
 
-        workers.map(fit, neighborhood_batches(X.shape[0], count * X.shape[1]), "denoising")
-        return moved, thickness
+        workers.map(fit, neighborhood_batches(len(X), self.count * X.shape[1]), "denoising")
+        return moved, radii
 
-    def _fit(self, rows: Matrix, neighbors: Array) -> tuple[Array, Array]:
+    def misfit(self, X: Array, workers: Workers) -> Misfit:
+        """Measure some of the points, each without the anchor that holds it."""
+        held_out = X[np.random.default_rng(0).permutation(len(X))[:_N_HELD_OUT]]
+        moved, radii = self.project(held_out, workers, skipped=1)
+        distances = norms(moved - held_out)
+        return Misfit(float(np.median(distances)), float(np.median(distances / radii)))
+
+    def _weights(self, rows: Array, neighbors: Array) -> Array:
         offsets, masses = local_offsets(self.anchors, rows, neighbors), self.masses[neighbors]
         # The farthest anchor counts nothing, so a point does not jump when that one changes.
         squares = (offsets**2).sum(axis=2)
@@ -68,43 +83,46 @@ class Quadrics(NamedTuple):
         terms = plane[..., first] * plane[..., second]
         weighted = terms.swapaxes(1, 2) * masses[:, None]
         ridge = _RIDGE * np.diag(second > 0)
-        solution = np.linalg.inv(weighted @ terms + ridge) @ weighted
-        misfit = ((offsets - terms @ (solution @ offsets)) ** 2).sum(axis=2)
-        return solution[:, 0], np.sqrt((masses * misfit).sum(axis=1) / reach[:, 0])
+        return (np.linalg.inv(weighted @ terms + ridge)[:, :1] @ weighted)[:, 0]
 
 
-def denoise(X: Matrix, dimension: int, workers: Workers) -> tuple[Matrix, float]:
-    """Return the points on the manifold, which is X itself if that is clean, and the thickness."""
-    size, generator = X.shape[0], np.random.default_rng(0)
-    if X.shape[1] <= dimension or size < _FEW_NEIGHBORHOODS * _N_FITTED[dimension]:
-        return X, 0.0
-    probes = take_rows(X, generator.permutation(size)[:_N_PROBES])
-    scales = [Quadrics(X, np.ones(size), dimension)]
-    thickness = [np.median(scales[0].project(probes, workers)[1])]
-    # Noise is as rough among a few points as among many. A thin limb or a second sheet is not.
-    if thickness[0] > _HARMLESS:
-        finest = np.median(scales[0].project(probes, workers, _N_FEW)[1])
-        if finest < _AS_ROUGH * thickness[0]:
-            return X, float(finest)
-    while thickness[-1] > (_THIN if len(scales) > 1 else _HARMLESS):
-        if len(scales[-1].masses) < _FEW_NEIGHBORHOODS * _N_FITTED[dimension]:
+def denoise(X: Array, dimension: int, workers: Workers) -> Array | None:
+    """Return the points on the manifold: X itself if that is clean, and None if it shows none."""
+    if X.shape[1] <= dimension or len(X) < _FEW_NEIGHBORHOODS * N_FITTED[dimension]:
+        return X
+    chosen, noise = None, None
+    for quadrics in _scales(X, dimension, workers):
+        misfit = quadrics.misfit(X, workers)
+        if noise is not None:
+            # Once noise is shown, only a better prediction is a reason to smooth further.
+            if misfit.distance > noise * (_SAME if chosen is None else 1):
+                break
+            chosen = quadrics
+        if misfit.thickness < _THICK:
+            noise = misfit.distance
+        if misfit.thickness < _THIN:
             break
-        scales.append(_coarser(scales[-1], X, generator, workers))
-        thickness.append(np.median(scales[-1].project(probes, workers)[1]))
-    # Noise thins as neighborhoods grow. The shape's own detail thickens, and must not be smoothed.
-    if best := int(np.argmin(thickness)):
-        for _ in range(_PASSES):
-            X = scales[best].project(X, workers)[0]
-    return X, float(thickness[best])
+    if noise is None or chosen is None:
+        return None if noise is None else X
+    moved = X
+    for _ in range(_PASSES):
+        moved = chosen.project(moved, workers)[0]
+    # A point that lies further off is detail, such as a corner, or lies on another sheet.
+    lengths = np.maximum(norms(moved - X), _MOST_MEDIANS * noise)
+    return X + (moved - X) * (_MOST_MEDIANS * noise / lengths)[:, None]
 
 
-def _coarser(
-    quadrics: Quadrics, X: Matrix, generator: np.random.Generator, workers: Workers
-) -> Quadrics:
-    """Return half as many anchors. Each is the mean of the points nearest to an old one."""
-    count = len(quadrics.masses) // 2
-    seeds = take_rows(quadrics.anchors, generator.permutation(len(quadrics.masses))[:count])
-    nearest = neighbors_among(seeds, Metric(), workers).closest(X, workers)
-    _, labels, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
-    means = group_sums(labels, len(sizes), 1 / sizes[labels], X)
-    return quadrics._replace(anchors=dense(means), masses=sizes.astype(np.float64))
+def _scales(X: Array, dimension: int, workers: Workers) -> Iterator[Quadrics]:
+    """Yield quadrics that stand on twice as many points each time."""
+    count, generator = N_FITTED[dimension], np.random.default_rng(0)
+    quadrics = Quadrics(X, np.ones(len(X)), dimension, count)
+    yield quadrics._replace(count=count // 2)
+    yield quadrics
+    while len(quadrics.masses) >= _FEW_NEIGHBORHOODS * count:
+        # Each new anchor is the mean of the points nearest to an old one.
+        seeds = generator.permutation(quadrics.anchors)[::2]
+        nearest = neighbors_among(seeds, Metric(), workers).closest(X, workers)
+        _, labels, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
+        means = group_sums(labels, len(sizes), 1 / sizes[labels], X)
+        quadrics = quadrics._replace(anchors=means, masses=sizes.astype(np.float64))
+        yield quadrics

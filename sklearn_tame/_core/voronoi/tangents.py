@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
 
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
 # both sides of a thin limb. The plane is then fitted again, and follows the point's own side: a
-# neighbor's weight falls as the square of its distance plus that share of the radius.
-_THICK, _NEAR = 0.06, 0.2
+# neighbor's weight falls as the fourth power of its distance plus that share of the radius.
+_THICK, _NEAR = 0.06, 0.25
+# A point lies in a neighbor's plane if the sine of its edge to that plane is below this.
+_IN_PLANE = 0.02
 
 
 class Tangents(NamedTuple):
@@ -34,6 +36,22 @@ def find_tangents(
     return Tangents(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def adopt_planes(X: Array, neighbors: Array, tangents: Tangents) -> Array:
+    """Give each thick point the plane of its nearest thin neighbor that it lies in, if it has one.
+
+    Return a mask of those points. Their own neighbors may lie mostly on a second sheet.
+    """
+    is_thick, is_adopted = tangents.thickness > _THICK, np.zeros(len(X), dtype=bool)
+    left = np.flatnonzero(is_thick)
+    for others in neighbors.T[1:]:
+        edges, frames = X[left] - X[others[left]], tangents.frames[others[left]]
+        along = squared_norms((edges[:, None] @ frames)[:, 0])
+        is_found = ~is_thick[others[left]] & (along > (1 - _IN_PLANE**2) * squared_norms(edges))
+        tangents.frames[left[is_found]], is_adopted[left[is_found]] = frames[is_found], True
+        left = left[~is_found]
+    return is_adopted
+
+
 def _of(X: Array, numbers: Array, neighbors: Array, dimension: int, last: int) -> Tangents:
     offsets = X.take(neighbors, axis=0) - X[numbers, None]
     squares = np.einsum("ijk,ijk->ij", offsets, offsets)
@@ -42,7 +60,7 @@ def _of(X: Array, numbers: Array, neighbors: Array, dimension: int, last: int) -
     tangents = _fit(offsets, masses, dimension)
     if len(thick := np.flatnonzero(tangents.thickness > _THICK)):
         squares[:, 0] = squares[:, 1]
-        masses = masses[thick] / (np.sqrt(squares[thick]) + _NEAR) ** 2
+        masses = masses[thick] / (np.sqrt(squares[thick]) + _NEAR) ** 4
         for values, closer in zip(tangents, _fit(offsets[thick], masses, dimension), strict=True):
             values[thick] = closer
     return tangents

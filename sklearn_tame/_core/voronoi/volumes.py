@@ -1,6 +1,7 @@
 """The stiffness and the mass of a point cloud, and the operator L = mass^-1 stiffness."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +18,8 @@ from sklearn_tame._core.runtime.arrays import (
     dense,
     diagonal,
     entry_rows,
+    inverse_permutation,
+    norms,
     take_rows,
     with_values,
 )
@@ -24,14 +27,13 @@ from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.voronoi.cells import N_CANDIDATES, voronoi_cells
 from sklearn_tame._core.voronoi.denoising import denoise
+from sklearn_tame._core.voronoi.gaps import with_gaps_closed
 from sklearn_tame._core.voronoi.tangents import find_tangents
 
-# A cloud that is thicker than this at every scale is no manifold of that dimension.
-_THICK = 0.25
 # A haze is a part of at most this share of the points, which has this much variance across them.
 _HAZE_SHARE, _HAZE_THICKNESS = 0.1, 0.25
-# A density is at least this share of the largest, so that every cell keeps some mass.
-_LEAST_DENSITY = 1e-12
+# A piece is a crumb below this share of the largest one's volume.
+_CRUMB = 0.02
 _OTHER_OPERATORS = "operator='laplace_beltrami', 'weighted' or 'unnormalized'"
 
 
@@ -41,7 +43,7 @@ class NoManifoldError(ValueError):
 
 @dataclass(frozen=True)
 class FiniteVolumes:
-    """Copies and near copies share a cell. A stray point has none.
+    """Copies and near copies share a cell. A stray point has none. Its fields are stored.
 
     Lengths are in ``unit``, which is about a neighborhood's radius, so that no volume overflows.
     """
@@ -53,6 +55,7 @@ class FiniteVolumes:
     unit: float
     positions: Array  # the points without noise
     frames: Array  # of their tangent planes
+    displacements: Array  # how far each has moved
 
     @property
     def dimension(self) -> int:
@@ -62,6 +65,24 @@ class FiniteVolumes:
     def stiffness(self) -> sp.csr_array:
         return diagonal(self.edges.sum(axis=1)) - self.edges
 
+    @cached_property
+    def pieces(self) -> Array:
+        """Each cell's piece. They are numbered from the largest volume down."""
+        labels = connected_components(self.edges, directed=False)[1]
+        order = np.argsort(-np.bincount(labels, self.volumes), kind="stable")
+        return inverse_permutation(order)[labels]
+
+    def without_crumbs(self) -> "FiniteVolumes":
+        volumes = np.bincount(self.pieces, self.volumes)
+        return _among(self, (volumes >= _CRUMB * volumes[0])[self.pieces])
+
+    def at_cells(self, values: Array) -> Array:
+        """Return the mean of some values over each cell's rows."""
+        return np.bincount(self.place + 1, values)[1:] / np.bincount(self.place + 1)[1:]
+
+    def at_rows(self, values: Array, otherwise: float) -> Array:
+        return np.append(values, np.array(otherwise, values.dtype))[self.place]
+
     def in_units(self, values: Matrix, power: int) -> Matrix:
         """Convert values whose unit is that power of a length. They may overflow."""
         with np.errstate(over="ignore"):
@@ -70,27 +91,28 @@ class FiniteVolumes:
     def row_volumes(self, weights: Array) -> Array:
         """Share out each cell among its rows."""
         totals = np.bincount(self.place + 1, weights)[1:]
-        return weights * np.r_[self.volumes / totals, 0][self.place]
+        return weights * self.at_rows(self.volumes / totals, 0)
 
     def under(self, density: Array | None) -> "FiniteVolumes":
         """Return the cells under -div(P grad f) / P, for a density P at the rows."""
         if density is None:
             return self
-        P = np.bincount(self.place + 1, density)[1:] / np.bincount(self.place + 1)[1:]
-        P = np.maximum(P / (P.max() or 1), _LEAST_DENSITY)
+        P = self.at_cells(density)
         roots = np.sqrt(P / np.average(P, weights=self.volumes))
         values = self.edges.data * roots[entry_rows(self.edges)] * roots[self.edges.indices]
         return replace(self, volumes=self.volumes * roots**2, edges=with_values(self.edges, values))
 
 
-def finite_volumes(rows: Rows, dimension: int, workers: Workers) -> FiniteVolumes:
-    """Return the cells of the rows' points. The rows remember it."""
-    if ("voronoi", dimension) not in rows.known:
-        rows.known["voronoi", dimension] = _build(rows, dimension, workers)
-    return rows.known["voronoi", dimension]
+def finite_volumes(
+    rows: Rows, dimension: int, may_denoise: bool, workers: Workers
+) -> FiniteVolumes:
+    """Return the cells of the rows' points. The rows remember them."""
+    if (key := ("voronoi", dimension, may_denoise)) not in rows.known:
+        rows.known[key] = _build(rows, dimension, may_denoise, workers)
+    return rows.known[key]
 
 
-def _build(rows: Rows, dimension: int, workers: Workers) -> FiniteVolumes:
+def _build(rows: Rows, dimension: int, may_denoise: bool, workers: Workers) -> FiniteVolumes:
     if dimension not in N_CANDIDATES:
         raise NoManifoldError(
             "operator='voronoi' is for curves, surfaces and solids, and the intrinsic dimension "
@@ -111,13 +133,12 @@ def _build(rows: Rows, dimension: int, workers: Workers) -> FiniteVolumes:
     unit = float(np.median(graph.scales(count)))
     X = dense(points).astype(np.float64)
     X = (X - X[0]) / unit
-    clean, thickness = denoise(X, dimension, workers)
-    if thickness > _THICK:
+    if (clean := denoise(X, dimension, workers) if may_denoise else X) is None:
         raise NoManifoldError(
             f"At no scale does X look like a manifold of dimension {dimension}, as "
             f"operator='voronoi' needs. Check intrinsic_dim, or use {_OTHER_OPERATORS}."
         )
-    radii = graph.scales(count) / unit
+    radii, displacements = graph.scales(count) / unit, norms(clean - X)
     if clean is not X:
         graph = graph_of(Rows(clean), DistanceKernel(), count, workers)
         points, place = (
@@ -125,10 +146,12 @@ def _build(rows: Rows, dimension: int, workers: Workers) -> FiniteVolumes:
             np.r_[graph.points.place, -1][place],
         )
         X, radii = graph.points.X, graph.scales(count)
+        displacements = displacements[graph.points.numbers]
     neighbors = _enough(graph, count, dimension).neighbors(count)
     tangents = find_tangents(X, np.arange(len(X)), neighbors, dimension, workers)
-    volumes, edges, frames = voronoi_cells(X, neighbors, radii, tangents, workers)
-    cells = FiniteVolumes(volumes, edges, points, place, unit, X, frames)
+    found = voronoi_cells(X, neighbors, radii, tangents, workers)
+    edges = with_gaps_closed(X, neighbors, found)
+    cells = FiniteVolumes(found.volumes, edges, points, place, unit, X, found.frames, displacements)
     if (is_hazy := _in_a_haze(graph, tangents.thickness)).any():
         cells = _among(cells, ~is_hazy)
     return _among(cells, (np.diff(cells.edges.indptr) > 0) & (cells.volumes > 0))
@@ -170,4 +193,5 @@ def _among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
         place=np.r_[np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1][cells.place],
         positions=cells.positions[kept],
         frames=cells.frames[kept],
+        displacements=cells.displacements[kept],
     )

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._core.data.rows import Chunk
+from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, dense, diagonal, take_rows
@@ -58,7 +59,7 @@ class VoronoiLaplacian(LinearOperator):
         places = self.cells.place[numbers]
         if (is_stray := places < 0).any():
             strays = take_rows(self._X, numbers[is_stray])
-            places[is_stray] = self._model.nearest_rows.nearest(strays, 1, self._workers)[1][:, 0]
+            places[is_stray] = self.nearest_rows.nearest(strays, 1, self._workers)[1][:, 0]
         return places
 
     def at(self, values: Array, X: Matrix | None) -> Array:
@@ -70,13 +71,16 @@ class VoronoiLaplacian(LinearOperator):
             result[others] = self.at(values, take_rows(self._X, others))
         return result
 
-    def apply(self, F: Array, X: Matrix | None = None) -> Array:
+    @property
+    def nearest_rows(self) -> NearestRows:
+        return self._model.nearest_rows
+
+    def _matmat(self, F: Array) -> Array:
+        F = np.asarray(dense(F))
         means = self.mean @ F
-        values = self.at(
-            self._stiffness @ (means - means.mean(axis=0)) / self.cells.volumes[:, None], X
-        )
-        if X is None:
-            values += self._row_rates * self._within_cells(F, means)
+        flows = self._stiffness @ (means - means.mean(axis=0))
+        values = self.at(flows / self.cells.volumes[:, None], None)
+        values += self._row_rates * self._within_cells(F, means)
         return self.cells.in_units(values, -2)
 
     def heat(self, u0: Array, time: float) -> Array:
@@ -88,13 +92,10 @@ class VoronoiLaplacian(LinearOperator):
         left = np.exp(-time * self._row_rates)
         return self.at(moved, None) + left * self._within_cells(u0, means)
 
-    def _matmat(self, F: Array) -> Array:
-        return self.apply(np.asarray(dense(F)))
-
     def _rmatmat(self, F: Array) -> Array:
         if not self._masses.all():
             raise NotImplementedError("The transpose needs every row to have a cell.")
-        return self._masses[:, None] * self.apply(F / self._masses[:, None])
+        return self._masses[:, None] * self._matmat(F / self._masses[:, None])
 
     def _rmatvec(self, f: Array) -> Array:
         return self._rmatmat(f.reshape(-1, 1))

@@ -1,0 +1,1 @@
+"""What the Voronoi cells of a shape can tell."""

@@ -1,0 +1,59 @@
+"""Laws of PointCloudLaplacian's Voronoi cells."""
+
+import numpy as np
+
+from sklearn_tame import PointCloudLaplacian
+from sklearn_tame.datasets import make_sphere
+from tests.laws.registry import law
+from tests.reference import relative_error
+
+
+def scan(seed):
+    """A bumpy ball with a hole, some noise and a few strays."""
+    generator = np.random.default_rng(seed)
+    X = make_sphere(generator.choice([400, 3000]), tilt=0.5, random_state=seed)
+    X = X[X[:, 0] < 0.8] * (1 + 0.2 * np.sin(X[X[:, 0] < 0.8] @ generator.normal(0, 2, (3, 1))))
+    X += generator.choice([0, 0.01, 0.03]) * generator.normal(size=X.shape)
+    return np.r_[X, generator.uniform(-4, 4, (3, 3))]
+
+
+@law()
+def no_geodesic_beats_the_straight_line(seed):
+    X, generator = scan(seed), np.random.default_rng(seed)
+    shape, new = PointCloudLaplacian().fit(X), X[:50] * 10 ** generator.uniform(0, 3, (50, 1))
+    sources = np.r_[generator.integers(len(X), size=generator.choice([1, 30])), len(X) - 1]
+    for at, rows in ((None, X), (new, new)):
+        straight = np.linalg.norm(rows[:, None] - X[sources], axis=2).min(axis=1)
+        assert (shape.geodesic_distance(sources, at) >= straight * (1 - 1e-9)).all()
+    assert not shape.geodesic_distance(sources)[sources].any()
+
+
+@law()
+def denoising_moves_no_point_further_than_the_noise(seed):
+    generator = np.random.default_rng(seed)
+    X = make_sphere(generator.choice([300, 1000, 4000]), random_state=seed) * [1, 0.6, 0.4]
+    noise = generator.choice([0, 0.005, 0.02])
+    shape = PointCloudLaplacian().fit(X + noise * generator.normal(size=X.shape))
+    assert shape.displacement_.max() <= 4 * noise
+
+
+@law("sphere", "square", "cube", "density")
+def more_points_give_a_better_laplacian_at_each_point(case, seed):
+    def error(n):
+        generator = np.random.default_rng(seed)
+        if case == "sphere":
+            X = make_sphere(n, tilt=0.7, random_state=seed)
+            f, truth = X[:, 0] * X[:, 1], 6 * X[:, 0] * X[:, 1]
+            return relative_error(PointCloudLaplacian().fit(X).apply(f), truth)
+        X = generator.random((n, 3 if case == "cube" else 2)) ** 1.3
+        x, density = 3 * X[:, 0] + X[:, 1], np.exp(-2 * X[:, 0]) if case == "density" else None
+        truth = 10 * np.sin(x) + (case == "density") * 6 * np.cos(x)
+        return relative_error(PointCloudLaplacian().fit(X, density=density).apply(np.sin(x)), truth)
+
+    assert error(4000) < min(0.05, error(500) / 2)
+
+
+@law()
+def plates_three_spacings_apart_are_two_pieces(seed):
+    X = np.c_[np.random.default_rng(seed).random((2000, 2)), np.arange(2000) % 2 * 3 / 1000**0.5]
+    assert PointCloudLaplacian().fit(X).n_connected_components_ == 2
