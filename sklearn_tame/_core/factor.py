@@ -7,14 +7,17 @@ import numpy as np
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.model import Model
-from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.operators.interface import FULL, SINGLE
+from sklearn_tame._core.operators.tiled import TiledKernel
 from sklearn_tame._core.runtime.arrays import Array, Matrix, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.landmarks import add_landmarks
 
 # Whitening may magnify the rounding in a Gram matrix by at most this factor.
 _MOST_GAIN = 1e7
+# From this many points on, single precision saves time that matters.
+SINGLE_FROM = 500
 # So many landmarks go to the rows with no label.
 _UNLABELED_LANDMARKS = 256
 
@@ -28,7 +31,7 @@ class KernelColumns:
         self.masses = masses / masses.sum()
 
     def __call__(self, X: Matrix) -> Array:
-        K = self._bound.block(self.kernel.like(X, self.points)).toarray()
+        K = self._bound.matrix(self.kernel.like(X, self.points))
         K /= np.sqrt(K @ self.masses + np.finfo(float).tiny)[:, None]
         return K
 
@@ -39,8 +42,14 @@ class KernelColumns:
         return Model(self.kernel, Centers(self.points), columns, ones, 0.0, mean_degree=1.0)
 
     @cached_property
-    def _bound(self) -> BoundKernel:
-        return bind_points(self.kernel, self.points)
+    def _bound(self) -> TiledKernel:
+        return bind_for_ridge(self.kernel, self.points)
+
+
+def bind_for_ridge(kernel: Kernel, points: Matrix) -> TiledKernel:
+    """A smooth kernel's matrix is nearly singular, so a ridge needs its values in full."""
+    is_rough = points.shape[0] >= SINGLE_FROM and not kernel.is_smooth
+    return bind_points(kernel, points, SINGLE if is_rough else FULL)
 
 
 def low_rank_factor(

@@ -9,7 +9,14 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from sklearn_tame._core.reading.labels import is_automatic, is_marker, marked_classes
+from sklearn_tame._core.reading.labels import (
+    Labels,
+    are_codes,
+    is_automatic,
+    is_marker,
+    require_length,
+    without_marked,
+)
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._learners.learner import ManifoldLearner
@@ -68,7 +75,7 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         """
         self._forget_fit()
         read, weights = self._read_labels(y, sample_weight)
-        labels = column_or_1d(read.values, warn=True)
+        labels = _only_column(read)
         assert_all_finite(labels, input_name="y")
         if (kind := type_of_target(labels, input_name="y")) not in ("binary", "multiclass"):
             raise ValueError(
@@ -76,17 +83,15 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
                 "ManifoldRegressor."
             )
         if is_automatic(self.unlabeled):
-            read = read.without(marked_classes(labels))
-        classes, codes = np.unique(np.ravel(read.values), return_inverse=True)
+            read = without_marked(read, [True])
+        classes, codes = np.unique(read.columns[0], return_inverse=True)
         targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
         targets = targets[:, 1] if len(classes) == 2 else targets
         label_weights = weights[read.labeled]
         # A few labels among many rows were picked, so their counts do not tell the classes' sizes.
         if 2 * label_weights.sum() < weights.sum() and np.bincount(codes).min() < _FEW_LABELS:
             label_weights = label_weights / np.bincount(codes, label_weights)[codes]
-        ridge, examples, values = self._fit_targets(
-            X, targets, read.labeled, weights, label_weights
-        )
+        ridge, examples, values = self._fit_targets(X, targets, read, weights, label_weights)
         scores = _by_class(values, len(classes))
         left_out, truth = (
             _by_class(part, len(classes))
@@ -166,12 +171,19 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
             The score.
         """
         labels, weights = self._read_labels(y, sample_weight)
-        if is_automatic(self.unlabeled) and not is_marker(self.classes_, -1).any():
-            labels = labels.without(is_marker(np.ravel(labels.values), -1))
-        predicted = np.asarray(self.predict(X))[labels.labeled]
+        predicted, truth = np.asarray(self.predict(X)), _only_column(labels)
+        if is_automatic(self.unlabeled) and are_codes(self.classes_) and not labels.is_category[0]:
+            labels = labels.without(is_marker(truth, -1))
+        predicted = require_length(predicted, len(labels.labeled), "X")[labels.labeled]
         return float(
-            accuracy_score(labels.values, predicted, sample_weight=weights[labels.labeled])
+            accuracy_score(labels.columns[0], predicted, sample_weight=weights[labels.labeled])
         )
+
+
+def _only_column(labels: Labels) -> Array:
+    if not labels.is_vector:  # scikit-learn warns of one column, and refuses more
+        column_or_1d(labels.is_known, warn=True)
+    return labels.columns[0]
 
 
 def _by_class(values: Array, n_classes: int) -> Array:

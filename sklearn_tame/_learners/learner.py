@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.bandwidth.rule import sheet_width
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.validation import check_weights
+from sklearn_tame._core.data.validation import check_weights, is_out_of_core
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.model import ColumnScaling, Model
 from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
@@ -27,8 +27,8 @@ from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
-    gathered_for_graph,
     kernel_of,
+    require_default_metric,
     rows_for,
     spectrum_of,
     unfrozen,
@@ -37,12 +37,12 @@ from sklearn_tame._embedding.basis import (
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
 from sklearn_tame._learners.mixture import Mixture, mixture_fits
-from sklearn_tame._regression.coordinates import Coordinates, in_coordinates
+from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, share_one_unit, starts
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures
-from sklearn_tame._regression.metric_learning import Trials, starts
+from sklearn_tame._regression.metric_learning import Trials
 from sklearn_tame._regression.ridge import Moments, Ridge, first_least
-from sklearn_tame._tables.frames import Frame
+from sklearn_tame._tables.table import Table, TrainingTable
 
 _DEFAULT_PAIRS = 100
 _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue
@@ -54,6 +54,8 @@ _ROWS_PER_PAIR = 4
 _SAMPLE = 1500
 # Weights are learned from so many labels, and must gain this many standard errors.
 _LABELS_FOR_WEIGHTS, _CLEAR_GAIN = (60, 3000), 2.0
+# With fewer labels, a standard error means nothing.
+_LEAST_LABELS = 12
 
 
 class Fitted(NamedTuple):
@@ -67,11 +69,11 @@ class ManifoldLearner(StoredEstimator):
 
     _has_quantities: ClassVar = False  # whose units must not matter
     _mixture: Mixture | None = None
-    _frame: Frame | None = None
+    _table: Table | None = None
     _coordinates: Coordinates | None = None
     _fitted: ClassVar[dict[str, type | None]] = {
         "_mixture": Mixture,
-        "_frame": Frame,
+        "_table": Table,
         "_coordinates": Coordinates,
     }
 
@@ -79,6 +81,7 @@ class ManifoldLearner(StoredEstimator):
         self,
         basis: Any = None,
         *,
+        metric: Any = "euclidean",
         penalty: str = "smoothness",
         regularization: float | str = "auto",
         time: float | str = "auto",
@@ -87,6 +90,7 @@ class ManifoldLearner(StoredEstimator):
         random_state: Any = 0,
     ) -> None:
         self.basis = basis
+        self.metric = metric
         self.penalty = penalty
         self.regularization = regularization
         self.time = time
@@ -107,7 +111,7 @@ class ManifoldLearner(StoredEstimator):
         self,
         X: Data,
         targets: Array,
-        labeled: Array,
+        labels: Labels,
         weights: Array,
         label_weights: Array,
     ) -> Fitted:
@@ -116,24 +120,32 @@ class ManifoldLearner(StoredEstimator):
         require_option("penalty", self.penalty, ["smoothness", "heat", "truncate"])
         require_number("regularization", self.regularization, 0, otherwise=["auto"])
         require_number("time", self.time, 0, otherwise=["auto"])
-        unequal = None if (weights == 1).all() else weights
-        if basis is None:
-            self._frame, rows = Frame.fit(self, X, unequal)
+        require_default_metric(basis, self.metric)
+        unequal, training = None if (weights == 1).all() else weights, None
+        if basis is None and self.metric == "euclidean":
+            training = TrainingTable(self, X, unequal)
+            rows = training.rows
         else:
-            rows = read_training_rows(self, X, unequal, kernel_of(basis))
-        numbers = np.flatnonzero(require_length(labeled, rows.n_rows))
-        if basis is None:
-            rows, kept = gathered_for_graph(rows, seed, workers, numbers)
-        else:
-            rows, kept = rows_for(basis, rows, seed, workers, numbers)
+            rows = read_training_rows(self, X, unequal, kernel_of(basis or self._graph_basis()))
+        numbers = np.flatnonzero(require_length(labels.labeled, rows.n_rows))
+        is_read_whole = not is_out_of_core(rows.X)
+        rows, kept = rows_for(basis or self._graph_basis(), rows, seed, workers, numbers)
         self.n_samples_fit_ = rows.n_positive
         Y, metric = targets.reshape(len(targets), -1), None
+        is_known, numbers = (
+            np.broadcast_to(labels.is_known, Y.shape),
+            np.searchsorted(kept, numbers),
+        )
         with blas.limit(1):
-            examples = Examples.of(
-                rows, np.searchsorted(kept, numbers), Y, label_weights, seed, workers
-            )
+            examples = Examples.of(rows, numbers, Y, is_known, label_weights, seed, workers)
+            if training is not None:
+                self._table, _, seen = training.learn(None)
+                if is_read_whole and not self._table.is_numeric:
+                    rows, examples = self._read_table(training, seen, examples)
+                self.feature_types_ = self._table.types
+                rows, examples, metric = self._in_coordinates(self._table, rows, examples, seed)
             if basis is None:
-                basis, rows, examples, metric = self._default_basis(rows, examples, seed)
+                basis, metric = self._default_basis(rows, len(examples.Y), metric, seed)
             found = fit_basis(basis, rows, self if self._coordinates is None else None)
             spectrum = spectrum_of(basis, rows)
             fits = list(self._fits(unfrozen(basis), spectrum, examples, metric, seed))
@@ -147,51 +159,65 @@ class ManifoldLearner(StoredEstimator):
         some = rows.sample(_SAMPLE, seed, workers).distinct().X
         return Fitted(ridge, examples, self._function()(some, workers))
 
+    def _read_table(
+        self, training: TrainingTable, rows: Rows, examples: Examples
+    ) -> tuple[Rows, Examples]:
+        """Return the rows with their mean targets, if the labels are enough to weigh those."""
+        if len(examples.Y) >= _LABELS_FOR_WEIGHTS[0]:
+            in_like_units = examples._replace(Y=self._comparable(examples))
+            self._table, rows, _ = in_like_units.learn(training, np.asarray(rows.probabilities()))
+        return rows, examples.on(rows)
+
+    def _comparable(self, examples: Examples) -> Array:
+        return standardized(examples.Y, examples.weights) if self._has_quantities else examples.Y
+
+    def _in_coordinates(
+        self, table: Table, rows: Rows, examples: Examples, seed: int
+    ) -> tuple[Rows, Examples, Metric]:
+        """Choose the coordinates. Only a clear gain on held-out labels overrules the first guess."""
+        sample = rows.sample(_SAMPLE, seed, self._workers).distinct()
+        candidates = starts(sample, rows, table.word_counts)
+        if not (rows.is_sparse or candidates[0].is_table) and np.isnan(rows.X.sum()):
+            candidates = [Coordinates.of_table(sample, {})]
+        keeps_units = len(candidates) > 1 and share_one_unit(sample)
+        some = examples.first(_LABELS_FOR_WEIGHTS[1])
+        trials = Trials(some._replace(Y=self._comparable(some)), self._workers)
+        first = trials.start(candidates[0 if keeps_units else -1])
+        other = trials.start(candidates[-1 if keeps_units else 0])
+        best = other if other.beats(first, _CLEAR_GAIN) and len(some.Y) >= _LEAST_LABELS else first
+        if len(some.Y) >= _LABELS_FOR_WEIGHTS[0]:
+            other = trials.learn(trials.best_start(candidates))
+            best = other if other.beats(best, _CLEAR_GAIN) else best
+        coordinates = best.coordinates
+        if not coordinates.is_table and (coordinates.weights == 1).all():
+            return rows, examples, best.shape.metric
+        self._coordinates = coordinates
+        size = 2 * rows.n_rows * len(coordinates.weights) * (not rows.is_sparse)
+        require_memory(size, "Encoding X", "Use fewer rows or words.")
+        rows = Rows(coordinates(rows.X), rows.weights)
+        return rows, examples.on(rows), best.shape.metric
+
+    def _graph_basis(self, count: int = 1, **settings: Any) -> TameDiffusionMap:
+        settings |= {"kernel": "nearest_neighbors", "normalization": "random_walk"}
+        return TameDiffusionMap(count, t=0, metric=self.metric, **settings)
+
     def _default_basis(
-        self, rows: Rows, examples: Examples, seed: int
-    ) -> tuple[Any, Rows, Examples, Metric | None]:
-        """Return the basis, the rows in its coordinates, and the wide kernel's metric if any."""
-        workers, n_labeled = self._workers, len(examples.Y)
-        sample = rows.sample(_SAMPLE, seed, workers).distinct()
-        candidates = starts(sample, self._frame.words if self._frame else {})
-        has_gaps = not rows.is_sparse and np.isnan(rows.X.sum())
-        candidates = (
-            [Coordinates.of_table(sample, {})]
-            if has_gaps and not candidates[0].is_table
-            else candidates
-        )
-        sheet = None if candidates[0].is_table else sheet_width(rows, seed, workers)
-        coordinates, metric = candidates[0], Metric()
-        if sheet is None and n_labeled >= _LABELS_FOR_WEIGHTS[0]:
-            some = examples.first(_LABELS_FOR_WEIGHTS[1])
-            if self._has_quantities:
-                some = some._replace(Y=standardized(some.Y, some.weights))
-            trials = Trials(some, workers)
-            first = trials.start(coordinates)
-            best = trials.learn(trials.best_start(candidates))
-            best = best if best.beats(first, _CLEAR_GAIN) else first
-            coordinates, metric = best.coordinates, best.shape.metric
-        if coordinates.is_table or coordinates is not candidates[0]:
-            self._coordinates = coordinates
-            require_memory(
-                2 * rows.n_rows * len(coordinates.weights) * (not rows.is_sparse),
-                "Encoding X",
-                "Use fewer rows or words.",
-            )
-            rows = Rows(coordinates(rows.X), rows.weights)
-            merged = rows.reweighted(examples.rows.probabilities())
-            examples = examples._replace(rows=merged, X=coordinates(examples.X))
+        self, rows: Rows, n_labeled: int, metric: Metric | None, seed: int
+    ) -> tuple[Any, Metric | None]:
+        """Return the basis, and the wide kernel's metric if there is to be one."""
+        workers, kernel = self._workers, kernel_of(self._graph_basis())
         most = n_labeled // _LABELS_PER_PAIR if self.penalty == "truncate" else _DEFAULT_PAIRS
         settings: dict[str, Any] = {"n_jobs": self.n_jobs, "random_state": seed}
-        n_distinct = len(sample.numbers)
-        if sheet is not None:
+        n_distinct = len(rows.sample(_SAMPLE, seed, workers).distinct().numbers)
+        is_table = self._coordinates is not None and self._coordinates.is_table
+        if metric is not None and not is_table and (sheet := sheet_width(rows, seed, workers)):
             count = int(np.clip(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS))
             settings |= {"bandwidth": sheet[0], "intrinsic_dim": sheet[1]}
-            return PointCloudLaplacian(count, **settings), rows, examples, None
+            return PointCloudLaplacian(count, **settings), None
         count = int(np.clip(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS))
-        settings |= {"kernel": "nearest_neighbors", "normalization": "random_walk"}
-        basis = TameDiffusionMap(count, t=0, **settings)
-        return basis, rows, examples, None if self.penalty == "truncate" else metric
+        has_wide = self.penalty != "truncate" and not kernel.is_precomputed
+        metric = metric or kernel.with_metric_scales(rows, seed, workers).metric
+        return self._graph_basis(count, **settings), metric if has_wide else None
 
     def _fits(
         self,
@@ -239,10 +265,10 @@ class ManifoldLearner(StoredEstimator):
 
     def _evaluate(self, X: Data) -> Any:
         check_is_fitted(self)
-        if self._frame is None:
+        if self._table is None:
             rows = read_new_rows(self, X, spectrum_of(self.basis_).model.kernel)
         else:
-            rows = self._frame.read(self, X)
+            rows = self._table.read(self, X)
         function = partial(in_coordinates, self._coordinates, self._function())
         values = rows.map(function, np.size(self.intercept_), self._workers).astype(np.float64)
         return values[:, 0] if self.coef_.ndim == 1 else values
@@ -261,8 +287,8 @@ class ManifoldLearner(StoredEstimator):
         return "coef_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = with_input_tags(super().__sklearn_tags__(), self.basis)
-        tags.input_tags.allow_nan |= self.basis is None
+        tags = with_input_tags(super().__sklearn_tags__(), self.basis, self.metric)
+        tags.input_tags.allow_nan |= self.basis is None and self.metric == "euclidean"
         return tags
 
 

@@ -87,7 +87,7 @@ def mixture_fits(
             costs = np.repeat([1 / (1 - share), spread / share], [len(weights), E.shape[1]])
             ridge = moments.ridge(costs, regularization, error)
             of_graph, of_wide = np.split(ridge.coefficients, [len(weights)])
-            projection = wide.projection(of_wide, np.zeros(of_wide.shape[1]))
+            projection = wide.projection(wide.whitening @ of_wide, np.zeros(of_wide.shape[1]))
             yield ridge._replace(coefficients=of_graph), Mixture(weights, projection)
 
 

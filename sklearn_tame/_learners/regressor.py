@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 
+from sklearn_tame._core.reading.labels import require_length
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._learners.learner import ManifoldLearner
@@ -48,7 +49,7 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows, with and without labels.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets, or ``unlabeled``.
+            The targets, or ``unlabeled``. Each output learns from the rows that have it.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many repeats of its row.
 
@@ -59,8 +60,14 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
         """
         self._forget_fit()
         labels, weights = self._read_labels(y, sample_weight)
-        targets = check_array(labels.values, ensure_2d=False, dtype=np.float64, input_name="y")
-        self._fit_targets(X, targets, labels.labeled, weights, weights[labels.labeled])
+        targets = np.empty(labels.is_known.shape)
+        for column, is_known, values in zip(
+            targets.T, labels.is_known.T, labels.columns, strict=True
+        ):
+            values = check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
+            column[is_known], column[~is_known] = values, values.mean()
+        targets = targets[:, 0] if labels.is_vector else targets
+        self._fit_targets(X, targets, labels, weights, weights[labels.labeled])
         return self
 
     def predict(self, X: Data) -> Array:
@@ -96,8 +103,20 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
             The score.
         """
         labels, weights = self._read_labels(y, sample_weight)
-        predicted = np.asarray(self.predict(X))[labels.labeled]
-        return float(r2_score(labels.values, predicted, sample_weight=weights[labels.labeled]))
+        predicted = require_length(np.asarray(self.predict(X)), len(weights), "X")
+        outputs = predicted.reshape(len(weights), -1)[labels.labeled].T
+        if len(outputs) != len(labels.columns):
+            raise ValueError(
+                f"y has {len(labels.columns)} outputs, and the fit had {len(outputs)}."
+            )
+        weights = weights[labels.labeled]
+        scores = [
+            r2_score(truth, output[is_known], sample_weight=weights[is_known])
+            for truth, output, is_known in zip(
+                labels.columns, outputs, labels.is_known.T, strict=True
+            )
+        ]
+        return float(np.mean(scores))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

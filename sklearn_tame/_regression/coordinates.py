@@ -7,16 +7,18 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.data.rows import Sample
+from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.reading.targets import standardized
 from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, diagonal
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._tables.frames import RARE
+from sklearn_tame._tables.readings import RARE
 
 # A number's scale is linear between at most so many of its quantiles.
 _KNOTS = 48
 # An even indicator has a spread of 1 / 2, so this gives it that of a number.
 _INDICATOR = 2.0
+# Wider rows of numbers are images, text or genes, for which a scale each would cost too much.
+_WIDEST_TABLE = 1000
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,30 @@ class Coordinates:
     indicators: Array = field(default_factory=lambda: np.empty((2, 0)))
 
     @classmethod
-    def as_given(cls, sample: Sample) -> Self:
+    def as_given(cls, sample: Sample, rows: Rows) -> Self:
+        """Keep the features' own units. One that never varies has no say."""
         X, weights, _ = sample
-        return cls(np.ones(X.shape[1]), X.shape[1], weights @ X / weights.sum())
+        is_held = rows.is_sparse and sp.issparse(rows.X)  # a sample would miss its rare features
+        varies = _ranges(rows.X if is_held else X) > 0
+        return cls(1.0 * (varies | ~varies.any()), X.shape[1], weights @ X / weights.sum())
+
+    def standardized(self, sample: Sample) -> Self:
+        """Give each feature a spread of 1 or, if they are sparse, a range of 1."""
+        sizes = _ranges(sample.X) if sp.issparse(sample.X) else np.sqrt(variances(*sample[:2]))
+        return self.with_weights(self.weights / np.where(sizes > 0, sizes, sizes.max() or 1))
 
     @classmethod
-    def of_table(cls, sample: Sample, words: dict[int, Array]) -> Self:
+    def of_table(cls, sample: Sample, word_counts: dict[int, int]) -> Self:
         """Put each number in standard units, and give each word and each gap an indicator."""
         X, scales, indicators = dense(sample.X), {}, list[tuple[float, float]]()
         for j, values in enumerate(X.T):
             is_gap = np.isnan(values)
-            if j in words:
-                codes = [RARE] * bool((values == RARE).any()) + list(range(len(words[j])))
+            if j in word_counts:
+                codes = [RARE] * bool((values == RARE).any()) + list(range(word_counts[j]))
                 indicators += [(j, code) for code in codes or [RARE]]
             else:
                 scales[j] = _scale(values[~is_gap], sample.weights[~is_gap])
-            indicators += [(j, np.nan)] * bool(is_gap.any())
+            indicators += [(j, np.nan)] * bool(is_gap.any() and not is_gap.all())
         weights = np.repeat([1, _INDICATOR], [len(scales), len(indicators)])
         return cls(weights, X.shape[1], 0.0, scales, np.reshape(indicators, (-1, 2)).T)
 
@@ -68,6 +78,10 @@ class Coordinates:
     def __call__(self, X: Matrix) -> Matrix:
         return weighted(self.unweighted(X), self.weights)
 
+    def stored(self, X: Matrix) -> Matrix:
+        """Return coordinates that a model keeps. Standard units need only single precision."""
+        return self(X).astype(np.float32) if self.is_table else self(X)
+
     def unweighted(self, X: Matrix) -> Matrix:
         if not self.is_table:
             has_gaps = not sp.issparse(X) and np.isnan(X.sum())
@@ -79,9 +93,9 @@ class Coordinates:
 
     def inverse(self, Z: Array) -> Array:
         """Return the features whose coordinates are nearest. A number never comes back as a gap."""
-        Z = Z / self.weights
+        Z = Z / np.where(self.weights > 0, self.weights, 1)
         if not self.is_table:
-            return Z
+            return np.where(self.weights > 0, Z, self.middle)
         X = np.empty((len(Z), self.n_features))
         for column, (j, (knots, heights)) in zip(Z.T, self.scales.items(), strict=False):
             X[:, j] = np.interp(column, heights, knots)
@@ -89,6 +103,47 @@ class Coordinates:
         for j in set(features.astype(np.intp)) - self.scales.keys():
             X[:, j] = values[features == j][shares[:, features == j].argmax(axis=1)]
         return X
+
+
+def starts(sample: Sample, rows: Rows, word_counts: dict[int, int]) -> list[Coordinates]:
+    """Return the coordinates to start from: the features as they are, and in like units."""
+    if word_counts or (not sp.issparse(sample.X) and np.isnan(sample.X).any()):
+        return [Coordinates.of_table(sample, word_counts)]
+    as_given = Coordinates.as_given(sample, rows)
+    is_wide = sample.X.shape[1] > _WIDEST_TABLE
+    return [
+        as_given,
+        as_given.standardized(sample) if is_wide else Coordinates.of_table(sample, {}),
+    ]
+
+
+def share_one_unit(sample: Sample) -> bool:
+    """Whether the features look like pixels, words, positions or principal components.
+
+    The spread of the first three lies in many features, and the last are sorted and uncorrelated.
+    This is only where the labels start from.
+    """
+    spreads = variances(sample.X, sample.weights)
+    if sp.issparse(sample.X) and sample.X.shape[1] > _WIDEST_TABLE:
+        return True
+    X, spreads = sample.X[:, spreads > 0], spreads[spreads > 0] / (spreads.max() or 1)
+    if len(spreads) < 2 or spreads.sum() ** 2 / (spreads @ spreads) - 1 >= (len(spreads) - 1) / 4:
+        return True
+    leading = np.corrcoef(dense(X[:, :10]).T) - np.eye(min(10, len(spreads)))
+    is_sorted = (spreads[1:] < 1.5 * spreads[:-1]).all()
+    return bool(is_sorted and np.abs(leading).max() < 0.1 + 3 / np.sqrt(X.shape[0]))
+
+
+def variances(X: Matrix, weights: Array) -> Array:
+    shares = weights / weights.sum()
+    if sp.issparse(X):
+        return np.maximum(shares @ X.power(2) - (shares @ X) ** 2, 0)
+    X = X - X[0]  # so that a constant has exactly none
+    return shares @ (X - shares @ X) ** 2
+
+
+def _ranges(X: Matrix) -> Array:
+    return np.ravel(dense(X.max(axis=0) - X.min(axis=0)))
 
 
 def in_coordinates(

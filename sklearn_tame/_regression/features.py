@@ -38,7 +38,7 @@ class Projection:
 class Features(ABC):
     """Training rows have the features ``raw @ whitening``."""
 
-    whitening: Array
+    whitening: Array  # upper triangular
 
     @abstractmethod
     def raw(self, X: Matrix, numbers: Array) -> Array:
@@ -65,7 +65,7 @@ class KernelFeatures(Features):
         return self.columns(X if self._coordinates is None else self._coordinates(X))
 
     def projection(self, coefficients: Array, offset: Array) -> Projection:
-        return Projection.of_columns(self.columns, self.whitening @ coefficients, offset)
+        return Projection.of_columns(self.columns, coefficients, offset)
 
 
 class BasisFeatures(Features):
@@ -84,6 +84,13 @@ class BasisFeatures(Features):
 
     def projection(self, coefficients: Array, offset: Array) -> Projection:
         return Projection(self._model, self._scaling, offset, coefficients)
+
+
+def weighted_products(E: Array, Y: Array, weights: Array) -> Array:
+    """Return the weighted products of the columns of [E, Y, 1]."""
+    columns = np.column_stack([E, Y, np.ones(len(Y))])
+    columns *= np.sqrt(weights)[:, None]
+    return columns.T @ columns
 
 
 def typical_distance(distances: Array) -> float:

@@ -6,23 +6,27 @@ backpropagation-free machine learning models", 2024). Weights can fit noise. So 
 own from the other folds, and every choice is judged on rows that neither they nor the ridge saw.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, squared_norms
 from sklearn_tame._core.runtime.compiled import compiled
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._regression.coordinates import Coordinates, weighted
+from sklearn_tame._regression.coordinates import Coordinates, variances, weighted
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import typical_distance
-from sklearn_tame._regression.kernel_ridge import KernelRidge, kernel_matrix
+from sklearn_tame._regression.kernel_ridge import (
+    STEP,
+    best_exponent,
+    degrees_of,
+    kernel_matrix,
+    kernel_ridge,
+)
 
 # Widths are in typical distances. The Manhattan kernel is a product over the features, and so
 # follows a step in one of them, as a tree does.
@@ -34,10 +38,10 @@ _NARROW = 0.8
 _ROUNDS, _SETTLED = 3, 0.02
 # Beyond this many rows, two folds leave enough to learn from.
 _MANY_ROWS = 1000
-# Wider rows of numbers are images or text, whose features share one unit.
-_WIDEST_TABLE = 1000
-# Penalties are powers of this step, between these exponents.
-_STEP, _EXPONENTS = 10**0.5, (-8, 6)
+# The penalty's exponents.
+_EXPONENTS = range(-8, 7)
+# Of more columns, the slopes tell the importances, which would take too long to measure one by one.
+_MOST_SHUFFLED = 100
 # Derivatives are taken at so many rows, of so many combinations of the targets.
 _QUERIES, _DIRECTIONS = 500, 8
 # So many rows tell a typical distance.
@@ -59,24 +63,12 @@ class Choice(NamedTuple):
     exponent: int
     errors: Array  # each example's, weighted, as predicted from the other folds
     slopes: Callable[[], list[Array]]  # of each fold's fit, along each unweighted coordinate
-
-    @property
-    def penalty(self) -> float:
-        return _STEP**self.exponent
-
-    @property
-    def is_learned(self) -> bool:
-        return self.fold_weights[0] is not self.fold_weights[-1]
+    folds: Sequence["_Fold"] = ()
 
     def beats(self, other: "Choice", standard_errors: float = 0.0) -> bool:
         gains = other.errors - self.errors
         noise = standard_errors * gains.std() * np.sqrt(len(gains))
         return bool(gains.sum() > max(_GAIN * other.errors.sum(), noise))
-
-
-def folds_of(examples: Examples) -> Array:
-    groups = np.unique(examples.groups, return_inverse=True)[1]
-    return groups % (2 if len(groups) > _MANY_ROWS else 4)
 
 
 def kernel_on(shape: DistanceKernel, Z: Matrix) -> DistanceKernel:
@@ -90,40 +82,37 @@ def smooth_counterpart(shape: DistanceKernel) -> DistanceKernel:
     return _GAUSSIANS[0] if shape == _EUCLIDEAN else shape
 
 
-def starts(sample: Sample, words: dict[int, Array]) -> list[Coordinates]:
-    """Return the coordinates to start from: a table's, and the features as they are."""
-    has_gaps = not sp.issparse(sample.X) and np.isnan(sample.X).any()
-    if words or has_gaps:
-        return [Coordinates.of_table(sample, words)]
-    is_wide = sample.X.shape[1] > _WIDEST_TABLE
-    return [Coordinates.as_given(sample)] + [Coordinates.of_table(sample, words)] * (not is_wide)
+def importances(choice: Choice, sources: Array, n_columns: int, workers: Workers) -> Array:
+    """Return each column's share of what held-out rows lose when it is shuffled among them.
 
-
-def importances(choice: Choice, sample: Sample) -> Array:
-    """Return each feature's share of the fit's slopes, in units of its own spread."""
-    coordinates, shares = choice.coordinates, sample.weights / sample.weights.sum()
-    Z = coordinates.unweighted(sample.X)
-    if sp.issparse(Z):
-        variances = np.maximum(shares @ Z.power(2) - (shares @ Z) ** 2, 0)
-    else:
-        variances = shares @ (Z - shares @ Z) ** 2
-    squares = np.mean([_relative(slopes) ** 2 for slopes in choice.slopes()], axis=0) * variances
-    sizes = np.sqrt(np.bincount(coordinates.sources, squares, coordinates.n_features))
-    return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+    ``sources`` tells the column of each feature.
+    """
+    sources, losses = sources[choice.coordinates.sources], np.zeros(n_columns)
+    if n_columns <= _MOST_SHUFFLED:
+        parts = [np.flatnonzero(sources == column) for column in range(n_columns)]
+        count = _QUERIES // max(len(choice.folds), 1)
+        losses = sum(workers.map(lambda fold: fold.losses(parts, count), choice.folds), losses)
+    else:  # a linear fit loses in proportion to these
+        for fold, slopes in zip(choice.folds, choice.slopes(), strict=False):
+            losses += np.bincount(sources, slopes**2 * fold.variances, n_columns)
+    losses = np.maximum(losses, 0)
+    return losses / losses.sum() if losses.any() else np.full(n_columns, 1 / n_columns)
 
 
 class Trials:
     """Fits on the folds of a few thousand examples."""
 
-    def __init__(self, examples: Examples, workers: Workers, folds: Array | None = None) -> None:
+    def __init__(self, examples: Examples, workers: Workers, n_folds: int = 0) -> None:
         self._examples = examples
         self._workers = workers
-        self._folds = folds_of(examples) if folds is None else folds
+        n_folds = n_folds or (2 if len(examples.Y) > _MANY_ROWS else 3)
+        self._folds = examples.blocks % n_folds
+        self._n_folds = min(n_folds, examples.blocks.max() + 1)
         self._encoded: dict[bool, Matrix] = {}
         # Most candidates are ruled out on fewer rows, at a fifth of the cost.
         few = examples.first(_MANY_ROWS)
-        is_many = len(few.Y) < len(examples.Y)
-        self._screen = Trials(few, workers, self._folds[: len(few.Y)]) if is_many else self
+        is_many = len(few.Y) < len(examples.Y) and set(few.blocks) == set(examples.blocks)
+        self._screen = Trials(few, workers, n_folds) if is_many else self
 
     def best(self, candidates: list[Coordinates]) -> Choice:
         """Choose a start, learn its weights, and then try other kernels."""
@@ -155,15 +144,14 @@ class Trials:
         return best if screen is self else self.judge(best)
 
     def start(self, coordinates: Coordinates, shape: DistanceKernel = _EUCLIDEAN) -> Choice:
-        weights = [coordinates.weights] * (self._folds.max() + 1)
+        weights = [coordinates.weights] * self._n_folds
         exponent = -2 if shape == _MANHATTAN else -4
-        return self.judge(
-            Choice(coordinates, weights, shape, exponent, np.zeros(1), lambda: weights)
-        )
+        errors = np.zeros(len(self._folds))
+        return self.judge(Choice(coordinates, weights, shape, exponent, errors, lambda: weights))
 
     def learn(self, best: Choice) -> Choice:
         for _ in range(_ROUNDS):
-            weights = [_relative(slopes) for slopes in best.slopes()]
+            weights = [_relative(slopes, best.coordinates.weights) for slopes in best.slopes()]
             coordinates = best.coordinates.with_weights(
                 np.sqrt(np.mean(np.square(weights), axis=0))
             )
@@ -178,7 +166,9 @@ class Trials:
     def judge(self, choice: Choice) -> Choice:
         """Return the choice with its best penalty, its errors and its slopes."""
         examples, workers = self._examples, self._workers
-        if len(choice.fold_weights) == 1:  # one group, of which nothing can be held out
+        if len(np.unique(self._folds)) < max(
+            self._n_folds, 2
+        ):  # one group, of which nothing can be held out
             return choice
         if (is_table := choice.coordinates.is_table) not in self._encoded:
             self._encoded[is_table] = choice.coordinates.unweighted(examples.X)
@@ -189,28 +179,22 @@ class Trials:
         )
         order = np.argsort(np.argsort(self._folds, kind="stable"))
 
-        def attempt(exponent: int) -> tuple[Array, list[Array], int]:
-            fits = workers.map(lambda fold: fold.fit(_STEP**exponent), folds)
-            errors, coefficients = zip(*fits, strict=True)
-            return np.concatenate(errors)[order], list(coefficients), exponent
+        @cache
+        def errors(exponent: int) -> Array:
+            return np.concatenate(workers.map(lambda fold: fold.fit(exponent), folds))[order]
 
-        best = attempt(choice.exponent)
-        for step in (1, -1):
-            while _EXPONENTS[0] <= best[2] + step <= _EXPONENTS[1]:
-                other = attempt(best[2] + step)
-                if other[0].sum() >= best[0].sum() * (1 - _GAIN / 2):
-                    break
-                best = other
-            if best[2] != choice.exponent:
-                break
-        errors, coefficients, exponent = best
-        pairs = list(zip(folds, coefficients, strict=True))
-        slopes = cache(partial(workers.map, lambda pair: pair[0].slopes(pair[1]), pairs))
-        return choice._replace(exponent=exponent, errors=errors, slopes=slopes)
+        best = best_exponent(lambda each: errors(each).sum(), [choice.exponent], _EXPONENTS)
+        for fold in folds:
+            fold.settle(best)
+        slopes = cache(partial(workers.map, _Fold.slopes, folds))
+        return choice._replace(exponent=best, errors=errors(best), slopes=slopes, folds=folds)
 
 
-def _relative(slopes: Array) -> Array:
-    return np.maximum(slopes / slopes.max(), _LEAST_WEIGHT) if slopes.any() else 1 + slopes
+def _relative(slopes: Array, weights: Array) -> Array:
+    """Return weights from slopes, with none so small that its feature could not be read back."""
+    if not slopes.any():
+        return weights
+    return np.maximum(slopes / slopes.max(), _LEAST_WEIGHT * weights / weights.max())
 
 
 class _Fold:
@@ -224,22 +208,60 @@ class _Fold:
         self._known, self._held = (weighted(Z[part], weights) for part in (known, held))
         self._weights, self._held_weights = examples.weights[known], examples.weights[held]
         self._Y, self._truth = examples.Y[known], examples.Y[held]
+        self._is_known, self._is_true = examples.is_known[known], examples.is_known[held]
         self._kernel = kernel_on(shape, self._known)
         self._K = kernel_matrix(self._kernel, self._known, self._known)
-        self._across = kernel_matrix(self._kernel, self._held, self._known)
-        masses = (self._weights / self._weights.sum()).astype(self._K.dtype)
-        self._across /= np.sqrt(self._across @ masses)[:, None]
+        self._degrees = degrees_of(self._K, self._weights)
+        self._across = self._normalized(kernel_matrix(self._kernel, self._held, self._known))
+        self._fits: dict[int, tuple[Array, Array]] = {}
 
-    def fit(self, penalty: float) -> tuple[Array, Array]:
-        ridge = KernelRidge(self._K, self._weights, self._Y, penalty)
-        missed = (
-            self._across @ ridge.coefficients.astype(self._K.dtype) + ridge.intercept - self._truth
-        )
-        return self._held_weights * squared_norms(missed), ridge.coefficients
+    def fit(self, exponent: int) -> Array:
+        """Return the held-out errors under a penalty."""
+        known = self._weights, self._Y, self._is_known
+        self._fits[exponent] = kernel_ridge(self._K, self._degrees, *known, STEP**exponent)
+        return self._errors(self._across, self._fits[exponent])
 
-    def slopes(self, coefficients: Array) -> Array:
+    def settle(self, exponent: int) -> None:
+        self._fit, self._across = self._fits[exponent], self._across[:_QUERIES].copy()
+        del self._K, self._fits
+
+    @property
+    def variances(self) -> Array:
+        """Those of the unweighted coordinates."""
+        squares = np.where(self._feature_weights > 0, self._feature_weights, 1) ** 2
+        return variances(self._known, self._weights) / squares
+
+    def losses(self, parts: list[Array], count: int) -> Array:
+        """Return the error that some held-out rows gain when they swap each part of the features."""
+        X, known = self._held[:count], self._known
+        power = 1 if self._shape.metric == _MANHATTAN.metric else 2
+
+        def powers(columns: Array | slice) -> Array:  # these add up over the coordinates
+            distances = self._shape.metric(X[:, columns], known[:, columns])
+            return (distances.astype(np.float32) / np.float32(self._kernel.bandwidth)) ** power
+
+        def error(sums: Array) -> float:
+            distances = np.maximum(sums, 0) ** (1 / power)
+            K = np.exp(-np.minimum(distances**2 / 2 if self._shape.is_smooth else distances, 20))
+            return float(self._errors(self._normalized(K), self._fit).sum())
+
+        whole, losses = powers(slice(None)), np.zeros(len(parts))
+        for place, columns in enumerate(parts):
+            if len(columns) and (own := powers(columns)).any():
+                losses[place] = error(whole - own + np.roll(own, len(own) // 2, axis=0))
+        return np.where(losses > 0, losses - error(whole), 0)
+
+    def _normalized(self, K: Array) -> Array:
+        K /= np.sqrt(degrees_of(K, self._weights)).astype(K.dtype)[:, None]
+        return K
+
+    def _errors(self, K: Array, fit: tuple[Array, Array]) -> Array:
+        missed = K @ fit[0].astype(K.dtype) + fit[1] - self._truth[: len(K)]
+        return self._held_weights[: len(K)] * squared_norms(missed * self._is_true[: len(K)])
+
+    def slopes(self) -> Array:
         """Return the fit's root mean square derivative at held-out rows, up to one factor."""
-        K, X, known = self._across[:_QUERIES], self._held[:_QUERIES], self._known
+        K, X, known, coefficients = self._across, self._held[:_QUERIES], self._known, self._fit[0]
         K = K * np.sqrt(self._held_weights[:_QUERIES, None])
         if coefficients.shape[1] > _DIRECTIONS:
             axes = np.linalg.svd(K @ coefficients, full_matrices=False)[2]
@@ -247,7 +269,7 @@ class _Fold:
         if self._shape.metric == _MANHATTAN.metric:
             arrays = (K, X, known.T, coefficients.T)
             squares = _manhattan_slopes(
-                *(np.ascontiguousarray(each, self._K.dtype) for each in arrays)
+                *(np.ascontiguousarray(dense(each), self._across.dtype) for each in arrays)
             )
         else:
             if not self._shape.is_smooth:

@@ -1,6 +1,6 @@
-"""Least squares with a cost on each squared coefficient, and what it says of rows left out.
+"""Least squares with a cost on each squared coefficient, judged by leaving one group out.
 
-The fit comes from sums over the rows, which one pass gathers from data of any size.
+This suits the learners, whose labels may be too few for blocks. The fit comes from sums over the rows, which one pass gathers from data of any size.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.data.rows import Chunk, Sample
+from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.dense import largest_pairs
-from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.features import ROWS_AT_ONCE, Features
+from sklearn_tame._regression.features import ROWS_AT_ONCE, Features, weighted_products
 
 # The penalties to try run from this share of the median squared singular value to this multiple
 # of the largest. Beyond, the fit hardly changes.
@@ -35,18 +35,41 @@ class Ridge(NamedTuple):
     intercept: Array
     regularization: float
     left_out: Array  # the prediction for each example of the sample, from all other groups
-    axes: Array  # the squared length of (features - mean) @ axes is a row's leverage for its weight
 
 
 class Moments:
-    """The weighted means and covariances of the features and the targets."""
+    """The weighted means and covariances of the features, and of each target where it is known."""
 
     def __init__(self, features: Features, examples: Examples, workers: Workers) -> None:
-        self._features, self._examples, self._workers = features, examples, workers
+        patterns = examples.by_pattern()
+        self._order = np.argsort(np.concatenate([columns for columns, _ in patterns]))
+        self._parts = [_Moments(features, some, workers) for _, some in patterns]
+
+    def ridge(
+        self, costs: Array, regularization: float | None, error: Callable[[Array], float]
+    ) -> Ridge:
+        """Minimize mean((Y - b - E a)^2) + regularization sum(costs a^2).
+
+        None takes the regularization of least ``error``, a function of each target's mean squared
+        error when groups are left out. Targets with different gaps each choose their own.
+        """
+        fits = [part.ridge(costs, regularization, error) for part in self._parts]
+        return fits[0]._replace(
+            error=error(np.array([fit.error for fit in fits])),
+            coefficients=np.hstack([fit.coefficients for fit in fits])[:, self._order],
+            intercept=np.hstack([fit.intercept for fit in fits])[self._order],
+        )
+
+
+class _Moments:
+    """Those of targets that have no gaps."""
+
+    def __init__(self, features: Features, examples: Examples, workers: Workers) -> None:
+        self._examples, self._workers = examples, workers
         self._E = features(examples.sample, workers)
         count, size = self._E.shape
         if count == len(examples.Y):
-            sums = _sums(self._E, examples.Y, examples.weights)
+            sums = weighted_products(self._E, examples.Y, examples.weights)
         else:
             gather = partial(_gather, features, examples.Y, examples.of_row)
             sums = examples.rows.reduce(gather, add, workers, "ridge")
@@ -60,19 +83,10 @@ class Moments:
         self._cross = sums[:size, size:-1] - np.outer(self._mean_e, self._mean_y)
 
     def ridge(
-        self,
-        costs: Array | float = 1.0,
-        regularization: float | None = None,
-        error: Callable[[Array], float] = np.sum,
+        self, costs: Array, regularization: float | None, error: Callable[[Array], float]
     ) -> Ridge:
-        """Minimize mean((Y - b - E a)^2) + regularization sum(costs a^2).
-
-        None takes the regularization of least ``error``, a function of each target's mean squared
-        error when groups are left out.
-        """
-        costs = np.broadcast_to(costs, len(self._gram))
         squares, axes, least = self._axes(costs, regularization)
-        weights, Y, groups = (part[: len(self._E)] for part in self._examples[2:5])
+        weights, Y, _, groups = (part[: len(self._E)] for part in self._examples[2:6])
         roots, projections = np.sqrt(weights)[:, None], axes.T @ self._cross
         with blas.limit(self._workers.n_threads):
             basis = roots * (self._E - self._mean_e) @ axes
@@ -86,7 +100,7 @@ class Moments:
                 B, r = basis[members], roots[members]
                 return (B * shares) @ B.swapaxes(1, 2) + r * r.swapaxes(1, 2)
 
-            missed = left_out_residuals(residuals, leverage + weights, groups, block)
+            missed = _left_out_residuals(residuals, leverage + weights, groups, block)
             missed = np.where(np.isnan(missed), roots * (Y - self._mean_y), missed)
             errors.append(error((missed**2).sum(axis=0) / weights.sum()))
             predictions.append(Y - missed / roots)
@@ -98,34 +112,7 @@ class Moments:
             self._mean_y - self._mean_e @ coefficients,
             float(candidates[best]),
             predictions[best],
-            axes * np.sqrt(kept[best]),
         )
-
-    def all_left_out(self, ridge: Ridge) -> Array:
-        """Return every example's prediction from the other groups. This takes a pass."""
-        examples, features, workers = self._examples, self._features, self._workers
-        if len(self._E) == len(examples.Y):
-            return ridge.left_out
-        matrix = np.hstack([ridge.coefficients, ridge.axes])
-        offset = np.r_[ridge.intercept, -self._mean_e @ ridge.axes]
-        measure = partial(
-            _fits_and_leverages, features, features.whitening @ matrix, offset, len(ridge.intercept)
-        )
-        found = np.vstack(examples.rows.reduce(measure, add, workers, "left out"))
-        found = found[np.searchsorted(np.sort(examples.numbers), examples.numbers)]
-        roots = np.sqrt(examples.weights)[:, None]
-
-        def block(members: Array) -> Array:
-            numbers = examples.numbers[members.ravel()]
-            E = features(Sample(examples.rows.take(numbers), roots, numbers), workers)
-            B = np.c_[(E - self._mean_e) @ ridge.axes, np.ones(len(E))] * roots[members.ravel()]
-            B = B.reshape(*members.shape, -1)
-            return B @ B.swapaxes(1, 2)
-
-        residuals = roots * (examples.Y - found[:, :-1])
-        leverages = examples.weights * (1 + found[:, -1])
-        missed = left_out_residuals(residuals, leverages, examples.groups, block)
-        return np.where(np.isnan(missed), self._mean_y, examples.Y - missed / roots)
 
     def _axes(self, costs: Array, regularization: float | None) -> tuple[Array, Array, float]:
         """Return squared singular values, axes of unit variance, and the least useful penalty.
@@ -154,7 +141,7 @@ class Moments:
         return squares[kept], scales[:, None] * axes[:, kept] / np.sqrt(squares[kept])
 
 
-def left_out_residuals(
+def _left_out_residuals(
     residuals: Array, leverages: Array, groups: Array, block: Callable[[Array], Array]
 ) -> Array:
     """Return (I - H)^-1 r for each group's block H of the hat matrix: its residuals if left out.
@@ -185,27 +172,11 @@ def _penalties(squares: Array, least: float) -> Sequence[float]:
     return list(np.geomspace(lowest, _MOST_PENALTY * max(squares[0], lowest), _PENALTIES))
 
 
-def _sums(E: Array, Y: Array, weights: Array) -> Array:
-    """Return the weighted products of the columns of [E, Y, 1]."""
-    columns = np.column_stack([E, Y, np.ones(len(Y))])
-    columns *= np.sqrt(weights)[:, None]
-    return columns.T @ columns
-
-
 def _gather(features: Features, Y: Array, of_row: Array, chunk: Chunk, workers: Workers) -> Any:
     def visit(part: Array) -> Array:
         numbers = chunk.start + part
-        return _sums(features.raw(chunk.X[part], numbers), Y[of_row[numbers]], chunk.weights[part])
+        E = features.raw(chunk.X[part], numbers)
+        return weighted_products(E, Y[of_row[numbers]], chunk.weights[part])
 
     parts = batched(np.flatnonzero(chunk.weights), 2 * ROWS_AT_ONCE)
     return workers.reduce(visit, parts, add, "blocks") if parts else 0.0
-
-
-def _fits_and_leverages(
-    features: Features, matrix: Array, offset: Array, width: int, chunk: Chunk, workers: Workers
-) -> list[Array]:
-    def visit(part: Array) -> Array:
-        columns = features.raw(chunk.X[part], chunk.start + part) @ matrix + offset
-        return np.column_stack([columns[:, :width], squared_norms(columns[:, width:])])
-
-    return workers.map(visit, batched(np.flatnonzero(chunk.weights), ROWS_AT_ONCE), "blocks")

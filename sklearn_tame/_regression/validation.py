@@ -5,43 +5,62 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from sklearn_tame._core.reading.targets import Targets
-from sklearn_tame._core.runtime.arrays import Array, squared_norms
-from sklearn_tame._regression.examples import Examples
+from sklearn_tame._core.runtime.arrays import Array
 
-# The labels are predicted if the gain over their mean is this many standard errors.
-_SIGNIFICANT = 2.0
+# Two standard errors, which are larger by sqrt(2) since each pair of rows predicts one another.
+_SIGNIFICANT = 2 * 2**0.5
 # Over the spread of the scores, the factor in the softmax is about this on real data, give or
 # take a factor of exp(0.5). That decides it while the labels are too few to.
 _USUAL_SHARPNESS, _LOG_DEVIATION, _LOG_RANGE = 1.2, 0.5, 4.0
 
 
-def left_out_score(left_out: Array, examples: Examples, targets: Targets) -> float:
-    """Return the mean over the targets of the balanced accuracy, or of R^2."""
-    Y, weights = examples.Y[: len(left_out), : targets.n_primary], examples.sample.weights
-    left_out, scores = left_out[:, : targets.n_primary], list[float]()
-    is_number = np.ones(Y.shape[1], dtype=bool)
-    for span in targets.class_columns:
-        is_number[span] = False
-        masses = weights[:, None] * Y[:, span]
-        is_predicted = left_out[:, span].argmax(axis=1)[:, None] == np.arange(masses.shape[1])
-        found, totals = (masses * is_predicted).sum(axis=0), masses.sum(axis=0)
-        scores.append(np.mean(found[totals > 0] / totals[totals > 0]))
-    for truth, predicted in zip(Y.T[is_number], left_out.T[is_number], strict=True):
-        variance = weights @ (truth - np.average(truth, weights=weights)) ** 2
-        scores.append(1 - weights @ (truth - predicted) ** 2 / variance if variance else 0.0)
-    return float(np.mean(scores))
+def left_out_score(scores: Array, columns: Array, targets: Targets, weights: Array) -> float:
+    """Return the mean over the outputs of the balanced accuracy, or of R^2.
+
+    The arrays have an entry for each labeled row.
+    """
+    found = []
+    for output, is_known in zip(targets.outputs, targets.is_known.T, strict=True):
+        shares = weights[is_known] / weights[is_known].sum()
+        if output.amounts is not None and output.kind == "continuous":
+            found.append(_explained(columns[is_known], output.amounts[is_known], shares))
+        else:
+            own, truth = (part[is_known, output.columns] for part in (scores, targets.matrix))
+            found.append(_balanced_accuracy(own, truth, shares))
+    return float(np.mean(found))
 
 
-def beats_chance(left_out: Array, examples: Examples) -> bool:
-    """Compare each row's squared error with that of the other rows' mean."""
-    Y, weights = examples.Y[: len(left_out)], examples.sample.weights
-    if len(Y) < 2:
-        return False
+def _explained(columns: Array, amounts: Array, shares: Array) -> float:
+    """Return R^2 of a linear model on the columns, less what its own coefficients fit by chance."""
+    roots = np.sqrt(shares)
+    design, truth = (
+        roots[:, None] * (columns - shares @ columns),
+        roots * (amounts - shares @ amounts),
+    )
+    coefficients, _, rank, _ = np.linalg.lstsq(design, truth, rcond=1e-6)
+    count, missed = 1 / (shares @ shares), truth - design @ coefficients
+    if not truth.any() or count <= rank + 1:
+        return 0.0
+    return float(1 - missed @ missed / (truth @ truth) * (count + rank) / (count - rank))
+
+
+def _balanced_accuracy(scores: Array, truth: Array, shares: Array) -> float:
+    sizes = shares @ truth
+    # In standard units, a rare class wins as easily as a common one.
+    predicted = (scores / np.sqrt(sizes * (1 - sizes) + np.finfo(float).eps)).argmax(axis=1)
+    return float(np.mean(shares @ (truth * (predicted[:, None] == np.arange(len(sizes)))) / sizes))
+
+
+def beats_chance(scores: Array, Y: Array, weights: Array) -> bool:
+    """Whether left-out scores follow the targets more closely than shuffled ones would."""
     weights = weights / weights.sum()
-    by_chance = squared_norms(Y - weights @ Y) / np.maximum(1 - weights, 1e-6) ** 2
-    gains = by_chance - squared_norms(Y - left_out)
-    mean = weights @ gains
-    return bool(mean > _SIGNIFICANT * np.linalg.norm(weights * (gains - mean)) + 1e-12)
+    scores, Y = (np.sqrt(weights)[:, None] * (part - weights @ part) for part in (scores, Y))
+    agreement, sizes = (scores * Y).sum(), np.linalg.norm(scores) * np.linalg.norm(Y)
+    if agreement <= np.finfo(float).eps * (Y**2).sum():
+        return False
+    unexplained = max(1 - (agreement / sizes) ** 2, 0)
+    variance = weights @ weights * unexplained * ((scores.T @ scores) * (Y.T @ Y)).sum()
+    return bool(agreement > _SIGNIFICANT * np.sqrt(variance))
 
 
 def softmax_factor(left_out: Array, is_class: Array, scores: Array) -> float:

@@ -1,6 +1,6 @@
 """From the ridge's scores to a few columns: the directions that tell the targets apart.
 
-They are fitted on leave-one-out scores, which spread as those of new rows will.
+They are fitted on left-out scores, which spread as those of new rows will.
 """
 
 import numpy as np
@@ -8,12 +8,12 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.dense import largest_pairs, signs
-from sklearn_tame._core.reading.targets import Targets
+from sklearn_tame._core.reading.targets import Output, Targets
 from sklearn_tame._core.runtime.arrays import Array, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._regression.examples import Examples
+from sklearn_tame._regression.validation import beats_chance
 
 # Every direction has at least this share of the mean variance as its spread within a class. It
 # bounds the columns where the classes are told apart without error.
@@ -22,18 +22,36 @@ _LEAST_SPREAD = 1e-3
 _STEPS, _START = 60, 0.5
 # Below this share of the largest, a variance is rounding.
 _ROUNDING = 1e-10
+# The directions are fitted on at most so many examples.
+_SAMPLE = 5000
 # The leading eigenfunction has this spread beside the labels' columns, so that it decides little.
 _UNLABELED_SPREAD = 0.5
 
 
-def choose_directions(scores: Array, examples: Examples, targets: Targets, count: int) -> Array:
-    """Return up to ``count`` combinations of the scores: of the first readings, then of spares."""
-    Y, weights = examples.Y[: len(scores)], examples.sample.weights / examples.sample.weights.sum()
-    first = slice(targets.n_primary)
-    is_classes = targets.class_columns == [slice(0, targets.n_primary)]
-    found = label_directions(scores[:, first], Y[:, first], weights, count, is_classes)
-    found = np.pad(found, [(0, Y.shape[1] - targets.n_primary), (0, 0)])
-    if (count := count - found.shape[1]) and Y.shape[1] > targets.n_primary:
+def choose_directions(
+    scores: Array, examples: Examples, targets: Targets, count: int | None
+) -> Array:
+    """Return up to ``count`` combinations of the scores: of the first readings, then of spares.
+
+    None takes all of the former, and a spare only to make two.
+    """
+    scores, Y, weights = (part[:_SAMPLE] for part in (scores, examples.Y, examples.weights))
+    weights, of_output = weights / weights.sum(), targets.output_of_column
+    readings = np.hstack(
+        [
+            _readings(output, of_output == j, scores, Y, weights, targets)
+            for j, output in enumerate(targets.outputs)
+        ]
+    )
+    (output, *others), width = targets.outputs, readings.shape[1]
+    is_classes = (
+        output.has_classes and not others and np.array_equal(readings, np.eye(*readings.shape))
+    )
+    found = readings @ label_directions(
+        scores @ readings, Y @ readings, weights, count or width, is_classes
+    )
+    count = (count or 2) - found.shape[1]
+    if count > 0 and Y.shape[1] > targets.n_primary:
         spare = np.eye(Y.shape[1])[:, targets.n_primary :]
         # What the first columns do not say already, at a spread that leaves them the lead.
         roots = np.sqrt(weights)[:, None]
@@ -47,18 +65,30 @@ def choose_directions(scores: Array, examples: Examples, targets: Targets, count
     return found
 
 
-def labels_add_nothing(Z: Array, left_out: Array, examples: Examples) -> bool:
-    """Whether the nearest other example in some columns finds the class as often as the fit does.
+def _readings(
+    output: Output, is_own: Array, scores: Array, Y: Array, weights: Array, targets: Targets
+) -> Array:
+    """Return the combinations of all targets that stand for one output.
 
-    Directions that are fitted to so few labels would then only lose.
+    Of whole numbers these are the quantity, and each contrast between their values that left-out
+    rows follow. So class codes keep every contrast, and a count keeps few.
     """
-    Y, weights, groups = (
-        part[: len(Z)] for part in (examples.Y, examples.weights, examples.groups)
-    )
-    distances = np.where(groups[:, None] == groups, np.inf, Metric()(Z, Z))
-    by_nearest = weights @ (Y * Y[distances.argmin(axis=1)]).sum(axis=1)
-    by_fit = weights @ Y[np.arange(len(Y)), left_out.argmax(axis=1)]
-    return bool(by_nearest >= by_fit - np.linalg.norm(weights))
+    first = np.eye(Y.shape[1])[:, output.columns]
+    if not output.has_classes or output.amounts is None or first.shape[1] <= 2:
+        return first
+    own, truth = scores @ first, Y @ first
+    own = own - weights @ own
+    contrasts = np.linalg.eigh(own.T @ (weights[:, None] * own))[1][:, 1:]
+    contrasts -= contrasts.mean(axis=0)
+    is_followed = [
+        beats_chance(own @ each, truth @ each, weights) for each in contrasts.T[..., None]
+    ]
+    if all(is_followed):
+        return first
+    indicators = targets.matrix[:, output.columns]
+    levels = output.amounts[indicators.argmax(axis=0)]
+    quantity = np.eye(Y.shape[1])[:, np.flatnonzero(is_own)[-1]]
+    return np.column_stack([quantity, first @ levels, first @ contrasts[:, is_followed]])
 
 
 def label_directions(

@@ -15,8 +15,8 @@ from sklearn_tame._core.factor import low_rank_factor
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.reading.inputs import as_given, like_frame, read_training_rows
-from sklearn_tame._core.reading.labels import require_targets
-from sklearn_tame._core.reading.targets import Targets, read_targets
+from sklearn_tame._core.reading.labels import read_groups, require_targets
+from sklearn_tame._core.reading.targets import read_targets
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
@@ -31,29 +31,23 @@ from sklearn_tame._embedding.basis import (
     with_input_tags,
 )
 from sklearn_tame._embedding.docstrings import with_shared_docs
-from sklearn_tame._regression.coordinates import Coordinates, in_coordinates
+from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, starts
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._regression.metric_learning import Trials, importances, kernel_on, starts
+from sklearn_tame._regression.metric_learning import Trials, importances, kernel_on
 from sklearn_tame._regression.validation import beats_chance, left_out_score
-from sklearn_tame._supervised.directions import (
-    choose_directions,
-    labels_add_nothing,
-    leading_directions,
-)
-from sklearn_tame._supervised.label_fit import LabelFit, about_others_mean, fit_choice, fit_features
-from sklearn_tame._tables.frames import Frame
+from sklearn_tame._supervised.directions import choose_directions, leading_directions
+from sklearn_tame._supervised.label_fit import LabelFit, fit_choice, fit_features
+from sklearn_tame._tables.table import Table, TrainingTable
 from sklearn_tame.exceptions import LabelWarning
 
 # This many rows, labeled or not, give the features' scales and the leading eigenfunctions.
 _SAMPLE, _LEADING_RANK = 3000, 100
 # The kernel and the weights are chosen on so many examples.
 _TRIAL_ROWS = 3000
-# The rows that score_samples and inverse_transform compare with: the first number, or down to the
-# second if they are wide.
-_KEPT_ROWS = (20_000, 2000)
-# With fewer examples for each class, the labels may tell less than the rows alone do.
-_FEW_PER_CLASS = 5
+# score_samples and inverse_transform compare with rows that hold about so many numbers, within
+# these limits.
+_KEPT_NUMBERS, _KEPT_ROWS = 300_000, (500, 3000)
 # The columns that the labels leave open come from this kernel, and so are close to PCA.
 _WIDE = DistanceKernel(bandwidth=2.0)
 
@@ -66,16 +60,17 @@ class SupervisedDiffusionMap(Embedding):
     This estimator fits the targets in that whole basis by ridge regression, and returns the
     directions of the fit that best tell them apart. New rows are embedded by the same formula.
 
-    It takes a table as it is: numbers in any units, text, categories, booleans, dates and gaps. It
-    learns a weight for each feature, so that those which do not matter do no harm.
+    It takes a table as it is: numbers in any units, categories with any number of levels, dates,
+    sentences and gaps, typed or as text. A column keeps every reading that applies to it, and the
+    fit learns a weight for each, so that those which do not matter do no harm.
 
     There are as many directions as classes less one, or as numeric targets. They have a spread of
     about 1 within a class, so they need no scaler. Any further columns are the leading
     eigenfunctions, at half that spread or less.
 
-    Like :class:`~sklearn.preprocessing.TargetEncoder`, ``fit_transform`` gives each labeled row the
-    columns that it would get had the fit not seen it. So it differs from ``fit`` and then
-    ``transform``, and the next step of a pipeline learns from rows that look like new ones.
+    Like :class:`~sklearn.preprocessing.TargetEncoder`, ``fit_transform`` deals the labeled rows into
+    blocks, and gives each block the columns of a fit on the five others. So it differs from ``fit``
+    and then ``transform``, and the next step of a pipeline learns from rows that look like new ones.
 
     Parameters
     ----------
@@ -99,15 +94,19 @@ class SupervisedDiffusionMap(Embedding):
     embedding_ : array of shape (n_samples, n_components)
         ``transform`` of the training rows, which looks better separated than new rows will.
     cv_score_ : float
-        The ridge's score when each row is left out in turn, with its copies: the balanced accuracy
-        for classes, R^2 for numbers, and the mean of these for several targets. At most about 4,000
-        rows are scored. A :class:`~sklearn_tame.exceptions.LabelWarning` says if the fit is no
-        better than chance.
+        The score of all labeled rows, each from a fit on the other blocks. For classes it is the
+        balanced accuracy. For numbers it is R^2 of a linear model on the left-out columns. Several
+        targets give their mean. A :class:`~sklearn_tame.exceptions.LabelWarning` says if the fit is
+        no better than chance.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the fit's slope, in units of the column's own spread. They sum to 1.
-        A given ``basis`` has none.
+        Each column's share of the error that held-out rows gain when it is shuffled. They sum to 1.
+        Of more than 100 columns, the loss is estimated from the fit's slopes. A given ``basis`` has
+        none.
+    feature_types_ : ndarray of shape (n_features,)
+        How each column was read, such as "number", "date, mean target" or "ignored". A given
+        ``basis`` has none.
     target_type_ : {"multiclass", "continuous", "mixed"}
-        How y was read. "mixed" is for several targets of both kinds.
+        How y is scored. "mixed" is for several targets of both kinds.
     kernel_ : str or callable
         The kernel that was chosen, such as "exponential" or "rbf".
     metric_ : str or callable
@@ -140,14 +139,16 @@ class SupervisedDiffusionMap(Embedding):
 
     _projection: Projection
     _leading: Projection | None = None
-    _frame: Frame | None = None
+    _table: Table | None = None
     _coordinates: Coordinates | None = None
     _fitted: ClassVar = {
         "_projection": Projection,
         "_leading": Projection,
-        "_frame": Frame,
+        "_table": Table,
         "_coordinates": Coordinates,
     }
+    # Groups that a splitter keeps together must stay together here too.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -168,7 +169,9 @@ class SupervisedDiffusionMap(Embedding):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data | None = None, groups: Data | None = None
+    ) -> Self:
         """Find the columns.
 
         Parameters
@@ -180,16 +183,21 @@ class SupervisedDiffusionMap(Embedding):
             Classes or numbers.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many repeats of its row.
+        groups : array-like of shape (n_samples,), default=None
+            The subject of each row, if new rows will come from new subjects. A subject's rows are
+            left out together. None keeps copies and near copies of a row together.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight, groups)
         return self
 
-    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data | None = None) -> Any:
+    def fit_transform(
+        self, X: Data, y: Data = None, sample_weight: Data | None = None, groups: Data | None = None
+    ) -> Any:
         """Fit, and return each training row's columns as if the fit had not seen its label.
 
         Parameters
@@ -200,61 +208,76 @@ class SupervisedDiffusionMap(Embedding):
             Classes or numbers, as for :meth:`fit`.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight counts as that many repeats of its row.
+        groups : array-like of shape (n_samples,), default=None
+            The subject of each row, as for :meth:`fit`.
 
         Returns
         -------
         array of shape (n_samples, n_components)
             The left-out columns. A row with no label has its row of ``embedding_``.
         """
-        rows, examples, fit, directions = self._fit(X, y, sample_weight)
-        with blas.limit(1):
-            scores = about_others_mean(fit.all_left_out(), examples)
-        columns, labeled = np.array(self._at_training), np.flatnonzero(examples.of_row >= 0)
-        columns[labeled, : directions.shape[1]] = (scores @ directions)[examples.of_row[labeled]]
+        rows, labeled, left_out = self._fit(X, y, sample_weight, groups)
+        columns = np.array(self._at_training)
+        columns[labeled, : left_out.shape[1]] = left_out
         rows.chunks = rows.X.chunks[0] if rows.is_lazy else rows.chunks
         return as_given(columns, rows)
 
     def _fit(
-        self, X: Data, y: Data, sample_weight: Data | None
-    ) -> tuple[Rows, Examples, LabelFit, Array]:
+        self, X: Data, y: Data, sample_weight: Data | None, groups: Data | None
+    ) -> tuple[Rows, Array, Array]:
+        """Return the rows, the numbers of the labeled ones, and their left-out columns."""
         self._forget_fit()
         require_number("n_components", self.n_components, 1, integer=True, otherwise=[None])
         require_targets(self, y)
         basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
+        what = f"n_components={self.n_components}"
+        require_memory((self.n_components or 0) * _SAMPLE * 8, what, "Lower n_components.")
         with blas.limit(1):
             if basis is None:
-                self._frame, rows = Frame.fit(self, X, sample_weight)
-                sample = rows.sample(rows.bounded(_SAMPLE, _SAMPLE // 3), seed, workers).distinct()
-                candidates = starts(sample, self._frame.words)
-                in_like_units: Coordinates | None = candidates[-1]
-                require_squarable(candidates[0](sample.X))
-                kernel: Kernel = DistanceKernel()
-                found = []
+                training = TrainingTable(self, X, sample_weight)
+                rows = training.rows
             else:
                 rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
-                sample = rows.sample(_SAMPLE, seed, workers).distinct()
-                found = fit_basis(basis, rows, self)
-                kernel, in_like_units = spectrum_of(basis).model.kernel, None
-            targets = read_targets(y, self.unlabeled, self.target_type, rows, kernel, in_like_units)
-            width = self.n_components or max(2, targets.n_directions)
-            require_memory(width * _SAMPLE * 8, f"n_components={width:,}", "Lower n_components.")
-            weights = np.asarray(rows.probabilities())[targets.numbers]
-            examples = Examples.of(rows, targets.numbers, targets.matrix, weights, seed, workers)
-            features: KernelFeatures | BasisFeatures
+            targets = read_targets(y, self.unlabeled, self.target_type, rows)
+            labeled, weights = targets.numbers, np.asarray(rows.probabilities())
+            subjects = None if groups is None else read_groups(groups, rows.n_rows, labeled)
+            is_known = targets.is_known[:, targets.output_of_column]
+            examples = Examples.of(
+                rows, labeled, targets.matrix, is_known, weights[labeled], seed, workers, subjects
+            )
+            # Mean targets hold a row's own label, so all that is learned reads them left out.
+            unseen = rows
             if basis is None:
-                fit, features = self._fit_kernel(candidates, examples, sample, width, seed)
+                self._table, unseen, rows = examples.learn(training, weights)
+                examples = examples if unseen is training.rows else examples.on(unseen)
+            sample = unseen.sample(rows.bounded(_SAMPLE, _SAMPLE // 3), seed, workers).distinct()
+            if self._table is not None:
+                found, features = [], None
+                fit = self._fit_kernel(self._table, examples, rows, sample, seed)
             else:
+                found = fit_basis(basis, rows, self)
                 features = BasisFeatures(spectrum_of(basis, rows))
                 fit = fit_features(features, examples, workers)
-            directions = self._project(fit, features, examples, targets, sample, width)
-        self.cv_score_ = left_out_score(fit.left_out, examples, targets)
+            directions = choose_directions(fit.scores, examples, targets, self.n_components)
+            width = self.n_components or max(2, directions.shape[1])
+            self._projection = fit.projection(
+                directions, -examples.weights @ examples.Y @ directions
+            )
+            if n_open := width - directions.shape[1]:
+                self._leading = self._leading_columns(features, sample, n_open, seed)
+            scores = fit.scores[examples.of_row[labeled]]
+            left_out = scores @ directions
+            self.cv_score_ = left_out_score(scores, left_out, targets, weights[labeled])
         self.basis_, self.target_type_ = unfrozen(basis), targets.kind
         model = self._projection.model
         self.kernel_, self.metric_ = model.kernel.function, model.kernel.metric.name
         self.bandwidth_ = model.bandwidth
         self.embedding_ = rows.map(self._embedder(), width, workers)
-        self._keep(rows, width)
-        if not beats_chance(fit.left_out, examples):
+        self._keep(unseen, width)
+        if self._leading is not None and unseen is not rows:
+            leading = unseen.map(self._on_input(self._leading), n_open, workers)
+            left_out = np.hstack([left_out, leading[labeled]])
+        if not beats_chance(fit.scores, examples.Y, examples.weights):
             found.append(
                 LabelWarning(
                     f"The labels are predicted no better than by chance (cv_score_ is "
@@ -263,60 +286,44 @@ class SupervisedDiffusionMap(Embedding):
                 )
             )
         self._finish(rows, found)
-        return rows, examples, fit, directions
+        return rows, labeled, left_out
 
     def _fit_kernel(
-        self,
-        candidates: list[Coordinates],
-        examples: Examples,
-        sample: Sample,
-        width: int,
-        seed: int,
-    ) -> tuple[LabelFit, KernelFeatures]:
-        """Return the fit, and features that hold the leading eigenfunctions."""
-        workers = self._workers
+        self, table: Table, examples: Examples, rows: Rows, sample: Sample, seed: int
+    ) -> LabelFit:
+        workers, candidates = self._workers, starts(sample, rows, table.word_counts)
+        require_squarable(candidates[0](sample.X))
         choice = Trials(examples.first(_TRIAL_ROWS), workers).best(candidates)
-        self._coordinates = choice.coordinates
-        self.feature_importances_ = importances(choice, sample)
+        self._coordinates, self.feature_types_ = choice.coordinates, table.types
+        self.feature_importances_ = importances(choice, table.sources, table.n_columns, workers)
         workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")
-        pool = sample._replace(X=choice.coordinates(sample.X))
-        kernel, rank = kernel_on(_WIDE, pool.X), _LEADING_RANK + 2 * width
-        factor = low_rank_factor(kernel, pool, None, rank, seed, workers)
-        return fit_choice(choice, examples, seed, workers), KernelFeatures(
-            *factor, choice.coordinates
-        )
+        return fit_choice(choice, examples, seed, workers)
 
-    def _project(
-        self,
-        fit: LabelFit,
-        features: KernelFeatures | BasisFeatures,
-        examples: Examples,
-        targets: Targets,
-        sample: Sample,
-        width: int,
-    ) -> Array:
-        """Set the columns, and return the directions of those that the labels gave."""
-        workers, scores = self._workers, about_others_mean(fit.left_out, examples)
-        directions = choose_directions(scores, examples, targets, width)
-        E = features(sample, workers)
-        leading = leading_directions(E, sample.weights, width, workers)
-        is_scarce = len(examples.Y) < _FEW_PER_CLASS * targets.n_directions
-        if is_scarce and targets.kind == "multiclass" and width < targets.n_directions:
-            unlabeled = features(examples.sample, workers) @ leading
-            if labels_add_nothing(unlabeled, fit.left_out, examples):
-                directions = directions[:, :0]
-        self._projection = fit.projection(directions, -examples.weights @ examples.Y @ directions)
-        if (leading := leading[:, : width - directions.shape[1]]).size:
-            self._leading = features.projection(
-                leading, -np.average(E, 0, sample.weights) @ leading
-            )
-        return directions
+    def _leading_columns(
+        self, basis: BasisFeatures | None, sample: Sample, count: int, seed: int
+    ) -> Projection:
+        """Return the leading eigenfunctions, of the given basis or of a wide kernel on all rows."""
+        features: KernelFeatures | BasisFeatures | None = basis
+        if features is None:
+            assert self._coordinates is not None
+            pool = sample._replace(X=self._coordinates.stored(sample.X))
+            kernel, rank = kernel_on(_WIDE, pool.X), _LEADING_RANK + 2 * count
+            factor = low_rank_factor(kernel, pool, None, rank, seed, self._workers)
+            features = KernelFeatures(*factor, self._coordinates)
+        E = features(sample, self._workers)
+        axes = leading_directions(E, sample.weights, count, self._workers)
+        return features.projection(
+            features.whitening @ axes, -np.average(E, 0, sample.weights) @ axes
+        )
 
     def _keep(self, rows: Rows, width: int) -> None:
         if self._fitted_kernel.is_precomputed:
             return super()._keep(rows, width)
-        X, weights, _ = rows.sample(rows.bounded(*_KEPT_ROWS), 0, self._workers)
-        self._sample = X if self._coordinates is None else self._coordinates(X), weights
+        count = np.clip(
+            _KEPT_NUMBERS // self._projection.model.centers.points.shape[1], *_KEPT_ROWS
+        )
+        X, weights, _ = rows.sample(int(count), 0, self._workers)
+        self._sample = X if self._coordinates is None else self._coordinates.stored(X), weights
         self._training, self._borrowed, self._computed = None, False, {}
         self._n_features_out = width
 
@@ -326,7 +333,7 @@ class SupervisedDiffusionMap(Embedding):
 
     def _read(self, X: Data) -> Rows:
         check_is_fitted(self)
-        return super()._read(X) if self._frame is None else self._frame.read(self, X)
+        return super()._read(X) if self._table is None else self._table.read(self, X)
 
     def _embedder(self) -> Callable[..., Array]:
         return self._on_input(partial(_side_by_side, self._projection, self._leading))
@@ -339,13 +346,13 @@ class SupervisedDiffusionMap(Embedding):
         return partial(in_coordinates, self._coordinates, function)
 
     def _as_input(self, preimage: Preimage, rows: Rows, given: Data) -> Any:
-        if self._frame is None or self._coordinates is None:
+        if self._table is None or self._coordinates is None:
             return super()._as_input(preimage, rows, given)
         invert = partial(_features_of, preimage, self._coordinates)
-        if self._frame.is_numeric:
+        if self._table.is_numeric:
             values = rows.map(invert, self.n_features_in_, self._workers)
         else:
-            values = self._frame.decode(invert(np.asarray(rows.whole().X), self._workers))
+            values = self._table.decode(invert(np.asarray(rows.whole().X), self._workers))
         return like_frame(values, given, getattr(self, "feature_names_in_", None))
 
     def __sklearn_tags__(self) -> Tags:

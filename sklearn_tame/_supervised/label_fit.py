@@ -1,7 +1,6 @@
-"""The fit of the targets in a whole basis, and its scores for rows that it has not seen."""
+"""The fit of the targets in a whole basis, and its scores for blocks of rows that it has not seen."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,12 @@ from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.factor import KernelColumns, low_rank_factor
 from sklearn_tame._core.runtime.arrays import Array, group_sums
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._regression.block_ridge import EXPONENTS, BlockRidge
 from sklearn_tame._regression.coordinates import weighted
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._regression.kernel_ridge import KernelRidge, kernel_matrix
-from sklearn_tame._regression.metric_learning import Choice, folds_of, kernel_on, smooth_counterpart
-from sklearn_tame._regression.ridge import Moments
+from sklearn_tame._regression.kernel_ridge import STEP, degrees_of, kernel_matrix, kernel_ridge
+from sklearn_tame._regression.metric_learning import Choice, kernel_on, smooth_counterpart
 
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500
@@ -28,28 +27,29 @@ _ROWS_PER_LANDMARK = 16
 
 
 class LabelFit(NamedTuple):
-    left_out: Array  # at the sample's examples
-    all_left_out: Callable[[], Array]
-    projection: Callable[[Array, Array], Projection]  # of the scores times a matrix, plus an offset
+    scores: Array  # of each example, from the other blocks, less their mean target
+    projection: Callable[[Array, Array], Projection]  # of the fit times a matrix, plus an offset
 
 
 def fit_features(
-    features: KernelFeatures | BasisFeatures, examples: Examples, workers: Workers
+    features: KernelFeatures | BasisFeatures,
+    examples: Examples,
+    workers: Workers,
+    starts: Iterable[int] = EXPONENTS[::2],
 ) -> LabelFit:
-    moments = Moments(features, examples, workers)
-    ridge = moments.ridge()
+    ridge = BlockRidge.fit(features, examples, starts, workers)
 
     def projection(matrix: Array, offset: Array) -> Projection:
-        return features.projection(ridge.coefficients @ matrix, ridge.intercept @ matrix + offset)
+        return features.projection(ridge.whole[:-1] @ matrix, ridge.whole[-1] @ matrix + offset)
 
-    return LabelFit(ridge.left_out, partial(moments.all_left_out, ridge), projection)
+    return LabelFit(_about_others_mean(ridge.left_out(examples, workers), examples), projection)
 
 
 def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) -> LabelFit:
     if len(examples.Y) <= ALL_LANDMARKS:
         return _on_all_examples(choice, examples, workers)
     X, weights, numbers = examples.sample
-    Z = choice.coordinates(X)
+    Z = choice.coordinates.stored(X)
     # Landmarks go where the trial was wrong, which is between the classes.
     misfits = np.ones(len(weights))
     misfits[: len(choice.errors)] = choice.errors / weights[: len(choice.errors)]
@@ -59,44 +59,60 @@ def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) 
     is_thinned = len(examples.Y) > _ROWS_PER_LANDMARK * rank
     shape = smooth_counterpart(choice.shape) if is_thinned else choice.shape
     factor = low_rank_factor(kernel_on(shape, Z), pool, None, rank, seed, workers)
-    return fit_features(KernelFeatures(*factor, choice.coordinates), examples, workers)
+    features = KernelFeatures(*factor, choice.coordinates)
+    return fit_features(features, examples, workers, [choice.exponent])
 
 
 def _on_all_examples(choice: Choice, examples: Examples, workers: Workers) -> LabelFit:
     unweighted = choice.coordinates.unweighted(examples.X)
+    left_out, n_folds = examples.Y.copy(), len(choice.fold_weights)
 
-    def fit(weights: Array) -> tuple[KernelColumns, KernelRidge]:
+    def ridge(K: Array, rows: Array | slice) -> tuple[Array, Array]:
+        weights, Y, is_known = (part[rows] for part in examples[2:5])
+        return kernel_ridge(K, degrees_of(K, weights), weights, Y, is_known, STEP**choice.exponent)
+
+    def kernel_under(weights: Array) -> tuple[KernelColumns, Array]:
         Z = weighted(unweighted, weights)
         kernel = kernel_on(choice.shape, Z)
-        K = kernel_matrix(kernel, Z, Z)
-        ridge = KernelRidge(K, examples.weights, examples.Y, choice.penalty)
-        return KernelColumns(kernel, Z, examples.weights), ridge
+        return KernelColumns(kernel, Z, examples.weights), kernel_matrix(kernel, Z, Z)
 
-    def left_out_under(weights: Array) -> Array:
-        return fit(weights)[1].left_out(examples.groups)
+    def leave_out(fold: int) -> None:
+        # The final weights have seen every label, and those of a fold have not seen its own.
+        K = kernel_under(choice.fold_weights[fold])[1]
+        for block in np.unique(examples.blocks[examples.blocks % n_folds == fold]):
+            is_held = examples.blocks == block
+            known = np.flatnonzero(~is_held)
+            to_known = K.take(known, axis=1)
+            coefficients, intercept = ridge(to_known[known], known)
+            roots = np.sqrt(degrees_of(to_known[is_held], examples.weights[known]))[:, None]
+            left_out[is_held] = to_known[is_held] @ coefficients / roots + intercept
 
-    columns, ridge = fit(choice.coordinates.weights)
-    if choice.is_learned:  # the final weights have seen every label, and a fold's have not
-        by_fold = np.array(workers.map(left_out_under, choice.fold_weights))
-        left_out = by_fold[folds_of(examples), np.arange(len(examples.Y))]
-    else:
-        left_out = ridge.left_out(examples.groups)
+    def fit_all() -> tuple[KernelColumns, Array, Array]:
+        columns, K = kernel_under(choice.coordinates.weights)
+        return columns, *ridge(K, slice(None))
+
+    folds = range(n_folds) if examples.blocks.any() else []
+    *_, whole = workers.map(
+        lambda fold: fit_all() if fold is None else leave_out(fold), [*folds, None]
+    )
+    assert whole is not None
+    columns, coefficients, intercept = whole
 
     def projection(matrix: Array, offset: Array) -> Projection:
-        offset = ridge.intercept @ matrix + offset
-        return Projection.of_columns(columns, ridge.coefficients @ matrix, offset)
+        return Projection.of_columns(columns, coefficients @ matrix, intercept @ matrix + offset)
 
-    return LabelFit(left_out, lambda: left_out, projection)
+    return LabelFit(_about_others_mean(left_out, examples), projection)
 
 
-def about_others_mean(left_out: Array, examples: Examples) -> Array:
-    """Subtract from each score the mean target of the other groups.
+def _about_others_mean(left_out: Array, examples: Examples) -> Array:
+    """Subtract from each score the mean target of the other blocks.
 
-    That mean is lower for a row whose own target is high. Where the fit is weak, a next step could
-    read the label off it.
+    That mean is lower for a block whose own targets are high. Where the fit is weak, a next step
+    could read the label off it.
     """
-    groups = np.unique(examples.groups, return_inverse=True)[1]
-    masses = np.bincount(groups, examples.weights)[:, None]
-    sums = group_sums(groups, len(masses), examples.weights, examples.Y)
+    if len(np.unique(examples.blocks)) < 2:
+        return np.zeros_like(left_out)
+    masses = np.bincount(examples.blocks, examples.weights)[:, None]
+    sums = group_sums(examples.blocks, len(masses), examples.weights, examples.Y)
     means = (sums.sum(axis=0) - sums) / np.maximum(1 - masses, np.finfo(float).eps ** 0.5)
-    return left_out - means[groups[: len(left_out)]]
+    return left_out - means[examples.blocks]

@@ -1,13 +1,16 @@
 """From a spectrum and its pseudotime to the ends, and the chances of each."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
 from sklearn_tame._analysis.pseudotime import Pseudotime
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.runtime.arrays import Array, group_maxima
 from sklearn_tame._core.spectrum import Spectrum
 from sklearn_tame._trajectory.ends import find_peaks
@@ -19,6 +22,9 @@ from sklearn_tame._trajectory.states import choose_states
 _POWER = 0.75
 # Few neighbors keep short branches apart, and many make the walks smooth.
 _END_NEIGHBORS, _WALK_NEIGHBORS = 15, 40
+# A row is on the way to an end if it has this share of the chance that the shortest path there has
+# at its time, and if it lies within this share of that path's length from it.
+_LEAST_CHANCE, _MOST_DETOUR = 2 / 3, 0.2
 
 
 def within_reach(spectrum: Spectrum, pseudotime: Pseudotime, roots: Array) -> Pseudotime:
@@ -29,9 +35,13 @@ def within_reach(spectrum: Spectrum, pseudotime: Pseudotime, roots: Array) -> Ps
     labels = graph.points.at_rows(graph.pieces(spectrum.model.kernel.n_neighbors or 0), -1)
     is_counted = (labels >= 0) & np.isfinite(times)
     reach = max(times[is_counted & np.isin(labels, labels[roots])], default=np.inf)
-    # A piece whose times overlap those of the root's is no island.
+    strays = cache(partial(Strays, graph, spectrum.workers))
+    # A piece is no island if its times overlap those of the root's, or if it is within their reach.
     while True:
         is_reached = is_counted & np.isin(labels, labels[is_counted & (times <= reach)])
+        if times[is_reached].max() <= reach and (is_reached != is_counted).any():
+            is_near = strays().within_reach_of(is_reached[graph.points.numbers], spectrum.workers)
+            is_reached |= is_counted & graph.points.at_rows(is_near, False)
         if times[is_reached].max() <= reach:
             break
         reach = times[is_reached].max()
@@ -114,3 +124,24 @@ class Branching:
     def chances(self, fates: Fates) -> Array:
         """Return the chances at the training rows."""
         return np.where(np.isinf(self.times)[:, None], np.nan, fates(self._psi, self._workers))
+
+    def ways(self, ends: Array, chances: Array) -> Array:
+        """Return a mask of the training rows that are on the way to each end, and not past it."""
+        states, times, chances = self._states, self._times, chances[self._reached]
+        graph, ends = states.graph(_WALK_NEIGHBORS), np.searchsorted(self._reached, ends)
+        from_root, previous, _ = dijkstra(
+            graph, indices=self._roots, min_only=True, return_predecessors=True
+        )
+        ways = np.zeros((len(self.times), len(ends)), dtype=bool)
+        for k, end in enumerate(ends):
+            path = [last := states.of_row[end]]
+            while previous[path[-1]] >= 0:
+                path.append(previous[path[-1]])
+            along = np.r_[states.rows[path[:0:-1]], end]
+            usual = np.interp(times, np.maximum.accumulate(times[along]), chances[along, k])
+            detours = (from_root + dijkstra(graph, indices=last) - from_root[last]) / 2
+            is_near = (detours <= _MOST_DETOUR * from_root[last])[states.of_row]
+            is_likely = chances[:, k] >= _LEAST_CHANCE * usual
+            ways[self._reached, k] = is_near & is_likely & (times <= times[end])
+            ways[self._reached[along], k] = times[along] <= times[end]
+        return ways

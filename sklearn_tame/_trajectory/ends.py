@@ -11,7 +11,7 @@ from sklearn_tame._core.runtime.arrays import Array, entry_rows
 # share of the nodes. It is an end if their product reaches this, or that of the first two
 # reaches that, as on a rare branch.
 _LEAST_PRODUCT, _LEAST_RISE = 0.008, 0.6
-# A peak before this share of the longest time is mostly the rows behind the root, and counts less.
+# A peak before this share of the longest time is the rows around or behind the root, and no end.
 _EARLY = 0.15
 # A node counts as no later than this many of its neighbors, so that a few strays are no end.
 _FEWEST_ROWS = 5
@@ -31,9 +31,11 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
 
     def measure(peak: int, fork: float) -> float:
         branch, rise = peak_of == peak, times[peak] - fork
-        height = rise / (times.max() or 1) * rise / np.median(usual[branch])
-        lateness = min(1, times[peak] / (_EARLY * times.max() or 1))
-        return lateness * np.cbrt(height * max(branch.mean() / _LEAST_PRODUCT, 1 / _LEAST_RISE))
+        n_edges = rise / np.median(usual[branch])
+        if branch.sum() < _FEWEST_ROWS or times[peak] < _EARLY * times.max():
+            return 0.0
+        height = rise / times.max() * n_edges
+        return np.cbrt(height * max(branch.mean() / _LEAST_PRODUCT, 1 / _LEAST_RISE))
 
     for node in order:  # going back in time, branches appear at their peaks and merge at forks
         seen = peak_of[graph.indices[graph.indptr[node] : graph.indptr[node + 1]]]

@@ -1,5 +1,6 @@
-"""Read the ends as users give them: rows, groups of rows, or a count."""
+"""Read the ends as users give them: rows, groups of rows, either by name, or a count."""
 
+from collections.abc import Mapping
 from numbers import Integral
 
 import numpy as np
@@ -14,8 +15,13 @@ def read_terminals(terminals: Data, roots: Array, n_rows: int) -> list[Array] | 
     if terminals is None or isinstance(terminals, Integral):
         require_number("terminals", terminals, 1, integer=True, otherwise=[None])
         return None if terminals is None else int(terminals)
-    is_listed = np.iterable(terminals) and not isinstance(terminals, str | dict | set)
-    if is_listed and any(np.ndim(each) for each in terminals):
+    is_listed = np.iterable(terminals) and not isinstance(terminals, str | Mapping | set)
+    if isinstance(terminals, Mapping) and terminals:
+        groups = [
+            np.unique(read_positions(f"terminals[{name!r}]", each, n_rows))
+            for name, each in terminals.items()
+        ]
+    elif is_listed and any(np.ndim(each) for each in terminals):
         groups = [np.unique(read_positions("terminals", each, n_rows)) for each in terminals]
     else:
         groups = list(read_positions("terminals", terminals, n_rows)[:, None])

@@ -1,11 +1,15 @@
 """The estimator of ends and fates."""
 
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import Tags
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.utils import Bunch, Tags, check_array
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.pseudotime import (
@@ -15,11 +19,14 @@ from sklearn_tame._analysis.pseudotime import (
     read_positions,
 )
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import unwrapped
+from sklearn_tame._core.graph.graph import has_distances
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.reading.labels import require_length
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
-from sklearn_tame._core.runtime.parameters import draw_seed
+from sklearn_tame._core.runtime.parameters import draw_seed, require_number
 from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
@@ -35,32 +42,37 @@ from sklearn_tame._embedding.basis import (
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._trajectory.branching import Branching, Ends, within_reach
+from sklearn_tame._trajectory.clock import Clock
 from sklearn_tame._trajectory.fates import Fates
 from sklearn_tame._trajectory.terminals import read_terminals
+from sklearn_tame._trajectory.trends import trend
 from sklearn_tame.exceptions import DisconnectedGraphWarning
 
 # The default basis grows until it has this many pairs for each end, or that many in all.
 _PAIRS_PER_END, _MOST_PAIRS = 2, 100
+# The share of the rows in each of the refits that tell the stability.
+_SUBSAMPLE = 0.8
 
 
 class DiffusionTrajectory(StoredEstimator):
     """The ends of a branching process, and any row's chance of reaching each.
 
-    Pseudotime is the distance from the nearest root along the data, from 0 to 1. An end is the tip
+    Pseudotime is the length of the way from the nearest root through the data, from 0 to 1. An end is the tip
     of a branch. The chances come from random walks between each row and the ends. An end has chance
     1 of itself, and the number of rows on a branch does not make it likelier.
 
     Rows that no chain of neighbors joins to a root, and rows far from all training rows, get a
-    pseudotime of ``inf``, chances of NaN and the prediction -1. ``fit`` warns of them.
+    pseudotime of ``inf``, chances of NaN and the prediction -1, or None if the ends have names.
+    ``fit`` warns of them.
 
     Parameters
     ----------
     root : int, array-like of int, or mask
         The positions of the training rows at which the process starts. Each is a start.
-    terminals : int, array-like of int, or list of groups, default=None
+    terminals : int, array-like of int, list of groups, or dict, default=None
         The ends: the position of one training row for each, or for each a group of positions or a
-        mask. An int finds that many, or all that the data show if those are fewer. None finds
-        those whose firmness is at least 1.
+        mask. A dict gives each a name, as in ``{"Monocyte": rows}``. An int finds that many, or
+        all that the data show if those are fewer. None finds those whose firmness is at least 1.
     basis : transformer of this package, default=None
         It is cloned and fitted, unless it is in a ``FrozenEstimator``. None takes
         ``kernel="nearest_neighbors"`` with two pairs for each end, and at least ten.
@@ -75,9 +87,11 @@ class DiffusionTrajectory(StoredEstimator):
         The pseudotime of the training rows.
     terminals_ : ndarray of shape (n_terminals,)
         The positions of the ends: as given, or else the latest first. A group has its latest row.
+    classes_ : ndarray of shape (n_terminals,)
+        What ``predict`` calls each end: its name, or else its place in ``terminals_``.
     firmness_ : ndarray of shape (n_terminals,)
-        How far each end stands out from the fork before it, by its branch's length and rows. An end
-        below about 1.5 may be missed in another sample. Given ends have NaN.
+        How far each end stands out from the fork before it, by its branch's length and rows. Given
+        ends have NaN. :meth:`stability` measures how often another sample would show each.
     probabilities_ : ndarray of shape (n_samples, n_terminals)
         Each training row's chance of each end.
     basis_ : transformer
@@ -105,7 +119,14 @@ class DiffusionTrajectory(StoredEstimator):
 
     _pseudotime: Pseudotime
     _fates: Fates
-    _fitted: ClassVar[dict[str, type | None]] = {"_pseudotime": Pseudotime, "_fates": Fates}
+    _clock: Clock | None = None  # none for a graph, which has no lengths, and before format 5
+    _ways: Array | None = None  # the weights of the training rows on the way to each end
+    _fitted: ClassVar[dict[str, type | None]] = {
+        "_pseudotime": Pseudotime,
+        "_fates": Fates,
+        "_clock": Clock,
+        "_ways": None,
+    }
 
     def __init__(
         self,
@@ -141,8 +162,7 @@ class DiffusionTrajectory(StoredEstimator):
         """
         self._forget_fit()
         seed, workers = draw_seed(self.random_state), Workers.from_n_jobs(self.n_jobs)
-        default = TameDiffusionMap(kernel="nearest_neighbors", t=0, n_jobs=self.n_jobs)
-        basis = clone_basis(self.basis, default)
+        basis = self._new_basis(self.n_jobs)
         given = read_training_rows(self, X, sample_weight, kernel_of(basis))
         roots = read_positions("root", self.root, given.n_rows)
         ends = read_terminals(self.terminals, roots, given.n_rows)
@@ -153,15 +173,26 @@ class DiffusionTrajectory(StoredEstimator):
         with blas.limit(1):
             branching, (groups, firmness), found = self._fit_ends(basis, rows, named, count, seed)
             self._fates = branching.fates(groups)
-        times = branching.times
-        self.terminals_ = numbers[[group[times[group].argmax()] for group in groups]]
+            times, chances = branching.times, branching.chances(self._fates)
+            last = np.array([group[times[group].argmax()] for group in groups])
+            weights = np.asarray(rows.probabilities()) * rows.total_weight
+            ways = branching.ways(last, chances) * weights[:, None]
+            ways[last, np.arange(len(last))] += ~ways.any(axis=0)
+            if has_distances(kernel := spectrum_of(basis).model.kernel):
+                self._clock = Clock.measure(kernel, rows, times, chances, ways)
+                times = self._clock(times, chances)
+        self._ways = np.zeros((given.n_rows, len(last)), dtype=np.float32)
+        self._ways[numbers] = ways
+        self.terminals_, self.classes_ = numbers[last], np.arange(len(last))
+        if isinstance(self.terminals, Mapping):
+            self.classes_ = np.fromiter(self.terminals, dtype=object)
         self.firmness_, self.n_samples_fit_ = firmness, rows.n_positive
         self._pseudotime, self.basis_ = branching.pseudotime, unfrozen(basis)
         if len(numbers) < given.n_rows:
             values = self._evaluate(given)
             self.pseudotime_, self.probabilities_ = values[:, 0], values[:, 1:]
         else:
-            self.pseudotime_, self.probabilities_ = times, branching.chances(self._fates)
+            self.pseudotime_, self.probabilities_ = times, chances
         if n_apart := int(np.isinf(times).sum()):
             found.append(
                 DisconnectedGraphWarning(
@@ -173,6 +204,10 @@ class DiffusionTrajectory(StoredEstimator):
         for warning in found:
             warnings.warn(warning, stacklevel=2)
         return self
+
+    def _new_basis(self, n_jobs: int | None) -> Any:
+        default = TameDiffusionMap(kernel="nearest_neighbors", t=0, n_jobs=n_jobs)
+        return clone_basis(self.basis, default)
 
     def _fit_ends(
         self, basis: Any, rows: Rows, named: list[Array], count: int | None, seed: int
@@ -239,10 +274,162 @@ class DiffusionTrajectory(StoredEstimator):
         Returns
         -------
         array of shape (n_rows,)
-            A position in ``terminals_``, or -1 if the root cannot reach the row.
+            An entry of ``classes_``. If the root cannot reach the row it is -1, or None where the
+            ends have names.
         """
-        chances = self.predict_proba(X)
-        return np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
+        chances = np.asarray(self.predict_proba(X))
+        answers = np.append(self.classes_, None if self.classes_.dtype == object else -1)
+        return answers[np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))]
+
+    def score_samples(self, X: Data) -> Any:
+        """Say how well the training rows support each row, and so its time and its chances.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            Any rows.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The score of :meth:`TameDiffusionMap.score_samples`. 0 is typical, and at -0.7 a row is
+            twice as far from the training rows as is usual there.
+        """
+        rows = self._read(X)
+        return rows.map(support_of(self.basis_).score, 1, spectrum_of(self.basis_).workers)[:, 0]
+
+    def trends(self, values: Data) -> Bunch:
+        """Smooth any values of the training rows along the branch to each end.
+
+        A trend runs from the root to its end, and uses only the rows on the way there. It is a
+        local straight line, whose window is about a quarter of the branch.
+
+        Parameters
+        ----------
+        values : {array-like, data frame, sparse matrix} of shape (n_samples,) or (n_samples, n_values)
+            A value for each training row, or many, such as the expression of genes.
+
+        Returns
+        -------
+        Bunch
+            ``time``, ``mean`` and ``std`` have shape (n_terminals, n_points), and ``mean`` and
+            ``std`` a last axis if ``values`` has columns. ``std`` is the standard error of the mean
+            from the scatter of the values. It takes the times and the branches as known.
+        """
+        check_is_fitted(self)
+        if self._ways is None:
+            raise ValueError("A model that was stored before version 0.5 has no trends. Fit again.")
+        values = check_array(
+            unwrapped(values, "values"),
+            "csr",
+            dtype=np.float64,
+            ensure_2d=False,
+            input_name="values",
+        )
+        require_length(range(values.shape[0]), len(self._ways), "values")
+        shape, times = values.shape[1:], np.asarray(self.pseudotime_)
+        values = sp.csr_array(values) if sp.issparse(values) else values.reshape(len(values), -1)
+        found = [trend(times, way, values) for way in self._ways.T]
+        time, mean, std = map(np.array, zip(*found, strict=True))
+        return Bunch(
+            time=time, mean=mean.reshape(time.shape + shape), std=std.reshape(time.shape + shape)
+        )
+
+    def stability(
+        self,
+        X: Data,
+        *,
+        sample_weight: Data | None = None,
+        n_resamples: int = 20,
+        n_jobs: int | None = None,
+        verbose: int = 1,
+    ) -> Bunch:
+        """Refit on random four fifths of the training rows, and say how much the answers move.
+
+        Each refit looks for the ends unaided, also where they were given. It finds an end if that
+        end and one of its own are each other's likeliest fate.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows, in the same order.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights that ``fit`` was given.
+        n_resamples : int, default=20
+            The number of refits.
+        n_jobs : int, default=None
+            The number of refits that run at once, in joblib's processes. None runs one at a time,
+            on the estimator's own threads.
+        verbose : int, default=1
+            0 hides the progress bar.
+
+        Returns
+        -------
+        Bunch
+            ``support`` is the share of the refits that find each end. ``std`` is the standard
+            deviation over the refits of each entry of ``probabilities_``.
+        """
+        require_number("n_resamples", n_resamples, 2, integer=True)
+        self._read(X)
+        rows = read_training_rows(
+            clone(self), X, sample_weight, spectrum_of(self.basis_).model.kernel
+        )
+        known = np.asarray(self.probabilities_)
+        require_length(range(rows.n_rows), len(known), "X")
+        some = np.arange(0, len(known), 1 + len(known) // 100)
+        again = self._evaluate(Rows(rows.take(some)))[:, 1:]
+        if np.nanmedian(np.abs(again - known[some]).max(axis=1)) > 0.01:
+            raise ValueError("X must be the training rows, in the order in which fit saw them.")
+        seeds = np.random.default_rng(draw_seed(self.random_state)).integers(
+            2**31, size=n_resamples
+        )
+        refits = Parallel(n_jobs, return_as="generator")(
+            delayed(self._refit)(rows, int(seed), 1 if n_jobs else self.n_jobs) for seed in seeds
+        )
+        support, (counts, sums, squares) = np.zeros(known.shape[1]), np.zeros((3, *known.shape))
+        for is_found, chances in Workers.from_n_jobs(1, verbose).progress(
+            refits, "refits", len(seeds)
+        ):
+            moves = np.nan_to_num(chances - known)
+            support, counts = support + is_found, counts + ~np.isnan(chances - known)
+            sums, squares = sums + moves, squares + moves**2
+        counts[counts < 2] = np.nan
+        variances = np.maximum(squares - sums**2 / counts, 0) / (counts - 1)
+        return Bunch(support=support / n_resamples, std=np.sqrt(variances))
+
+    def _refit(self, given: Rows, seed: int, n_jobs: int | None) -> tuple[Array, Array]:
+        """Return which of the ends a subsample finds, and its chances of each at all rows."""
+        roots, basis = read_positions("root", self.root, given.n_rows), self._new_basis(n_jobs)
+        ends = read_terminals(self.terminals, roots, given.n_rows)
+        named = [roots, *(ends if isinstance(ends, list) else self.terminals_[:, None])]
+        is_kept = np.random.default_rng(seed).random(given.n_rows) < _SUBSAMPLE
+        is_kept[[roots[0], *self.terminals_]] = True
+        given = given.reweighted(np.asarray(given.probabilities()) * given.total_weight * is_kept)
+        rows, numbers = rows_for(
+            basis, given, seed, Workers.from_n_jobs(n_jobs), np.concatenate(named)
+        )
+        roots, *groups = (np.searchsorted(numbers, group) for group in named)
+        count, known = ends if isinstance(ends, int) else None, np.asarray(self.probabilities_)
+        own, chances = np.searchsorted(numbers, self.terminals_), np.full(known.shape, np.nan)
+        with blas.limit(1):
+            branching, (found, _), _ = self._fit_ends(basis, rows, [roots], count, seed)
+            to_theirs = np.nan_to_num(branching.chances(branching.fates(found))[own]).argmax(axis=1)
+            to_ours = np.nan_to_num(known[numbers[np.concatenate(found)]]).argmax(axis=1)
+            is_reached = np.isfinite(branching.times[own])
+            is_found = (to_ours[to_theirs] == np.arange(len(own))) & is_reached
+            if not isinstance(ends, list):
+                groups = [
+                    found[j] if hit else group
+                    for j, hit, group in zip(to_theirs, is_found, groups, strict=True)
+                ]
+            groups = [group[np.isfinite(branching.times[group])] for group in groups]
+            # An end that the root no longer reaches has no chance.
+            live = np.flatnonzero([len(group) for group in groups])
+            if len(live):
+                part = branching.chances(branching.fates([groups[k] for k in live]))
+                chances[numbers] = 0 * part[:, :1]
+                chances[np.ix_(numbers, live)] = part
+        return is_found, chances
 
     def _read(self, X: Data) -> Rows:
         check_is_fitted(self)
@@ -251,7 +438,9 @@ class DiffusionTrajectory(StoredEstimator):
     def _evaluate(self, rows: Rows) -> Any:
         spectrum = spectrum_of(self.basis_)
         strays = support_of(self.basis_).strays if spectrum.training.rows else None
-        function = partial(_time_and_chances, spectrum.model, strays, self._pseudotime, self._fates)
+        function = partial(
+            _time_and_chances, spectrum.model, strays, self._pseudotime, self._fates, self._clock
+        )
         return rows.map(function, 1 + len(self.terminals_), spectrum.workers)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -277,6 +466,7 @@ def _time_and_chances(
     strays: Strays | None,
     pseudotime: Pseudotime,
     fates: Fates,
+    clock: Clock | None,
     X: Matrix,
     workers: Workers,
 ) -> Array:
@@ -285,4 +475,4 @@ def _time_and_chances(
     if strays is not None:
         times[strays.among(X, workers)] = np.inf
     chances[np.isinf(times)] = np.nan
-    return np.column_stack([times, chances])
+    return np.column_stack([times if clock is None else clock(times, chances), chances])

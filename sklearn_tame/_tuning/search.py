@@ -300,7 +300,7 @@ class TameDiffusionMapCV(
         if self.scoring not in ("auto", "labels"):
             return self.scoring, None
         if y is not None:
-            targets = read_targets(y, self.unlabeled, self.target_type, rows, kernel).primary()
+            targets = read_targets(y, self.unlabeled, self.target_type, rows)
             is_scarce = len(targets.numbers) < min(_FEWEST_LABELS, rows.n_positive)
             if self.scoring == "labels" or (np.ptp(targets.matrix, axis=0).any() and not is_scarce):
                 return "labels", targets

@@ -19,7 +19,9 @@ def is_out_of_core(X: Data) -> bool:
 
 
 def unwrapped(values: Data, name: str) -> Data:
-    """Return the data inside an xarray or a masked array, unless that would drop a mask."""
+    """Return the data inside a lazy frame, an xarray or a masked array that masks nothing."""
+    if hasattr(values, "collect_schema") and hasattr(values, "collect"):
+        values = values.collect()
     if type(values).__module__.startswith("xarray"):
         if not hasattr(values, "data_vars"):
             values = values.data

@@ -61,6 +61,19 @@ class Strays:
             is_stray[part] = self._beyond_reach(rows, search.graph(rows, DEPTH, workers), workers)
         return is_stray
 
+    def within_reach_of(self, is_source: Array, workers: Workers) -> Array:
+        """Return a mask of the graph's points that are among some of them, or within their reach."""
+        sources, others = (
+            np.intersect1d(self._bulk, np.flatnonzero(is_source)),
+            np.flatnonzero(~is_source),
+        )
+        is_near = is_source.copy()
+        if self._is_measured and len(sources) and len(others):
+            is_near[others] = self._search(
+                take_rows(self._graph.points.X, others), sources, workers
+            )
+        return is_near
+
     def _in_small_groups(self) -> Array:
         """A given graph need not list ten neighbors, so there only separate pieces count."""
         graph, weights = self._graph, self._graph.points.weights
@@ -96,12 +109,14 @@ class Strays:
         """A row's own neighbors settle nearly every case, and a search the rest."""
         is_beyond = ~_any_within(distances, self._reaches)
         if len(left := np.flatnonzero(is_beyond)):
-            reaches, metric = self._reaches[self._bulk], self._graph.kernel.row_metric
-            search = neighbors_for_queries(
-                len(left), self._centers, self._bulk, metric, workers, reaches
-            )
-            is_beyond[left] = ~_any_within(search.graph(take_rows(X, left), 1, workers), reaches)
+            is_beyond[left] = ~self._search(take_rows(X, left), self._bulk, workers)
         return is_beyond
+
+    def _search(self, X: Matrix, sources: Array, workers: Workers) -> Array:
+        """Tell which rows lie within the reach of some points."""
+        reaches, metric = self._reaches[sources], self._graph.kernel.row_metric
+        search = neighbors_for_queries(X.shape[0], self._centers, sources, metric, workers, reaches)
+        return _any_within(search.graph(X, 1, workers), reaches)
 
 
 def _any_within(distances: sp.csr_array, reaches: Array) -> Array:

@@ -3,10 +3,12 @@
 import scipy.sparse as sp
 
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.operators.bound import BoundKernel
 from sklearn_tame._core.operators.gaussian import GaussianKernel
 from sklearn_tame._core.operators.interface import FULL, Precision
 from sklearn_tame._core.operators.linked import LinkedKernel
+from sklearn_tame._core.operators.manhattan import ManhattanKernel
 from sklearn_tame._core.operators.sparse import CutKernel, GraphKernel
 from sklearn_tame._core.operators.tiled import PairwiseKernel, TiledKernel
 from sklearn_tame._core.runtime.arrays import Matrix
@@ -27,5 +29,9 @@ def bind_points(kernel: Kernel, points: Matrix, precision: Precision = FULL) -> 
 
 
 def _tiled(kernel: Kernel, centers: Centers, precision: Precision) -> TiledKernel:
-    is_fast = kernel.is_gaussian and not sp.issparse(centers.points)
-    return (GaussianKernel if is_fast else PairwiseKernel)(kernel, centers, precision)
+    is_dense = not sp.issparse(centers.points)
+    if is_dense and kernel.is_gaussian:
+        return GaussianKernel(kernel, centers, precision)
+    if is_dense and kernel.has_bandwidth and kernel.metric == Metric("manhattan"):
+        return ManhattanKernel(kernel, centers, precision)
+    return PairwiseKernel(kernel, centers, precision)

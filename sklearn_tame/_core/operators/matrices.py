@@ -38,10 +38,14 @@ class DenseBlock(KernelOperator):
         return sums
 
     def rows(self, numbers: Array) -> Array:
+        return self.widened()[numbers].astype(np.float64, copy=False)
+
+    def widened(self) -> Array:
+        """Return the values at all columns, in their own precision. It may not be a copy."""
         if np.array_equal(self.columns, np.arange(self.shape[1])):  # scattering columns is slow
-            return self.values[numbers].astype(np.float64, copy=False)
-        result = np.zeros((len(numbers), self.shape[1]))
-        result[:, self.columns] = self.values[numbers]
+            return self.values
+        result = np.zeros(self.shape, self.values.dtype)
+        result[:, self.columns] = self.values
         return result
 
     def row_maxima(self) -> Array:

@@ -56,6 +56,13 @@ class TiledKernel(BoundKernel):
         columns = np.concatenate([tile.columns for tile in tiles])
         return DenseBlock(columns, np.hstack([tile.values for tile in tiles]), self.n_centers)
 
+    def matrix(self, X: Matrix, dtype: type = np.float64) -> Array:
+        """Return K(X, centers) as an array."""
+        K: Array = np.empty((X.shape[0], self.n_centers), dtype)
+        for start in range(0, len(K), step := max(32, 4 * TILE_ENTRIES // self.n_centers)):
+            K[start : start + step] = self.block(X[start : start + step]).widened()
+        return K
+
     def at(self, X: Matrix, workers: Workers, store: bool = True) -> "TiledOperator":
         """Return K(X, centers). Unless it is stored, each product computes it anew."""
         return TiledOperator(self, X, self._row_scales(X, workers), workers, store)

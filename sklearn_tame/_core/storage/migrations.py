@@ -113,4 +113,19 @@ def _kernel_in_family(old: dict[str, Any]) -> dict[str, Any]:
     return kernel | {"kind": "distance"}
 
 
-UPGRADES = (_from_format_1, _from_format_2, _from_format_3)
+def _from_format_4(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
+    """Return an estimator's state in format 5, where each column of a table has its readings."""
+    if "terminals_" in state:
+        state["classes_"] = np.arange(len(state["terminals_"]))
+    if (frame := state.pop("_frame", None)) is None:
+        return state
+    readings = []
+    for source, kind in enumerate(frame["kinds"]):
+        reading = {"source": source, "kind": kind}
+        if kind == "text":
+            reading |= {"kind": "words", "words": frame["words"][source].tolist()}
+        readings.append(reading | {"has_parts": False} if kind == "date" else reading)
+    return state | {"_table": {"n_columns": len(readings), "readings": readings}}
+
+
+UPGRADES = (_from_format_1, _from_format_2, _from_format_3, _from_format_4)

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn_tame._core.data.validation import is_dask
 from sklearn_tame._core.storage.migrations import UPGRADES
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -107,6 +107,8 @@ def _of_kind(record: Any, kind: str) -> Any:
 
 
 def _to_plain(record: Any, value: Any) -> Any:
+    if record and isinstance(value, list):
+        return [_to_plain(record, each) for each in value]
     if record and value is not None:
         parts = _field_records(cast(Any, type(value))).items()
         plain = {name: _to_plain(inner, getattr(value, name)) for name, inner in parts}
@@ -117,6 +119,8 @@ def _to_plain(record: Any, value: Any) -> Any:
 
 
 def _from_plain(record: Any, value: Any) -> Any:
+    if record and isinstance(value, list):
+        return [_from_plain(record, each) for each in value]
     if record and value is not None:
         value = dict(value)
         record = _of_kind(record, value.pop("kind")) if "kind" in value else record

@@ -1,0 +1,70 @@
+"""From diffusion distance to the length of the way through the data.
+
+Diffusion distance orders the rows of a branch well, but it squeezes a short branch and stretches a
+long one. So each branch's rows are cut into stages, and the steps between their means are added up.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.runtime.arrays import Array
+
+# A branch has so many stages. Each is measured on at most so many rows, and needs at least two.
+_STAGES, _MOST_ROWS = 10, 60
+# No stage is shorter than this share of the mean one, so that it keeps its rows in order.
+_SHORTEST = 0.1
+
+
+@dataclass(frozen=True)
+class Clock:
+    """For each end, rows of distances and of the times that they stand for. Its fields are stored."""
+
+    knots: Array
+
+    @classmethod
+    def measure(
+        cls, kernel: Kernel, rows: Rows, distances: Array, chances: Array, ways: Array
+    ) -> "Clock":
+        """``ways`` has the weights of the rows on the way to each end."""
+        clock = cls(np.array([_knots(kernel, rows, distances, way) for way in ways.T]))
+        is_counted = np.isfinite(distances) & (np.asarray(rows.probabilities()) > 0)
+        longest = clock(distances, chances)[is_counted].max() or 1
+        return cls(clock.knots / np.array([[1], [longest]]))
+
+    def __call__(self, distances: Array, chances: Array) -> Array:
+        """Return the mean over the ends of each row's time on the way there."""
+        is_reached = np.isfinite(distances)
+        distances, times = np.where(is_reached, distances, 0), np.zeros(len(distances))
+        for (knots, lengths), shares in zip(self.knots, chances.T, strict=True):
+            beyond = np.maximum(distances / (knots[-1] or 1), 1)
+            times += shares * np.interp(distances, knots, lengths) * beyond
+        return np.where(is_reached, times, np.inf)
+
+
+def _knots(kernel: Kernel, rows: Rows, distances: Array, way: Array) -> Array:
+    members = np.flatnonzero(way)
+    members = members[np.argsort(distances[members], kind="stable")]
+    shares = np.cumsum(way[members], dtype=float) / way.sum(dtype=float)
+    # Rows stand at even quantiles of the weight, so a heavy one is drawn as its copies would be.
+    draws = (np.arange(_STAGES * _MOST_ROWS) + np.pi / 4) / (_STAGES * _MOST_ROWS)
+    drawn = members[np.searchsorted(shares, draws)]
+    X = rows.take(drawn)
+    chords = kernel.row_metric.to_chord(kernel.row_metric(X, kernel.as_points(X, drawn)))
+    shape = (_STAGES, _MOST_ROWS) * 2
+    # With no row paired with itself, noise adds the same within two stages as between them.
+    is_pair = (chords > 0).reshape(shape).sum(axis=(1, 3))
+    squares = (chords**2).reshape(shape).sum(axis=(1, 3)) / np.maximum(is_pair, 1)
+    steps = [
+        squares[a, b] - (squares[a, a] + squares[b, b]) / 2 for a, b in pairwise(range(_STAGES))
+    ]
+    steps = np.sqrt(np.maximum(steps, 0))
+    steps = np.maximum(steps, _SHORTEST * steps.mean())
+    # The root and the end lie half a stage beyond the first middle and the last.
+    lengths = np.cumsum([0, steps[0] / 2, *steps, steps[-1] / 2])
+    middles = np.median(distances[drawn].reshape(_STAGES, -1), axis=1)
+    knots = np.r_[0, middles, distances[members[-1]]]
+    return np.stack([knots, lengths * (knots > 0)])
