@@ -84,15 +84,10 @@ def real_cells(path, settings):
     return path.stem, theirs, ours, counts
 
 
-def small():
+def main():
+    warnings.simplefilter("ignore")
     cases = [(1, 0.3, 1.0), (1, 0.8, 1.0), (2, 0.3, 1.0), (1, 0.3, 0.1), (2, 0.3, 0.1)]
     table(HEADER, (compare(3000, *case, SETTINGS) for case in cases))
     if "CELLS" in os.environ:
         paths = sorted(Path(os.environ["CELLS"]).glob("*.npz"))
         table(["cells", "Palantir", "ours", "ends found"], (real_cells(p, SETTINGS) for p in paths))
-
-
-def main():
-    warnings.simplefilter("ignore")
-    small()
-    table(HEADER, [compare(100_000, 2, 0.3, 1.0, SETTINGS[1:2])])

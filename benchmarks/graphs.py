@@ -4,10 +4,9 @@ import warnings
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from benchmarks import data
@@ -46,17 +45,13 @@ def search(X):
     def peer(X):
         return NNDescent(X, n_neighbors=15, n_trees=8, low_memory=False)
 
-    peer(X[:5000]), diffusion_map().fit(X[:81_000])  # compiling is not timed
+    peer(X[:5000]), diffusion_map().fit(X[:20_000])  # compiling is not timed
     fitted, seconds = timed(diffusion_map().fit, X)
-    return f"{len(X):,}", timed(peer, X)[1], seconds, fitted.neighbor_recall_
-
-
-def effect(X):
-    """Compare with the exact graph."""
-    probed, exact = (diffusion_map(solver=name).fit(X) for name in ("auto", "exact"))
-    errors = np.abs((1 - probed.eigenvalues_) / (1 - exact.eigenvalues_) - 1)
-    sines = np.sin(subspace_angles(probed.embedding_[:, :7], exact.embedding_))
-    return f"{len(X):,}", probed.neighbor_recall_, errors.max(), sines.max()
+    index, theirs = timed(peer, X)
+    true = NearestNeighbors(n_neighbors=15).fit(X).kneighbors(X[:1000], return_distance=False)
+    found = index.neighbor_graph[0][:1000], fitted.neighbor_graph()[:1000].tolil().rows
+    recalls = [np.mean([np.isin(*pair) for pair in zip(true, each, strict=True)]) for each in found]
+    return f"{len(X):,}", theirs, recalls[0], seconds, recalls[1]
 
 
 def picture(step, X, y, n_warm=5000):
@@ -82,7 +77,6 @@ def pictures():
 
 def main():
     warnings.simplefilter("ignore")
-    X = shifted_images()
-    table(["rows", "pynndescent's search, s", "our whole fit, s", "recall"], [search(X)])
-    table(["rows", "recall", "error of 1 - lambda", "sine"], [effect(X[:150_000])])
+    header = ["rows", "pynndescent's search, s", "its recall", "our whole fit, s", "our recall"]
+    table(header, [search(shifted_images())])
     table(["data", "peer", "s", "accuracy", "our s", "our accuracy"], pictures())

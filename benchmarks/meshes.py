@@ -1,20 +1,41 @@
 """Real meshes as point clouds, beside robust_laplacian and potpourri3d.
 
-MESHES names a folder of .npz files. Each holds a triangle mesh's ``vertices`` and ``faces``, its
-first non-zero ``eigenvalues``, and the exact ``geodesic`` distance of each vertex from the first.
+MESHES names the folder of .off files in CGAL's data, which Debian's libcgal-demo holds. The true
+spectrum is that of each mesh's own triangles, and the true geodesics are the heat method's on them.
 """
 
 import os
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse.linalg import eigsh
 
 from benchmarks.report import table, timed
 from benchmarks.shapes import robust
 from sklearn_tame import PointCloudLaplacian
 
+# None of these had a part in choosing our constants.
+NAMES = ["bear", "blobby", "cactus", "couplingdown", "dino", "hand", "mushroom", "triceratops"]
 
-def scatter(vertices, faces, n=10_000):
+
+def read_mesh(path):
+    lines = [line.split() for line in path.read_text().splitlines() if line.split()]
+    (n_vertices, n_faces), lines = map(int, lines[1][:2]), lines[2:]
+    vertices = np.array([line[:3] for line in lines[:n_vertices]], dtype=float)
+    faces = np.array([line[1:4] for line in lines[n_vertices:][:n_faces]], dtype=int)
+    return (vertices - vertices.mean(axis=0)) / np.ptp(vertices), faces
+
+
+def truths(vertices, faces):
+    import potpourri3d
+    import robust_laplacian
+
+    stiffness, mass = robust_laplacian.mesh_laplacian(vertices, faces)
+    eigenvalues = np.sort(eigsh(stiffness, 21, mass, sigma=-1e-3)[0])[1:]
+    return eigenvalues, potpourri3d.compute_distance(vertices, faces, 0)
+
+
+def scatter(vertices, faces, n):
     """Draw points evenly over the area."""
     generator, corners = np.random.default_rng(1), vertices[faces]
     areas = np.linalg.norm(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1)), axis=1)
@@ -36,9 +57,9 @@ def geodesics(X):
 def rows(paths):
     found, seconds = [], []
     for path in paths:
-        mesh = np.load(path)
-        X, truth, distances = mesh["vertices"].astype(float), mesh["eigenvalues"], mesh["geodesic"]
-        clouds = X, scatter(X, mesh["faces"])
+        X, faces = read_mesh(path)
+        truth, distances = truths(X, faces)
+        clouds = scatter(X, faces, 800), scatter(X, faces, 10_000)
         spectra = [
             timed(method, cloud, len(truth)) for cloud in clouds for method in (robust, ours)
         ]
@@ -48,6 +69,7 @@ def rows(paths):
         seconds.append([each for _, each in spectra + lengths])
         yield path.stem, *(f"{error:.1%}" for error in found[-1])
     yield "**median**", *(f"{error:.1%}" for error in np.median(found, axis=0))
+    yield "**worst**", *(f"{error:.1%}" for error in np.max(found, axis=0))
     yield "seconds in all", *np.sum(seconds, axis=0)
 
 
@@ -58,5 +80,5 @@ def main():
     list(
         geodesics(np.random.default_rng(0).random((2000, 3)) * [1, 1, 0])
     )  # compiling is not timed
-    header = ["mesh", "vertices: robust", "ours", "scatter: robust", "ours", "potpourri3d", "ours"]
-    table(header, rows(sorted(Path(os.environ["MESHES"]).glob("*.npz"))))
+    header = ["mesh", "800: robust", "ours", "10,000: robust", "ours", "potpourri3d", "ours"]
+    table(header, rows(Path(os.environ["MESHES"], f"{name}.off") for name in NAMES))

@@ -6,13 +6,29 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+# The tables that have been printed since the list was last cleared.
+TABLES = []
+
 
 def table(header, rows):
     """Print each row as soon as it is known."""
-    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
+    lines = ["| " + " | ".join(header) + " |", "|---" * len(header) + "|"]
+    print("", *lines, sep="\n", flush=True)
     for row in rows:
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print("| " + " | ".join(cells) + " |", flush=True)
+        lines.append("| " + " | ".join(cells) + " |")
+        print(lines[-1], flush=True)
+    TABLES.append("\n".join(lines) + "\n")
+
+
+def rewritten(page, name, tables, version):
+    """Return the page with new tables in the section of that name, and the version that gave them."""
+    section = re.search(rf"(?msi)^## {name}\n.*?(?=^## |\Z)", page)[0]
+    texts = re.split(r"(?m)(?:^\|.*\n)+", section)
+    if len(texts) != len(tables) + 1:
+        raise ValueError(f"{name} gave {len(tables)} tables, and its section has {len(texts) - 1}.")
+    new = "".join(text + each for text, each in zip(texts, [*tables, ""], strict=True))
+    return page.replace(section, re.sub(r"(?<=Measured with version )\d+(\.\d+)+", version, new))
 
 
 def timed(function, *args):

@@ -1,4 +1,4 @@
-"""The tile loop, `transform`, and the cache.
+"""The tile loop, `transform`, and the cache. Each method has the best of three runs.
 
 datafold needs an old scikit-learn. To include it, set DATAFOLD_PYTHON to a Python that has it.
 """
@@ -20,16 +20,14 @@ from sklearn_tame._core.operators.interface import FULL
 from sklearn_tame._core.runtime.threads import Workers
 
 DATAFOLD = """
-import time
+import timeit
 from datafold.dynfold import DiffusionMaps
 from datafold.pcfold import GaussianKernel
 from sklearn.datasets import make_swiss_roll
 X, new = (make_swiss_roll(n, noise=0.1, random_state=s)[0] for n, s in [(10_000, 0), (20_000, 1)])
 kernel = GaussianKernel(epsilon=1.0, distance={"cut_off": 4.0})
 fitted = DiffusionMaps(kernel, n_eigenpairs=11, alpha=0).fit(X)
-start = time.perf_counter()
-fitted.transform(new)
-print(time.perf_counter() - start)
+print(min(timeit.repeat(lambda: fitted.transform(new), number=1, repeat=3)))
 """
 
 
@@ -45,7 +43,7 @@ def tile_loop(width, dtype):
         bind_points(DistanceKernel(), X, FULL._replace(dtype=dtype)),
         Workers.from_n_jobs(None),
     )
-    want, plain = timed(lambda: rbf_kernel(X, gamma=0.5) @ V)
+    want, plain = rbf_kernel(X, gamma=0.5) @ V, best_time(lambda: rbf_kernel(X, gamma=0.5) @ V)
     error = np.abs(tiled.product(X, V, workers) / want - 1).max()
     seconds = best_time(tiled.product, X, V, workers)
     return width, dtype.__name__, len(X) ** 2 / seconds / 1e9, plain / seconds, f"{error:.0e}"

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits, make_swiss_roll
+from sklearn.datasets import load_digits, load_wine, make_swiss_roll
+from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import KNeighborsClassifier
 
 from sklearn_tame import (
@@ -124,3 +125,31 @@ def test_any_transformer_is_a_basis(basis):
 def test_an_ambiguous_marker_is_refused():
     with pytest.raises(ValueError, match="unlabeled=-1"):
         ManifoldClassifier().fit(ROLL[:200], first_labels((POSITION[:200] > 9).astype(int), 3))
+
+
+def test_the_units_of_a_table_do_not_matter():
+    X, y = load_wine(return_X_y=True)
+    few = np.where(np.arange(178) % 9 == 0, y, -1)
+    for units in (1, 10.0 ** np.arange(-6, 7)):
+        assert ManifoldClassifier().fit(X * units, few).score(X * units, y) > 0.9
+
+
+def test_a_class_called_minus_one_counts_in_the_score():
+    X, y = load_wine(return_X_y=True)
+    fitted = ManifoldClassifier().fit(X[y > 0], y[y > 0])
+    assert fitted.score(X, np.where(y == 0, -1, y)) == pytest.approx((y > 0).mean(), abs=0.02)
+
+
+def test_each_output_keeps_the_rows_that_have_it():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    Y = np.where(np.arange(300)[:, None] % 2 == [0, 1], X[:300, :2], np.nan)
+    assert ManifoldRegressor().fit(X[:300], Y).score(X[300:], X[300:, :2]) > 0.9
+
+
+@pytest.mark.parametrize("metric", ["cosine", "precomputed"])
+def test_the_metric_reaches_the_default_basis(metric):
+    X, y = load_digits(n_class=5, return_X_y=True)
+    X = X * np.random.default_rng(0).lognormal(0, 3, (len(X), 1))
+    X = pairwise_distances(X, metric="cosine") if metric == "precomputed" else X
+    few = np.where(np.arange(len(y)) < 25, y, -1)
+    assert ManifoldClassifier(metric=metric).fit(X, few).score(X, y) > 0.88

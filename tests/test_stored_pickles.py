@@ -59,6 +59,8 @@ CASES |= {
     "table": SupervisedDiffusionMap(),
     "table-regressor": ManifoldRegressor(),
     "surface": PointCloudLaplacian(),
+    "text": SupervisedDiffusionMap(),
+    "named": DiffusionTrajectory(0, terminals={"up": 1, "down": [2, 3]}),
 }
 
 
@@ -94,6 +96,8 @@ def test_a_stored_estimator_gives_its_stored_output(path):
         # These formats hold no cells, so heat measures them again. The first two are no surface.
         want = expected.pop("heat")
         assert_close(got["heat"], want, 0.005 if "surface" in path.stem else 1)
+    if path.stem.endswith("named"):
+        assert got["predict"].tolist() == expected.pop("predict").tolist()
     for name, want in expected.items():
         assert_close(got[name], want, 1e-6)
     if hasattr(fitted, "score_samples"):  # a method that came later works too
@@ -144,6 +148,23 @@ def table(n, seed=0):
     return np.array(rows, dtype=object)
 
 
+def text(n, seed=0):
+    """Many levels, sentences, amounts with units, times of day and dates, and their target."""
+    levels, y = np.arange(n) % 40, blob(n, seed)[:, 0]
+    rows = [
+        [
+            f"k{k}x{k}",
+            f"{'up' if a > 2 else 'down'} at {i} now",
+            f"{'<' * (i % 9 == 0)}{i} kg",
+            f"{i % 24}:30",
+            f"{1 + k % 28}/3/2021",
+            "same",
+        ]
+        for i, (k, a) in enumerate(zip(levels, y, strict=True))
+    ]
+    return np.array(rows, dtype=object), (y > 2) + np.cos(levels)
+
+
 def fit_case(name):
     X, new, estimator = blob(40), blob(5, seed=1), clone(CASES[name])
     if name == "graph":
@@ -151,6 +172,8 @@ def fit_case(name):
         new = X[:5]
     elif name.startswith("table"):
         X, new = table(40), table(12, seed=1)
+    elif name == "text":
+        return estimator.fit(*text(160)), text(12, seed=1)[0]
     elif name == "surface":
         X, new = make_sphere(200, random_state=0), make_sphere(5, random_state=1)
     elif name.startswith("probed"):  # a fit probes among far more rows than a file should hold

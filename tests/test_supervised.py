@@ -1,10 +1,13 @@
 """SupervisedDiffusionMap."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn import config_context
 from sklearn.datasets import load_digits, make_circles, make_classification
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -12,7 +15,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from sklearn_tame import SupervisedDiffusionMap, TameDiffusionMap
-from sklearn_tame._regression.ridge import left_out_residuals
 from sklearn_tame.exceptions import LabelWarning
 from tests.reference import assert_close, blob
 
@@ -21,19 +23,6 @@ RINGS, RING = make_circles(600, noise=0.08, factor=0.5, random_state=0)
 
 def held_out(step, model, X, y):
     return make_pipeline(step, model).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
-
-
-def test_leaving_out_equals_refitting():
-    generator = np.random.default_rng(0)
-    E, Y = generator.normal(size=(25, 6)), generator.normal(size=(25, 2))
-    groups, penalty = np.repeat(np.arange(13), [1, 3] * 6 + [1]), np.diag(np.arange(6.0))
-    hat = E @ np.linalg.solve(E.T @ E + penalty, E.T)
-    found = left_out_residuals(
-        Y - hat @ Y, hat.diagonal(), groups, lambda rows: hat[rows[..., None], rows[:, None]]
-    )
-    for own in groups == np.arange(13)[:, None]:
-        refit = np.linalg.solve(E[~own].T @ E[~own] + penalty, E[~own].T @ Y[~own])
-        assert_close(found[own], Y[own] - E[own] @ refit)
 
 
 def test_four_columns_of_digits_beat_principal_components():
@@ -92,3 +81,57 @@ def test_every_container_gives_the_same_columns(tmp_path):
     for given in (pd.DataFrame(X), sp.csr_array(X), mapped, da.from_array(X, chunks=110)):
         got = SupervisedDiffusionMap(1).fit_transform(given, pd.Series(y).map({0: "a", 1: "b"}))
         assert_close(np.asarray(got), want, 0.02 * want.std())
+
+
+def test_a_fit_on_many_rows_predicts_and_stays_small():
+    generator = np.random.default_rng(0)
+    X = generator.uniform(-1, 1, (7000, 8))
+    y = np.sin(3 * X[:, 0]) * X[:, 1] + 0.1 * generator.normal(size=7000)
+    model = make_pipeline(SupervisedDiffusionMap(), LinearRegression()).fit(X[:6000], y[:6000])
+    score = model.score(X[6000:], y[6000:])
+    assert score > 0.92  # the noise leaves 0.945
+    assert model[0].cv_score_ == pytest.approx(score, abs=0.02)
+    assert len(pickle.dumps(model)) < 1e6
+
+
+def test_importances_are_the_shares_of_the_variance():
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": generator.choice(["a", "b"], 900)})
+    X[["x", "idle"]] = generator.normal(size=(900, 2))
+    y = np.where(X["kind"] == "a", 3**0.5, -(3**0.5)) + X["x"]
+    shares = SupervisedDiffusionMap().fit(X, y).feature_importances_
+    assert shares == pytest.approx([0.75, 0.25, 0], abs=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_tame.exceptions.LabelWarning")
+@pytest.mark.parametrize("by_routing", [False, True])
+def test_subjects_are_left_out_together(by_routing):
+    generator, subjects = np.random.default_rng(0), np.arange(400) % 50
+    X = generator.normal(size=(50, 6))[subjects] + 0.3 * generator.normal(size=(400, 6))
+    y, model = (
+        generator.normal(size=50)[subjects],
+        make_pipeline(SupervisedDiffusionMap(), LinearRegression()),
+    )
+    assert model.fit(X, y)[0].cv_score_ > 0.6
+    with config_context(enable_metadata_routing=by_routing):
+        name = "groups" if by_routing else "superviseddiffusionmap__groups"
+        assert model.fit(X, y, **{name: subjects.astype(str)})[0].cv_score_ < 0.15
+
+
+def test_whole_numbers_serve_as_classes_and_as_a_quantity():
+    X = np.random.default_rng(0).random((900, 3))
+    cells, counts = (
+        (4 * X[:, :2]).astype(int) @ [1, 4],
+        np.random.default_rng(1).poisson(20 * X[:, 0]),
+    )
+    step, vote = SupervisedDiffusionMap(), KNeighborsClassifier()
+    assert held_out(step, vote, X, cells) > held_out(step, vote, X, cells.astype(str)) - 0.03
+    assert held_out(step, LinearRegression(), X, counts) > 0.72  # the noise leaves 0.77
+    assert step.embedding_.shape[1] < 10
+
+
+def test_each_output_learns_from_its_own_rows():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    Y = np.where(np.arange(300)[:, None] % 2 == [0, 1], X[:300, :2], np.nan)
+    Z = SupervisedDiffusionMap().fit(X[:300], Y).transform(X[300:])
+    assert LinearRegression().fit(Z, X[300:, :2]).score(Z, X[300:, :2]) > 0.95

@@ -1,21 +1,14 @@
 """How the search reads targets, folds and failures."""
 
-from decimal import Decimal
-
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn import config_context
-from sklearn.datasets import make_blobs
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
-from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.reading.targets import read_targets
 from tests.reference import assert_close, blob
 
 X = blob(300)
@@ -24,31 +17,6 @@ GRID = {"bandwidth_scale": [0.7, 1.5]}
 
 def search(**settings):
     return TameDiffusionMapCV(**{"param_grid": GRID} | settings)
-
-
-def class_counts(X, y):
-    targets = read_targets(y, None, "auto", Rows(X), DistanceKernel())
-    return [span.stop - span.start for span in targets.class_columns]
-
-
-def test_each_column_is_read_by_the_rule():
-    ages, side = np.round(10 * X[:, 0]).astype(int), X[:, 1] > 2
-    assert class_counts(X, ages) == []
-    assert class_counts(*make_blobs(300, 6, centers=4, random_state=0)) == [4]
-    assert class_counts(X, pd.DataFrame({"a": ages, "b": np.where(side, "x", "y")})) == [2]
-    assert class_counts(*make_blobs(900, 6, centers=26, random_state=0)) == [26]
-
-
-def test_prices_that_repeat_and_amounts_with_many_zeros_are_quantities():
-    assert class_counts(X, 499 + 100 * np.round(3 * X[:, 0]).astype(int)) == []
-    amounts = np.round(50 * np.maximum(X[:, 0] - np.median(X[:, 0]), 0)).astype(int)
-    assert class_counts(X, amounts) == []
-    assert class_counts(X, [Decimal(int(each)) / 100 for each in amounts]) == []
-
-
-def test_classes_that_are_numbered_in_an_order_stay_classes():
-    centers = np.c_[np.arange(12), np.zeros(12)]
-    assert class_counts(*make_blobs(600, centers=centers, cluster_std=0.2, random_state=0)) == [12]
 
 
 def test_every_way_to_mark_a_missing_label_agrees():

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from scipy.stats import spearmanr
 
 from sklearn_tame import DiffusionTrajectory, TameDiffusionMap
@@ -136,3 +137,66 @@ def test_a_few_strays_are_no_end():
 def test_a_bad_root_or_bad_ends(root, terminals, message):
     with pytest.raises(ValueError, match=message):
         DiffusionTrajectory(root, terminals=terminals).fit(X)
+
+
+def fork(seed):
+    """A trunk of length 1, and branches of 1 and 2."""
+    generator = np.random.default_rng(seed)
+    side = generator.integers(2, size=2000)
+    time = generator.random(2000) * (2 + side)
+    beyond = np.maximum(time - 1, 0)
+    cells = np.c_[time - beyond, beyond * (1 - side), beyond * side, np.zeros((2000, 7))]
+    ends = {"short": np.argmax(time * (1 - side)), "long": np.argmax(time * side)}
+    cells += 0.07 * generator.normal(size=cells.shape)
+    return cells, time, side, DiffusionTrajectory(time.argmin(), terminals=ends).fit(cells)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pseudotime_is_the_length_of_the_way(seed):
+    cells, time, _, fitted = fork(seed)
+    assert np.abs(fitted.pseudotime_ - time / 3).mean() < 0.05
+    assert fitted.pseudotime_[fitted.terminals_[0]] == pytest.approx(2 / 3, abs=0.12)
+    assert_close(fitted.pseudotime(cells[::9]), fitted.pseudotime_[::9], 1e-3)
+
+
+def test_named_ends_and_their_trends():
+    cells, time, side, fitted = fork(0)
+    assert (fitted.predict(cells) == np.array(["short", "long"])[side])[time > 1.3].mean() > 0.98
+    assert fitted.predict(cells[:1] + 100)[0] is None
+    noise = np.random.default_rng(0).normal(size=(2000, 200))
+    values = np.c_[(time > 1.4) * side, noise]
+    found = fitted.trends(values)
+    assert found.mean[:, -1, 0] == pytest.approx([0, 1], abs=0.05)
+    assert np.abs(found.mean[0, :, 0]).max() < 0.05
+    assert (found.mean / np.maximum(found.std, 1e-9))[..., 1:].std() == pytest.approx(1, abs=0.12)
+    assert_close(fitted.trends(sp.csr_matrix(values)).std, found.std, 1e-6)
+
+
+def test_a_trend_ignores_a_branch_that_has_no_end():
+    cells, time, side, both = fork(0)
+    fitted = DiffusionTrajectory(time.argmin(), terminals=both.terminals_[1:]).fit(cells)
+    assert fitted.trends((time > 1.7) * (1 - side)).mean.max() < 0.05
+
+
+def test_a_late_root_and_a_high_count_make_no_end():
+    fitted = DiffusionTrajectory(np.argsort(TIME)[90], terminals=4).fit(X)
+    assert sorted(BRANCH[fitted.terminals_]) == [1, 2]
+
+
+def test_stability_tells_a_true_end_from_a_false_one():
+    midway = np.argmin(np.abs(TIME - np.median(TIME[BRANCH == 0])))
+    fitted = DiffusionTrajectory(ROOT, terminals=[*ENDS, midway]).fit(X)
+    found = fitted.stability(X, n_resamples=4, verbose=0)
+    assert found.support.tolist() == [1, 1, 0]
+    assert 0 < found.std.mean() < 0.1
+    with pytest.raises(ValueError, match="order"):
+        fitted.stability(X[::-1])
+
+
+def test_replicates_and_heavy_tails_keep_their_fates():
+    generator = np.random.default_rng(0)
+    copies = np.repeat(X[:150], 12, axis=0) + 0.01 * generator.normal(size=(1800, X.shape[1]))
+    fitted = DiffusionTrajectory(12 * TIME[:150].argmin()).fit(copies)
+    assert np.isfinite(fitted.pseudotime(X[150:])).mean() > 0.99
+    spread = X + 0.3 * generator.normal(size=X.shape) * generator.lognormal(0, 0.7, (900, 1))
+    assert np.isfinite(DiffusionTrajectory(ROOT).fit(spread).pseudotime_).mean() > 0.99

@@ -44,7 +44,7 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
         received = np.bincount(labels[ends], shares, count)
         return float(shares @ (labels[starts] == labels[ends]) - given @ received)
 
-    most = min(MOST_CLUSTERS, 1 + np.count_nonzero(psi.any(axis=0)), graph.size // DEPTH)
+    most = min(MOST_CLUSTERS, 1 + int(psi.any(axis=0).sum()), graph.size // DEPTH)
     counts = range(least, max(most, least) + 1)
     candidates = [find_centers(psi, weights, count, seed, _STARTS) for count in counts]
     scores = np.array([modularity(centers) for centers in candidates])

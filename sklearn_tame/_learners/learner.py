@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.bandwidth.rule import sheet_width
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.validation import check_weights, is_out_of_core
+from sklearn_tame._core.data.validation import check_weights
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.model import ColumnScaling, Model
 from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
@@ -128,7 +128,6 @@ class ManifoldLearner(StoredEstimator):
         else:
             rows = read_training_rows(self, X, unequal, kernel_of(basis or self._graph_basis()))
         numbers = np.flatnonzero(require_length(labels.labeled, rows.n_rows))
-        is_read_whole = not is_out_of_core(rows.X)
         rows, kept = rows_for(basis or self._graph_basis(), rows, seed, workers, numbers)
         self.n_samples_fit_ = rows.n_positive
         Y, metric = targets.reshape(len(targets), -1), None
@@ -140,7 +139,7 @@ class ManifoldLearner(StoredEstimator):
             examples = Examples.of(rows, numbers, Y, is_known, label_weights, seed, workers)
             if training is not None:
                 self._table, _, seen = training.learn(None)
-                if is_read_whole and not self._table.is_numeric:
+                if seen is not training.rows:
                     rows, examples = self._read_table(training, seen, examples)
                 self.feature_types_ = self._table.types
                 rows, examples, metric = self._in_coordinates(self._table, rows, examples, seed)
@@ -174,7 +173,7 @@ class ManifoldLearner(StoredEstimator):
     def _in_coordinates(
         self, table: Table, rows: Rows, examples: Examples, seed: int
     ) -> tuple[Rows, Examples, Metric]:
-        """Choose the coordinates. Only a clear gain on held-out labels overrules the first guess."""
+        """Choose the coordinates. Only a clear gain on held-out labels overrules a guess."""
         sample = rows.sample(_SAMPLE, seed, self._workers).distinct()
         candidates = starts(sample, rows, table.word_counts)
         if not (rows.is_sparse or candidates[0].is_table) and np.isnan(rows.X.sum()):

@@ -112,7 +112,7 @@ def _gather(
             E = features.raw(chunk.X[part], chunk.start + part)
             sums[block] += weighted_products(E, Y[of_row[chunk.start + part]], chunk.weights[part])
 
-    workers.map(visit, np.unique(blocks[chunk.start + rows]), "blocks")
+    workers.map(visit, range(n_blocks), "blocks")
     return sums
 
 

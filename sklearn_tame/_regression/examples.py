@@ -96,7 +96,7 @@ class Examples(NamedTuple):
         return self._replace(rows=merged, X=rows.take(self.numbers[:count]))
 
     def learn(self, training: TrainingTable, weights: Array) -> tuple[Table, Rows, Rows]:
-        """Return the table, all rows as it reads them when left out, and all as it reads new ones."""
+        """Return the table, the rows with left-out readings, and the rows read as new ones."""
         numbers = np.flatnonzero(self.of_row >= 0)
         own, weights = self.of_row[numbers], weights[numbers]
         Y = self.Y[own] - self.weights @ self.Y

@@ -232,7 +232,7 @@ class _Fold:
         return variances(self._known, self._weights) / squares
 
     def losses(self, parts: list[Array], count: int) -> Array:
-        """Return the error that some held-out rows gain when they swap each part of the features."""
+        """Return the error that some held-out rows gain by swapping each part of the features."""
         X, known = self._held[:count], self._known
         power = 1 if self._shape.metric == _MANHATTAN.metric else 2
 

@@ -1,6 +1,7 @@
 """Least squares with a cost on each squared coefficient, judged by leaving one group out.
 
-This suits the learners, whose labels may be too few for blocks. The fit comes from sums over the rows, which one pass gathers from data of any size.
+This suits the learners, whose labels may be too few for blocks. The fit comes from sums over the
+rows, which one pass gathers from data of any size.
 """
 
 from collections.abc import Callable, Sequence

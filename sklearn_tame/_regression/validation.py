@@ -7,8 +7,6 @@ from scipy.special import log_softmax
 from sklearn_tame._core.reading.targets import Targets
 from sklearn_tame._core.runtime.arrays import Array
 
-# Two standard errors, which are larger by sqrt(2) since each pair of rows predicts one another.
-_SIGNIFICANT = 2 * 2**0.5
 # Over the spread of the scores, the factor in the softmax is about this on real data, give or
 # take a factor of exp(0.5). That decides it while the labels are too few to.
 _USUAL_SHARPNESS, _LOG_DEVIATION, _LOG_RANGE = 1.2, 0.5, 4.0
@@ -49,18 +47,6 @@ def _balanced_accuracy(scores: Array, truth: Array, shares: Array) -> float:
     # In standard units, a rare class wins as easily as a common one.
     predicted = (scores / np.sqrt(sizes * (1 - sizes) + np.finfo(float).eps)).argmax(axis=1)
     return float(np.mean(shares @ (truth * (predicted[:, None] == np.arange(len(sizes)))) / sizes))
-
-
-def beats_chance(scores: Array, Y: Array, weights: Array) -> bool:
-    """Whether left-out scores follow the targets more closely than shuffled ones would."""
-    weights = weights / weights.sum()
-    scores, Y = (np.sqrt(weights)[:, None] * (part - weights @ part) for part in (scores, Y))
-    agreement, sizes = (scores * Y).sum(), np.linalg.norm(scores) * np.linalg.norm(Y)
-    if agreement <= np.finfo(float).eps * (Y**2).sum():
-        return False
-    unexplained = max(1 - (agreement / sizes) ** 2, 0)
-    variance = weights @ weights * unexplained * ((scores.T @ scores) * (Y.T @ Y)).sum()
-    return bool(agreement > _SIGNIFICANT * np.sqrt(variance))
 
 
 def softmax_factor(left_out: Array, is_class: Array, scores: Array) -> float:

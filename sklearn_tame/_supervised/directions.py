@@ -8,12 +8,13 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from sklearn_tame._core.chance import beats_chance
+from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.dense import largest_pairs, signs
 from sklearn_tame._core.reading.targets import Output, Targets
 from sklearn_tame._core.runtime.arrays import Array, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.validation import beats_chance
 
 # Every direction has at least this share of the mean variance as its spread within a class. It
 # bounds the columns where the classes are told apart without error.
@@ -63,6 +64,21 @@ def choose_directions(
             columns = (scores - weights @ scores) @ more
             found = np.hstack([found, more * signs(weights @ columns**3, columns)])
     return found
+
+
+def labels_add_nothing(Z: Array, scores: Array, examples: Examples, targets: Targets) -> bool:
+    """Whether the nearest other example in some columns finds the class as often as the fit does.
+
+    Directions that are fitted to so few labels would then only lose.
+    """
+    Y, weights, blocks = (
+        part[: len(Z)] for part in (examples.Y, examples.weights, examples.blocks)
+    )
+    Y, scores = Y[:, : targets.n_primary], scores[: len(Z), : targets.n_primary]
+    distances = np.where(blocks[:, None] == blocks, np.inf, Metric()(Z, Z))
+    by_nearest = weights @ (Y * Y[distances.argmin(axis=1)]).sum(axis=1)
+    by_fit = weights @ Y[np.arange(len(Y)), scores.argmax(axis=1)]
+    return bool(by_nearest >= by_fit - np.linalg.norm(weights))
 
 
 def _readings(

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.preimage import Preimage
+from sklearn_tame._core.chance import beats_chance
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.factor import low_rank_factor
@@ -16,7 +17,7 @@ from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.reading.inputs import as_given, like_frame, read_training_rows
 from sklearn_tame._core.reading.labels import read_groups, require_targets
-from sklearn_tame._core.reading.targets import read_targets
+from sklearn_tame._core.reading.targets import Targets, read_targets
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
@@ -35,8 +36,12 @@ from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, st
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
 from sklearn_tame._regression.metric_learning import Trials, importances, kernel_on
-from sklearn_tame._regression.validation import beats_chance, left_out_score
-from sklearn_tame._supervised.directions import choose_directions, leading_directions
+from sklearn_tame._regression.validation import left_out_score
+from sklearn_tame._supervised.directions import (
+    choose_directions,
+    labels_add_nothing,
+    leading_directions,
+)
 from sklearn_tame._supervised.label_fit import LabelFit, fit_choice, fit_features
 from sklearn_tame._tables.table import Table, TrainingTable
 from sklearn_tame.exceptions import LabelWarning
@@ -48,6 +53,8 @@ _TRIAL_ROWS = 3000
 # score_samples and inverse_transform compare with rows that hold about so many numbers, within
 # these limits.
 _KEPT_NUMBERS, _KEPT_ROWS = 300_000, (500, 3000)
+# With fewer examples for each class, the labels may tell less than the rows alone do.
+_FEW_PER_CLASS = 5
 # The columns that the labels leave open come from this kernel, and so are close to PCA.
 _WIDE = DistanceKernel(bandwidth=2.0)
 
@@ -68,9 +75,9 @@ class SupervisedDiffusionMap(Embedding):
     about 1 within a class, so they need no scaler. Any further columns are the leading
     eigenfunctions, at half that spread or less.
 
-    Like :class:`~sklearn.preprocessing.TargetEncoder`, ``fit_transform`` deals the labeled rows into
-    blocks, and gives each block the columns of a fit on the five others. So it differs from ``fit``
-    and then ``transform``, and the next step of a pipeline learns from rows that look like new ones.
+    Like :class:`~sklearn.preprocessing.TargetEncoder`, ``fit_transform`` deals the labeled rows
+    into six blocks, and gives each block the columns of a fit on the others. So it differs from
+    ``fit`` and then ``transform``, and the next step learns from rows that look like new ones.
 
     Parameters
     ----------
@@ -260,6 +267,10 @@ class SupervisedDiffusionMap(Embedding):
                 fit = fit_features(features, examples, workers)
             directions = choose_directions(fit.scores, examples, targets, self.n_components)
             width = self.n_components or max(2, directions.shape[1])
+            if _is_scarce(targets, examples, width):
+                leading = self._on_input(self._leading_columns(features, sample, width, seed))
+                if labels_add_nothing(leading(examples.X, workers), fit.scores, examples, targets):
+                    directions = directions[:, :0]
             self._projection = fit.projection(
                 directions, -examples.weights @ examples.Y @ directions
             )
@@ -360,6 +371,12 @@ class SupervisedDiffusionMap(Embedding):
         tags.input_tags.allow_nan |= self.basis is None
         tags.target_tags.required = True
         return tags
+
+
+def _is_scarce(targets: Targets, examples: Examples, width: int) -> bool:
+    """Whether many classes with few rows each are to share few columns."""
+    n_classes = targets.n_primary if [each.has_classes for each in targets.outputs] == [True] else 0
+    return width < n_classes - 1 and len(examples.Y) < _FEW_PER_CLASS * n_classes
 
 
 def _side_by_side(

@@ -1,4 +1,4 @@
-"""The fit of the targets in a whole basis, and its scores for blocks of rows that it has not seen."""
+"""The fit of the targets in a whole basis, and its scores for rows that it has not seen."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

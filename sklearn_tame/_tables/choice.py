@@ -30,7 +30,7 @@ from sklearn_tame._tables.readings import (
     Words,
 )
 
-# At most so many levels get an indicator. With more, a fingerprint and the mean target are read too.
+# At most so many levels get an indicator. More also get a fingerprint and a mean target.
 _FEW_LEVELS = 30
 # A date's format is tried on so many values before it is tried on all.
 _TRIED = 5
@@ -61,7 +61,8 @@ def choose_readings(source: int, column: Column, weights: Array) -> Readings:
         )
         return Readings([constant], constant(column))
     masses *= [value is not None for value in column.values]
-    is_few = np.count_nonzero(level_masses) <= _FEW_LEVELS + (levels[0] is None)
+    n_levels = int(np.count_nonzero(level_masses))
+    is_few = n_levels <= _FEW_LEVELS + (levels[0] is None)
     present = [value for value, mass in zip(column.values, masses, strict=True) if mass]
     is_typed = not (column.is_declared or any(isinstance(value, str) for value in present))
     if times := _dates(source, column, masses) or _durations(source, column, masses):
@@ -74,12 +75,12 @@ def choose_readings(source: int, column: Column, weights: Array) -> Readings:
         number = (Boolean if is_boolean else Number)(source)
         return Readings([number], number(column))
     fixed = _numbers(source, column, masses, is_few)
-    repeats = 2 * np.count_nonzero(level_masses) < np.count_nonzero(weights)
+    if len(column.order):
+        fixed = [Order(source, [str(each) for each in column.order])]
+    repeats = 2 * n_levels < int(np.count_nonzero(weights))
     # Numbers that rarely repeat are measurements, and any others may be codes.
     has_many_levels = not is_few and (repeats or not fixed)
     has_sentences = not (is_few or fixed) and np.mean([" " in str(each) for each in present]) > 0.5
-    if len(column.order):
-        fixed = [Order(source, [str(each) for each in column.order])]
     if words := _common_words(column, levels, codes, level_masses, weights, is_few):
         fixed.insert(0 if is_few else len(fixed), Words(source, words))
     if not is_few and repeats:
@@ -161,7 +162,7 @@ def _common_words(
     """Return a spelling of each common level. One that only one row has teaches nothing."""
     least = weights[weights > 0].min() if len(levels) ** 2 > len(codes) else 0
     if not is_few:  # only those of at least half an even share, as the mean targets serve the rest
-        least = max(least, masses.sum() / (2 * _FEW_LEVELS))
+        least = max(2 * least, masses.sum() / (2 * _FEW_LEVELS))
     is_common = (masses > least) & [level is not None for level in levels]
     common = np.argsort(-masses * is_common, kind="stable")[: min(is_common.sum(), _FEW_LEVELS)]
     rows = np.unique(codes, return_index=True)[1]

@@ -10,6 +10,9 @@ import numpy as np
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._tables.parsing import Value, plain_value
 
+# For so few rows, asking a frame for each column and its type costs more than reading every value.
+_FEW_ROWS = 20
+
 
 class Column:
     """Floats, or any other values. Each distinct one of those is parsed once."""
@@ -72,8 +75,13 @@ class Column:
 
 
 def columns_of(X: Data, is_table: bool = False) -> list[Column] | None:
-    """Return the columns of a data frame or of an array with text. None means plain numbers."""
+    """Return the columns of a data frame or of an array with text. None means plain numbers.
+
+    ``is_table`` means new rows for a fit that read more than numbers, and needs no declared types.
+    """
     frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and is_table and 0 < len(frame) <= _FEW_ROWS:
+        return list(map(_of_values, frame.columns, zip(*frame.rows(), strict=True)))
     if isinstance(frame, nw.DataFrame):
         return [_of_series(series) for series in frame.iter_columns()] or None
     if not isinstance(X, np.ndarray | list):
@@ -94,6 +102,11 @@ def _has_text_or_times(array: Array) -> bool:
         issubclass(each, str) or each.__name__.lower().startswith(("date", "time"))
         for each in types
     )
+
+
+def _of_values(name: Any, values: tuple) -> Column:
+    are_numbers = all(type(value) in (int, float) for value in values)
+    return Column(name, np.array(values, dtype=float) if are_numbers else list(values))
 
 
 def _of_series(series: nw.Series) -> Column:

@@ -1,4 +1,8 @@
-"""Readings that learn from the targets. A training row gets those of the other blocks of rows."""
+"""Readings that learn from the targets. A training row gets those of the other blocks of rows.
+
+One that predicts no better than chance is dropped. Its noise would be scaled up to standard units,
+and new rows could then lie far out.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +13,7 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import ridge_regression
 
+from sklearn_tame._core.chance import beats_chance
 from sklearn_tame._core.runtime.arrays import Array, group_sums
 from sklearn_tame._tables.columns import Column
 from sklearn_tame._tables.parsing import level_key
@@ -96,13 +101,16 @@ def learn_means(
     for block in range(blocks.max() + 1):
         left_out[blocks == block] = means_of(weights * (blocks != block))[codes[blocks == block]]
     axes, kept = _leading_axes(left_out), np.flatnonzero(means.any(axis=1))
-    if not len(kept):
+    if not (len(kept) and beats_chance(left_out, Y, weights)):
         return None
     keys = [str(levels[place]) for place in kept]
     return Means(source, keys, (means[kept] @ axes).astype(np.float32), dates), left_out @ axes
 
 
-def learn_sentences(source: int, column: Column, labeled: Labeled) -> tuple[Sentences, Array]:
+def learn_sentences(
+    source: int, column: Column, labeled: Labeled
+) -> tuple[Sentences, Array] | None:
+    """Return the reading and its left-out values, unless the words tell nothing."""
     counts, (_, Y, weights, blocks) = _word_counts(column)[column.places[labeled.numbers]], labeled
     used = np.unique(counts.indices)
     counts = counts[:, used]
@@ -119,6 +127,8 @@ def learn_sentences(source: int, column: Column, labeled: Labeled) -> tuple[Sent
         left_out[blocks == block] = counts[blocks == block] @ coefficients_of(
             weights * (blocks != block)
         )
+    if not beats_chance(left_out, Y, weights):
+        return None
     axes = _leading_axes(left_out)
     coefficients = np.zeros((axes.shape[1], _HASHES), dtype=np.float32)
     coefficients[:, used] = (coefficients_of(weights) @ axes).T

@@ -113,7 +113,7 @@ class Duration(Reading):
 
     def __call__(self, column: Column) -> Array:
         seconds = np.array(column.parsed(parse_duration))
-        for place in np.flatnonzero(np.isnan(seconds)):
+        for place in np.flatnonzero(np.isnan(seconds)).tolist():
             value = column.values[place]
             if value is not None and not (self.is_lenient and isinstance(value, str)):
                 raise column.refusal(place, f"and the fit read times or durations. {_AS_GAP}")

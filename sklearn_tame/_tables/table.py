@@ -42,7 +42,9 @@ class Table:
 
     def encode(self, columns: list[Column]) -> Array:
         readings = self.readings or [Number(j) for j in range(self.n_columns)]
-        is_single = all(each.floats is not None and each.floats.dtype == "f" for each in columns)
+        is_single = self.is_numeric and all(
+            each.floats is not None and each.floats.dtype == "f" for each in columns
+        )
         numbers = np.column_stack([reading(columns[reading.source]) for reading in readings])
         return numbers.astype(np.float32 if is_single else np.float64, copy=False)
 
@@ -102,8 +104,8 @@ class TrainingTable:
         X = unwrapped(X, "X")
         if is_dask(X) and any(each.kind not in "fiub" for each in getattr(X, "dtypes", ())):
             raise ValueError(
-                "X is a Dask frame with text or dates, whose levels must be read in one place. Call "
-                "X.compute() first, or fit on a sample of it."
+                "X is a Dask frame with text or dates, whose levels must be read in one place. "
+                "Call X.compute() first, or fit on a sample of it."
             )
         self._columns = (None if is_dask(X) else columns_of(X)) or []
         self._readings: list[Readings] = []
@@ -127,10 +129,10 @@ class TrainingTable:
             raise ValueError("Every value of X is NaN or missing. Check how it was read.")
 
     def learn(self, labeled: Labeled | None) -> tuple[Table, Rows, Rows]:
-        """Return the table, the rows with their left-out readings, and the rows read as new ones."""
+        """Return the table, the rows with left-out readings, and the rows read as new ones."""
         readings = [reading for each in self._readings for reading in each.fixed]
         table = Table(self.rows.X.shape[1], readings)
-        if table.is_numeric:
+        if all(each.floats is not None for each in self._columns):
             return table, self.rows, self.rows
         learned = self._learned(labeled) if labeled and labeled.blocks.any() else []
         table = Table(table.n_columns, readings + [reading for reading, _ in learned])

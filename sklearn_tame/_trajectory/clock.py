@@ -13,7 +13,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array
 
-# A branch has so many stages. Each is measured on at most so many rows, and needs at least two.
+# A branch has so many stages. Each is measured on at most so many rows.
 _STAGES, _MOST_ROWS = 10, 60
 # No stage is shorter than this share of the mean one, so that it keeps its rows in order.
 _SHORTEST = 0.1
@@ -21,7 +21,7 @@ _SHORTEST = 0.1
 
 @dataclass(frozen=True)
 class Clock:
-    """For each end, rows of distances and of the times that they stand for. Its fields are stored."""
+    """For each end, a row of distances and a row of their times. Its fields are stored."""
 
     knots: Array
 
@@ -54,14 +54,17 @@ def _knots(kernel: Kernel, rows: Rows, distances: Array, way: Array) -> Array:
     drawn = members[np.searchsorted(shares, draws)]
     X = rows.take(drawn)
     chords = kernel.row_metric.to_chord(kernel.row_metric(X, kernel.as_points(X, drawn)))
-    shape = (_STAGES, _MOST_ROWS) * 2
+    blocks = (chords**2).reshape((_STAGES, _MOST_ROWS) * 2)
+
+    def square(a: int, b: int) -> float:  # a median, or a few wild rows would decide
+        pairs = blocks[a, :, b]
+        return float(np.median(pairs[pairs > 0])) if pairs.any() else 0.0
+
     # With no row paired with itself, noise adds the same within two stages as between them.
-    is_pair = (chords > 0).reshape(shape).sum(axis=(1, 3))
-    squares = (chords**2).reshape(shape).sum(axis=(1, 3)) / np.maximum(is_pair, 1)
-    steps = [
-        squares[a, b] - (squares[a, a] + squares[b, b]) / 2 for a, b in pairwise(range(_STAGES))
+    squares = [
+        square(a, b) - (square(a, a) + square(b, b)) / 2 for a, b in pairwise(range(_STAGES))
     ]
-    steps = np.sqrt(np.maximum(steps, 0))
+    steps = np.sqrt(np.maximum(squares, 0))
     steps = np.maximum(steps, _SHORTEST * steps.mean())
     # The root and the end lie half a stage beyond the first middle and the last.
     lengths = np.cumsum([0, steps[0] / 2, *steps, steps[-1] / 2])

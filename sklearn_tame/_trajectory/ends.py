@@ -13,6 +13,8 @@ from sklearn_tame._core.runtime.arrays import Array, entry_rows
 _LEAST_PRODUCT, _LEAST_RISE = 0.008, 0.6
 # A peak before this share of the longest time is the rows around or behind the root, and no end.
 _EARLY = 0.15
+# Noise alone makes peaks of about this firmness, so not even a count of ends takes them.
+_FAINT = 0.25
 # A node counts as no later than this many of its neighbors, so that a few strays are no end.
 _FEWEST_ROWS = 5
 
@@ -32,9 +34,9 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
     def measure(peak: int, fork: float) -> float:
         branch, rise = peak_of == peak, times[peak] - fork
         n_edges = rise / np.median(usual[branch])
-        if branch.sum() < _FEWEST_ROWS or times[peak] < _EARLY * times.max():
+        if times[peak] < _EARLY * times.max():
             return 0.0
-        height = rise / times.max() * n_edges
+        height = rise / (times.max() or 1) * n_edges
         return np.cbrt(height * max(branch.mean() / _LEAST_PRODUCT, 1 / _LEAST_RISE))
 
     for node in order:  # going back in time, branches appear at their peaks and merge at forks
@@ -45,5 +47,6 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
             firmness[peak] = measure(peak, times[node])
             peak_of[peak_of == peak] = met[0]
     firmness[order[0]] = measure(order[0], 0)
-    peaks = order[np.argsort(-firmness[order], kind="stable")][: max(1, np.count_nonzero(firmness))]
+    count = max(1, np.count_nonzero(firmness > _FAINT))
+    peaks = order[np.argsort(-firmness[order], kind="stable")][:count]
     return peaks, firmness[peaks], times[peaks]

@@ -57,9 +57,9 @@ _SUBSAMPLE = 0.8
 class DiffusionTrajectory(StoredEstimator):
     """The ends of a branching process, and any row's chance of reaching each.
 
-    Pseudotime is the length of the way from the nearest root through the data, from 0 to 1. An end is the tip
-    of a branch. The chances come from random walks between each row and the ends. An end has chance
-    1 of itself, and the number of rows on a branch does not make it likelier.
+    Pseudotime is the length of the way from the nearest root through the data, from 0 to 1. An
+    end is the tip of a branch. The chances come from random walks between each row and the ends. An
+    end has chance 1 of itself, and the number of rows on a branch does not make it likelier.
 
     Rows that no chain of neighbors joins to a root, and rows far from all training rows, get a
     pseudotime of ``inf``, chances of NaN and the prediction -1, or None if the ends have names.
@@ -278,7 +278,7 @@ class DiffusionTrajectory(StoredEstimator):
             ends have names.
         """
         chances = np.asarray(self.predict_proba(X))
-        answers = np.append(self.classes_, None if self.classes_.dtype == object else -1)
+        answers = np.r_[self.classes_, [None if self.classes_.dtype == object else -1]]
         return answers[np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))]
 
     def score_samples(self, X: Data) -> Any:
@@ -306,7 +306,7 @@ class DiffusionTrajectory(StoredEstimator):
 
         Parameters
         ----------
-        values : {array-like, data frame, sparse matrix} of shape (n_samples,) or (n_samples, n_values)
+        values : {array-like, sparse matrix} of shape (n_samples,) or (n_samples, n_values)
             A value for each training row, or many, such as the expression of genes.
 
         Returns

@@ -16,7 +16,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.reading.inputs import (
     read_new_rows,
     read_training_rows,
@@ -269,7 +268,7 @@ class TameDiffusionMapCV(
     def _fit_rows(self, rows: Rows, given: FitArguments | None = None) -> list[Warning]:
         given, base = given or FitArguments(rows.X), self._base()
         workers = Workers.from_n_jobs(self.n_jobs, self.verbose)
-        scoring, targets = self._scoring(given.y, rows, kernel_of(base), workers)
+        scoring, targets = self._scoring(given.y, rows)
         self.target_type_ = targets and targets.kind
         grid, candidates = self._candidates(base, rows)
         with blas.limit(1):
@@ -288,9 +287,7 @@ class TameDiffusionMapCV(
         self.best_params_, self.best_estimator_ = dict(grid[best]), candidates[best]
         return found
 
-    def _scoring(
-        self, y: Data | None, rows: Rows, kernel: Kernel, workers: Workers
-    ) -> tuple[str | Callable, Targets | None]:
+    def _scoring(self, y: Data | None, rows: Rows) -> tuple[str | Callable, Targets | None]:
         require_target_settings(self.unlabeled, self.target_type)
         require_option("scoring", self.scoring, ["auto", *SCORINGS], or_callable=True)
         if not isinstance(self.error_score, Real):

@@ -3,7 +3,7 @@
 `tests/test_laws.py` runs each on one seed, and `python -m benchmarks laws` on many.
 """
 
-from tests.laws import rows, shapes
+from tests.laws import rows, shapes, tables
 from tests.laws.registry import LAWS
 
-__all__ = ["LAWS", "rows", "shapes"]
+__all__ = ["LAWS", "rows", "shapes", "tables"]

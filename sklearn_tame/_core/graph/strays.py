@@ -2,8 +2,9 @@
 
 A point belongs to the bulk if it and at least ten others all reach one another, by listing
 neighbors. Its reach is twice the distance to its tenth neighbor, or twice the typical such
-distance if that is more. A row is a stray if it lies beyond the reach of every point of the bulk.
-So the rim of a sparse region is no stray, however dense the region next to it is.
+distance if that is more. A point within that reach joins the bulk, with a reach of its own. A row
+is a stray if it lies beyond the reach of all the bulk. So neither a heavy tail nor the rim of a
+sparse region is a stray, however dense the region next to it is.
 """
 
 import numpy as np
@@ -40,8 +41,8 @@ class Strays:
         self._is_measured = has_distances(graph.kernel) and len(self._bulk) > 0
         self._reaches = np.full(graph.size, -np.inf)
         if self._is_measured:
-            chords = np.maximum(graph.scales()[self._bulk], self._typical_scale(workers))
-            self._reaches[self._bulk] = graph.kernel.row_metric.from_chord(_REACH * chords)
+            chords = np.maximum(graph.scales(), self._typical_scale(workers))
+            self._grow(graph.kernel.row_metric.from_chord(_REACH * chords))
 
     def of_points(self, workers: Workers) -> Array:
         """Return a mask of the graph's points."""
@@ -62,7 +63,7 @@ class Strays:
         return is_stray
 
     def within_reach_of(self, is_source: Array, workers: Workers) -> Array:
-        """Return a mask of the graph's points that are among some of them, or within their reach."""
+        """Return a mask of the graph's points: some of them, and all within their reach."""
         sources, others = (
             np.intersect1d(self._bulk, np.flatnonzero(is_source)),
             np.flatnonzero(~is_source),
@@ -73,6 +74,15 @@ class Strays:
                 take_rows(self._graph.points.X, others), sources, workers
             )
         return is_near
+
+    def _grow(self, reaches: Array) -> None:
+        """Take in the points that a listed neighbor reaches, as long as there are any."""
+        joined, outside = self._bulk, np.setdiff1d(np.arange(len(reaches)), self._bulk)
+        while len(joined):
+            self._reaches[joined] = reaches[joined]
+            is_reached = _any_within(self._graph.distances[outside], self._reaches)
+            joined, outside = outside[is_reached], outside[~is_reached]
+        self._bulk = np.flatnonzero(self._reaches >= 0)
 
     def _in_small_groups(self) -> Array:
         """A given graph need not list ten neighbors, so there only separate pieces count."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.operators.interface import KernelOperator, Precision
-from sklearn_tame._core.runtime.arrays import Array, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
+
+# Gives values at some rows of X, from their numbers and their block of the kernel.
+RowFunction: TypeAlias = Callable[[Array, KernelOperator], Array]
 
 
 class KernelMatrix(NamedTuple):
@@ -62,6 +65,33 @@ class BoundKernel(ABC):
 
         workers.map(multiply, self.blocks(X))
         return sums
+
+    def transposed_product(
+        self, X: Matrix, V: RowFunction, workers: Workers, blocks: list[Array] | None = None
+    ) -> Array:
+        """Return K(centers, X) @ V. The rows of V may depend on those of K, as degrees do."""
+
+        def multiply(block: Array) -> Array:
+            K = self.block(take_rows(X, block))
+            return K.transposed_product(V(block, K))
+
+        return workers.reduce(multiply, blocks or self.blocks(X), np.add, "sums")
+
+    def gram(
+        self, X: Matrix, factor: Array, signs: Array, weights: RowFunction, workers: Workers
+    ) -> tuple[Array, Array]:
+        """For F = K(X, centers) @ factor, return F^T diag(weights) F and each row's F^2 @ signs."""
+        factor, signs = factor.astype(self.precision.dtype), signs.astype(self.precision.dtype)
+        squared_norms = np.empty(X.shape[0])
+
+        def multiply(block: Array) -> Array:
+            K = self.block(take_rows(X, block))
+            roots, F = np.sqrt(weights(block, K)), K.factor_product(factor)
+            squared_norms[block] = (F * F) @ signs
+            F *= roots.astype(F.dtype)[:, None]
+            return (F.T @ F).astype(np.float64)
+
+        return workers.reduce(multiply, self.blocks(X), np.add, "blocks"), squared_norms
 
     def against(self, Y: Matrix, workers: Workers) -> Callable[[Matrix, Array], Array]:
         """Prepare the function (X, logs) -> exp(logs) K(X, Y), for any rows of features."""

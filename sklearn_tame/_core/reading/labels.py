@@ -83,8 +83,8 @@ def _has_marker(values: Array) -> bool:
     if not are_codes(others) or others.tolist() == [0, 1]:
         raise ValueError(
             f"y holds -1 beside {others[:3].tolist()}{' and more' * (len(others) > 3)}, which is "
-            "ambiguous. If -1 marks the rows with no label, set unlabeled=-1. If it is a value like "
-            "the others, set unlabeled=None."
+            "ambiguous. If -1 marks the rows with no label, set unlabeled=-1. If it is a value "
+            "like the others, set unlabeled=None."
         )
     return True
 

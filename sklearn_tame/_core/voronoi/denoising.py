@@ -45,7 +45,7 @@ class Quadrics(NamedTuple):
     anchors: Array
     masses: Array
     dimension: int
-    count: int
+    n_fitted: int
 
     def project(self, X: Array, workers: Workers, skipped: int = 0) -> tuple[Array, Array]:
         """Return the points moved onto their quadrics, and the radius of each neighborhood."""
@@ -53,14 +53,14 @@ class Quadrics(NamedTuple):
         moved, radii = np.empty(X.shape), np.empty(len(X))
 
         def fit(batch: Array) -> None:
-            distances, neighbors = search.nearest(X[batch], self.count + skipped)
+            distances, neighbors = search.nearest(X[batch], self.n_fitted + skipped)
             neighbors, radii[batch] = neighbors[:, skipped:], distances[:, -1]
             weights = self._weights(X[batch], neighbors)
             starts = np.arange(0, weights.size + 1, weights.shape[1])
             mixture = csr(weights.ravel(), neighbors.ravel(), starts, len(self.masses))
             moved[batch] = mixture @ self.anchors
 
-        workers.map(fit, neighborhood_batches(len(X), self.count * X.shape[1]), "denoising")
+        workers.map(fit, neighborhood_batches(len(X), self.n_fitted * X.shape[1]), "denoising")
         return moved, radii
 
     def misfit(self, X: Array, workers: Workers) -> Misfit:
@@ -116,7 +116,7 @@ def _scales(X: Array, dimension: int, workers: Workers) -> Iterator[Quadrics]:
     """Yield quadrics that stand on twice as many points each time."""
     count, generator = N_FITTED[dimension], np.random.default_rng(0)
     quadrics = Quadrics(X, np.ones(len(X)), dimension, count)
-    yield quadrics._replace(count=count // 2)
+    yield quadrics._replace(n_fitted=count // 2)
     yield quadrics
     while len(quadrics.masses) >= _FEW_NEIGHBORHOODS * count:
         # Each new anchor is the mean of the points nearest to an old one.

@@ -12,8 +12,8 @@ from sklearn_tame._core.linalg.lanczos import conjugate_residuals
 from sklearn_tame._core.model import Model
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import CONNECTIVITY, SINGLE
-from sklearn_tame._core.runtime.arrays import Array, take_rows
+from sklearn_tame._core.operators.interface import CONNECTIVITY, SINGLE, KernelOperator
+from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, place_landmarks
 from sklearn_tame._core.solvers.walk import Walk, density_correction
@@ -89,16 +89,15 @@ class InterpolatedWalk(Walk):
         """Return K(centroids, X) c [1, F]. Given the coefficients of q, c is w / q^alpha."""
         dtype = self._bound.precision.dtype
 
-        def visit(block: Array) -> Array:
-            K, sources = self._bound.block(take_rows(self.data.X, block)), self.weights[block]
+        def columns(block: Array, K: KernelOperator) -> Array:
+            sources = self.weights[block]
             if density is not None:  # q is at least a row's own part
                 own = np.maximum(K.factor_product(density.astype(dtype))[:, 0], sources)
                 self.correction[block] = density_correction(own, self._model.alpha)
                 sources = sources * self.correction[block]
-            columns = np.column_stack([sources, sources[:, None] * F[block]])
-            return K.transposed_product(columns.astype(dtype))
+            return np.column_stack([sources, sources[:, None] * F[block]]).astype(dtype)
 
-        return self.workers.reduce(visit, self._blocks, np.add, "sums")
+        return self._bound.transposed_product(self.data.X, columns, self.workers, self._blocks)
 
     def _interpolate(self, sums: Array, steps: int) -> Array:
         """Return the coefficients that give these sums at the centroids."""

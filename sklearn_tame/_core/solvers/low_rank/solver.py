@@ -257,21 +257,16 @@ def _gram(
     workers: Workers,
 ) -> tuple[Array, PrioritySample]:
     """Return the normalized kernel in the features' space, and the rows that it explains worst."""
-    demand, residuals = np.empty((2, len(chunk.weights)))
-    whitening: Array = landmarks.whitening.astype(bound.precision.dtype)
-    signs: Array = landmarks.signs.astype(whitening.dtype)
+    demand, diagonal = np.empty((2, len(chunk.weights)))
 
-    def visit(block: Array) -> Array:
-        X, weights = chunk.X[block], chunk.weights[block]
-        K, diagonal = bound.block(X), model.kernel.diagonal(X)
-        density, sums = _degree_sums(model, K, diagonal, weights).T
+    def weigh(block: Array, K: KernelOperator) -> Array:
+        weights, diagonal[block] = chunk.weights[block], model.kernel.diagonal(chunk.X[block])
+        density, sums = _degree_sums(model, K, diagonal[block], weights).T
         demand[block] = weights * density_correction(density, model.alpha) / sums
-        features = K.factor_product(whitening)
-        residuals[block] = np.abs(diagonal - (features * features) @ signs)
-        features *= np.sqrt(demand[block]).astype(features.dtype)[:, None]
-        return (features.T @ features).astype(np.float64)
+        return demand[block]
 
-    gram = workers.reduce(visit, bound.blocks(chunk.X), add, "blocks")
+    gram, explained = bound.gram(chunk.X, landmarks.whitening, landmarks.signs, weigh, workers)
+    residuals = np.abs(diagonal - explained)
     # A part of the draw ignores the residual, which an indefinite kernel can hide. It goes by
     # weight over degree, so that every kernel width of the data has a say, however light.
     scores = demand * residuals
