@@ -22,7 +22,7 @@ def table(header, rows):
 
 
 def rewritten(page, name, tables, version):
-    """Return the page with new tables in the section of that name, and the version that gave them."""
+    """Return the page with new tables in the section of that name, and their version."""
     section = re.search(rf"(?msi)^## {name}\n.*?(?=^## |\Z)", page)[0]
     texts = re.split(r"(?m)(?:^\|.*\n)+", section)
     if len(texts) != len(tables) + 1:

@@ -117,7 +117,8 @@ def test_the_graph_jobs_fit_a_sample_and_answer_for_the_rest(client):
     cells, time, branch = make_lineage(6000, random_state=0)
     lazy, is_late = da.from_array(cells, (2500, -1)), time > 0.8
     few = np.where(is_late & (np.arange(6000) % 100 == 0), branch, -1)
-    for job in (DiffusionTrajectory(time.argmin()), DiffusionClustering(3), ManifoldClassifier()):
+    learner = ManifoldClassifier(unlabeled=-1)
+    for job in (DiffusionTrajectory(time.argmin()), DiffusionClustering(3), learner):
         found = job.fit(lazy, few).predict(lazy)
         assert job.n_samples_fit_ < 6000
         assert adjusted_rand_score(branch[is_late], np.asarray(found)[is_late]) > 0.95

@@ -68,6 +68,16 @@ def test_every_library_is_read_alike(convert):
     assert_close(SupervisedDiffusionMap().fit(convert(X), Y).transform(convert(X)), want, 1e-6)
 
 
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.table])
+def test_a_declared_order_holds_for_levels_that_the_fit_did_not_see(convert):
+    names = [f"{letter}x" for letter in "qwertyuiopasdfghjklzxcvbnm"]
+    codes = STEPS % 26
+    X = pd.DataFrame({"size": pd.Categorical.from_codes(codes, names, ordered=True), "a": OTHER})
+    is_seen, model = codes % 5 != 2, make_pipeline(SupervisedDiffusionMap(), LinearRegression())
+    model.fit(convert(X[is_seen].reset_index(drop=True)), codes[is_seen] + 0.5)
+    assert model.score(convert(X[~is_seen].reset_index(drop=True)), codes[~is_seen] + 0.5) > 0.9
+
+
 def test_a_dask_frame_of_words_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match="compute"):
         SupervisedDiffusionMap().fit(dd.from_pandas(pd.DataFrame({"a": DAYS.astype(str)}), 2), Y)

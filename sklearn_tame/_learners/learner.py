@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.bandwidth.rule import sheet_width
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.data.validation import check_weights
+from sklearn_tame._core.data.validation import check_weights, require_squarable
 from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.model import ColumnScaling, Model
 from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
@@ -178,6 +178,7 @@ class ManifoldLearner(StoredEstimator):
         candidates = starts(sample, rows, table.word_counts)
         if not (rows.is_sparse or candidates[0].is_table) and np.isnan(rows.X.sum()):
             candidates = [Coordinates.of_table(sample, {})]
+        require_squarable(candidates[0](sample.X))
         keeps_units = len(candidates) > 1 and share_one_unit(sample)
         some = examples.first(_LABELS_FOR_WEIGHTS[1])
         trials = Trials(some._replace(Y=self._comparable(some)), self._workers)

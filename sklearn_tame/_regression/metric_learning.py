@@ -78,8 +78,8 @@ def kernel_on(shape: DistanceKernel, Z: Matrix) -> DistanceKernel:
 
 
 def smooth_counterpart(shape: DistanceKernel) -> DistanceKernel:
-    """Return the Gaussian for the wide exponential kernel, and any other as it is."""
-    return _GAUSSIANS[0] if shape == _EUCLIDEAN else shape
+    """Return the Gaussian for a Euclidean exponential kernel, and any other as it is."""
+    return shape if shape.is_smooth or shape.metric == _MANHATTAN.metric else _GAUSSIANS[0]
 
 
 def importances(choice: Choice, sources: Array, n_columns: int, workers: Workers) -> Array:

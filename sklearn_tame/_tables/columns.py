@@ -117,6 +117,7 @@ def _of_series(series: nw.Series) -> Column:
             values = series.cast(nw.Float64).to_numpy()
         return Column(name, values if values.dtype == np.float32 else values.astype(np.float64))
     is_declared = dtype in (nw.Categorical, nw.Enum)
-    is_ordered = is_declared and nw.is_ordered_categorical(series)
-    order = series.cat.get_categories().to_list() if is_ordered else ()
+    order = dtype.categories if isinstance(dtype, nw.Enum) else ()
+    if is_declared and series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
+        order = series.to_native().combine_chunks().dictionary.to_pylist()
     return Column(name, series.to_list(), is_declared, order)

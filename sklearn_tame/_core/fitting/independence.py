@@ -72,8 +72,12 @@ def independent_columns(psi: Array, wanted: int) -> Array:
             break
         others = neighbors_among(known, Metric()).nearest_others(known, count - 1)[1]
         predicted = LocalPlanes(known, known, others, np.ones(others.shape)).mixture(_RIDGE) @ later
-        is_new = np.mean((later - predicted) ** 2, axis=0) > _LEAST_RESIDUAL**2
-        if not is_new.any():
+        squares = np.mean((later - predicted) ** 2, axis=0)
+        if not (is_new := squares > _LEAST_RESIDUAL**2).any():
             break
-        kept.append(kept[-1] + 1 + int(is_new.argmax()))
+        first = int(is_new.argmax())
+        # Two close pairs share a direction between them, and the one that has most of it is taken.
+        if squares[first] < 0.5:
+            first += int(squares[first : first + 2].argmax())
+        kept.append(kept[-1] + 1 + first)
     return np.array(kept[:wanted], dtype=np.intp)
