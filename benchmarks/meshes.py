@@ -47,11 +47,20 @@ def ours(X, count):
     return PointCloudLaplacian(count).fit(X).eigenvalues_
 
 
+def our_geodesics(X):
+    fitted = PointCloudLaplacian().fit(X)
+    return fitted.geodesic_distance(0) if fitted.operator_ == "voronoi" else np.inf
+
+
+def shown(errors):
+    return [f"{error:.1%}" if np.isfinite(error) else "none" for error in errors]
+
+
 def geodesics(X):
     import potpourri3d
 
     yield timed(lambda: potpourri3d.PointCloudHeatSolver(X).compute_distance(0))
-    yield timed(lambda: PointCloudLaplacian().fit(X).geodesic_distance(0))
+    yield timed(our_geodesics, X)
 
 
 def rows(paths):
@@ -67,9 +76,9 @@ def rows(paths):
         errors = [np.abs(values / truth - 1).mean() for values, _ in spectra]
         found.append(errors + [np.abs(d - distances).mean() / distances.max() for d, _ in lengths])
         seconds.append([each for _, each in spectra + lengths])
-        yield path.stem, *(f"{error:.1%}" for error in found[-1])
-    yield "**median**", *(f"{error:.1%}" for error in np.median(found, axis=0))
-    yield "**worst**", *(f"{error:.1%}" for error in np.max(found, axis=0))
+        yield path.stem, *shown(found[-1])
+    yield "**median**", *shown(np.median(found, axis=0))
+    yield "**worst**", *shown(np.max(found, axis=0))
     yield "seconds in all", *np.sum(seconds, axis=0)
 
 

@@ -2,11 +2,13 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import cross_val_score
 
-from sklearn_tame import PointCloudLaplacian, TameDiffusionMap
-from sklearn_tame.plotting import BandwidthDisplay, EmbeddingDisplay, SpectrumDisplay
+from sklearn_tame import DiffusionTrajectory, PointCloudLaplacian, TameDiffusionMap
+from sklearn_tame.datasets import make_lineage
+from sklearn_tame.plotting import BandwidthDisplay, EmbeddingDisplay, SpectrumDisplay, TrendDisplay
 from tests.reference import assert_close, blob
 
 X, NEW = blob(200), blob(10, seed=1)
@@ -76,3 +78,13 @@ def test_matplotlibs_keywords_are_obeyed(ax):
     for line in (spectrum.errorbar_[0], curve.curve_.lines_[0]):
         assert (line.get_markersize(), line.get_marker(), line.get_linewidth()) == (9, "s", 3)
     assert np.ptp(curve.scores, axis=0).min() > 0
+
+
+def test_a_trend_is_drawn_for_each_named_end():
+    cells, time, branch = make_lineage(500, random_state=0)
+    ends = {name: np.argmax(time * (branch == k)) for k, name in [(1, "red"), (2, "white")]}
+    fitted = DiffusionTrajectory(time.argmin(), terminals=ends).fit(cells)
+    display = TrendDisplay.from_estimator(fitted, pd.Series(time, name="age"), lw=3)
+    assert [line.get_label() for line in display.lines_] == ["red", "white"]
+    assert display.lines_[1].get_ydata()[-1] == pytest.approx(time.max(), rel=0.1)
+    assert display.ax_.get_ylabel() == "age"

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh
 
 from sklearn_tame import PointCloudLaplacian
+from sklearn_tame._core.voronoi.cells import Cells
+from sklearn_tame._core.voronoi.gaps import with_gaps_closed
 from sklearn_tame.datasets import make_sphere
 from tests.reference import assert_close, relative_error
 
@@ -77,3 +80,13 @@ def test_a_barrier_gives_the_rate_of_kramers_or_is_refused(height):
     else:
         rate = PointCloudLaplacian(1).fit(X, density=density).eigenvalues_[0]
         assert rate == pytest.approx(height * 32**0.5 / np.pi * np.exp(-height), rel=0.1, abs=0)
+
+
+@pytest.mark.parametrize("is_at_edge", [True, False])
+def test_a_gap_is_closed_only_between_cells_at_an_edge(is_at_edge):
+    X = np.array([[0.0], [1], [2], [5], [6], [7]])
+    neighbors = np.array([[1, 2], [0, 2], [1, 3], [4, 2], [3, 5], [4, 3]])
+    chain = sp.csr_array(np.diag([1.0, 1, 0, 1, 1], 1))
+    fields = {"stiffness": chain + chain.T, "volumes": np.ones(6), "frames": np.ones((6, 1, 1))}
+    cells = Cells(**dict.fromkeys(Cells._fields) | fields | {"is_open": np.full(6, is_at_edge)})
+    assert with_gaps_closed(X, neighbors, cells)[2, 3] == pytest.approx(is_at_edge / 3)

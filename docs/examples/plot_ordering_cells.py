@@ -1,35 +1,54 @@
 """
-Branches and fates, for new cells too
-=====================================
+Branches and fates, from a matrix of cells
+==========================================
 
-Simulated cells develop from one root, and split twice. ``DiffusionTrajectory`` finds the four ends,
-and gives each cell a time and a chance of each end. Its color on the right mixes the ends' colors
-by those chances. More ``attraction`` keeps the branches in one piece.
+Simulated cells develop from one root and split twice, and their genes are counted with noise.
+``DiffusionTrajectory`` finds the four ends, and gives each cell a time and a chance of each end.
+Refits on subsamples say how sure each end is, and a trend follows a gene along the way to each.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
+from sklearn.decomposition import PCA
 
 from sklearn_tame import DiffusionLayout, DiffusionTrajectory
 from sklearn_tame.datasets import make_lineage
-from sklearn_tame.plotting import EmbeddingDisplay
+from sklearn_tame.plotting import EmbeddingDisplay, TrendDisplay
 
-X, time, _ = make_lineage(3060, n_splits=2, random_state=0)
-cells, new_cells = X[:3000], X[3000:]
-trajectory = DiffusionTrajectory(root=time[:3000].argmin()).fit(cells)
-layout = DiffusionLayout(attraction=20).fit(cells)
+states, time, _ = make_lineage(2000, n_splits=2, random_state=0)
+generator = np.random.default_rng(0)
+programs = states @ generator.normal(size=(states.shape[1], 400))
+counts = generator.poisson(3 * np.exp(0.8 * programs / programs.std()))
 
-_, (left, right) = plt.subplots(1, 2, figsize=(10, 4.4), layout="constrained")
-times = {"color": trajectory.pseudotime_, "new_color": trajectory.pseudotime(new_cells)}
-display = EmbeddingDisplay.from_estimator(layout, new_cells, **times, ax=left)
-plt.colorbar(display.scatter_)
+# %%
+# The usual preparation takes logarithms, and then principal components.
+
+expression = np.log1p(counts)
+cells = PCA(20, random_state=0).fit_transform(expression)
+trajectory = DiffusionTrajectory(root=time.argmin()).fit(cells)
+stability = trajectory.stability(cells, n_resamples=10, verbose=0)
+
+# %%
+# One call gives the trends of all genes. We draw the one that differs most between the ends.
+# In the middle, a cell's color mixes the ends' colors by its chances.
+
+gene = trajectory.trends(expression).mean[:, -1].std(axis=0).argmax()
+layout = DiffusionLayout(attraction=12).fit(cells)
+
+_, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
+EmbeddingDisplay.from_estimator(layout, color=trajectory.pseudotime_, ax=left)
 left.set_title("Pseudotime")
 
 palette = np.array(plt.get_cmap("tab10").colors[: len(trajectory.terminals_)])
-old, new = layout.embedding_, layout.transform(new_cells)
-right.scatter(*old.T, c=trajectory.probabilities_ @ palette, s=8, linewidth=0)
-right.scatter(*new.T, c=trajectory.predict_proba(new_cells) @ palette, marker="^", edgecolor="k")
-right.scatter(*old[trajectory.terminals_].T, c="black", marker="*", s=120, label="ends found")
-right.set_title("Fate")
-right.legend()
+middle.scatter(*layout.embedding_.T, c=trajectory.probabilities_ @ palette, s=8, linewidth=0)
+for end, row in enumerate(trajectory.terminals_):
+    label = f"end {end}: {stability.support[end]:.0%}"
+    middle.scatter(
+        *layout.embedding_[row], color=palette[end], marker="*", s=200, ec="k", label=label
+    )
+middle.legend(title="found in the refits")
+middle.set_title(f"Fate, give or take {np.nanmean(stability.std):.2f}")
+
+TrendDisplay.from_estimator(trajectory, expression[:, gene], ax=right)
+right.set(title=f"Gene {gene}", ylabel="log count")
 plt.show()

@@ -98,13 +98,14 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
 
 _UNLABELED = """unlabeled : object, default="auto"
         The value of y that marks a row with no label. A missing value always does. "auto" follows
-        scikit-learn: -1 among classes marks no label. Two classes may still be -1 and 1, and the
-        values -1, 0 and 1 are refused as ambiguous. None means that there is no marker."""
+        scikit-learn: -1 marks no label among integer codes that start at 0. In text or a category
+        it is a class, as it is beside one other value. Any other doubt, such as -1, 0 and 1, is
+        refused. None means that there is no marker."""
 
 _TARGET_TYPE = """target_type : {"auto", "multiclass", "continuous"}, default="auto"
         Whether y holds classes or quantities. "auto" reads text, booleans and categories
-        as classes, and numbers with a fraction as quantities. Whole numbers are classes if they
-        repeat and rows of close values are no more alike than others."""
+        as classes, and numbers with a fraction as quantities. Whole numbers with few values are
+        read as both. They are scored as classes if their type is an integer."""
 
 _LEARNER_PARAMETERS = """basis : estimator, default=None
         One of this package's transformers, which supplies the eigenpairs (mu_i, e_i). It is
@@ -113,8 +114,11 @@ _LEARNER_PARAMETERS = """basis : estimator, default=None
         None takes 100 pairs of a :class:`PointCloudLaplacian` where the rows sample a curve or a
         surface. On other data, such as tables and images, it takes 100 pairs of the neighbor
         kernel and adds a wide exponential kernel, whose share the labels choose. "truncate" takes
-        one pair for every five labeled rows, and no wide kernel. With None, X may be a data frame
-        with text and gaps, and 60 labels or more may give each feature a weight.
+        one pair for every five labeled rows, and no wide kernel. With None, X may be a raw table
+        in any units, and 60 labels or more may give each feature a weight.
+    metric : str or callable, default="euclidean"
+        The distance of the default basis: any scikit-learn metric, or "precomputed". With any but
+        the default, X must be numbers, and is taken in its own units.
     penalty : {"smoothness", "heat", "truncate"}, default="smoothness"
         The cost c_i of a squared coefficient: mu_i, exp(time mu_i), or 0.
     regularization : float or "auto", default="auto"
@@ -128,6 +132,8 @@ _LEARNER_PARAMETERS = """basis : estimator, default=None
         Seeds the samples, the landmarks and the default basis."""
 _LEARNER_ATTRIBUTES = """basis_ : estimator
         The fitted basis. Where the default has encoded or weighted the features, it takes those.
+    feature_types_ : ndarray of shape (n_features,)
+        How each column was read, under the default ``basis`` and ``metric``.
     n_samples_fit_ : int
         The number of rows that shaped it, which is a sample if X is too large to gather.
     coef_ : ndarray of shape (n_components,) or (n_outputs, n_components)

@@ -18,7 +18,7 @@ from sklearn_tame._core.runtime.arrays import Array, Matrix, squared_norms
 from sklearn_tame._core.spectrum import Spectrum
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, Features, KernelFeatures, Projection
-from sklearn_tame._regression.metric_learning import kernel_on
+from sklearn_tame._regression.fold import kernel_on
 from sklearn_tame._regression.ridge import Moments, Ridge
 
 # The graph's part weighs a pair by 1 / (1 - lambda + floor), with this share of the last 1 - lambda

@@ -35,7 +35,8 @@ from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, starts
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._regression.metric_learning import Trials, importances, kernel_on
+from sklearn_tame._regression.fold import kernel_on
+from sklearn_tame._regression.metric_learning import Trials, importances
 from sklearn_tame._regression.validation import left_out_score
 from sklearn_tame._supervised.directions import (
     choose_directions,

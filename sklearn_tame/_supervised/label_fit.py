@@ -13,8 +13,9 @@ from sklearn_tame._regression.block_ridge import EXPONENTS, BlockRidge
 from sklearn_tame._regression.coordinates import weighted
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
+from sklearn_tame._regression.fold import kernel_on
 from sklearn_tame._regression.kernel_ridge import STEP, degrees_of, kernel_matrix, kernel_ridge
-from sklearn_tame._regression.metric_learning import Choice, kernel_on, smooth_counterpart
+from sklearn_tame._regression.metric_learning import Choice, smooth_counterpart
 
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500

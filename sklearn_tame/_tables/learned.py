@@ -100,8 +100,8 @@ def learn_means(
     means, left_out = means_of(weights), np.empty(Y.shape)
     for block in range(blocks.max() + 1):
         left_out[blocks == block] = means_of(weights * (blocks != block))[codes[blocks == block]]
-    axes, kept = _leading_axes(left_out), np.flatnonzero(means.any(axis=1))
-    if not (len(kept) and beats_chance(left_out, Y, weights)):
+    axes, kept = _telling_axes(left_out, labeled), np.flatnonzero(means.any(axis=1))
+    if not (len(kept) and axes.size):
         return None
     keys = [str(levels[place]) for place in kept]
     return Means(source, keys, (means[kept] @ axes).astype(np.float32), dates), left_out @ axes
@@ -127,9 +127,8 @@ def learn_sentences(
         left_out[blocks == block] = counts[blocks == block] @ coefficients_of(
             weights * (blocks != block)
         )
-    if not beats_chance(left_out, Y, weights):
+    if not (axes := _telling_axes(left_out, labeled)).size:
         return None
-    axes = _leading_axes(left_out)
     coefficients = np.zeros((axes.shape[1], _HASHES), dtype=np.float32)
     coefficients[:, used] = (coefficients_of(weights) @ axes).T
     return Sentences(source, sp.csr_array(coefficients)), left_out @ axes
@@ -159,7 +158,11 @@ def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:
     return max(within / between, np.finfo(float).eps) if between > 0 else np.inf
 
 
-def _leading_axes(values: Array) -> Array:
+def _telling_axes(values: Array, labeled: Labeled) -> Array:
     variances, axes = np.linalg.eigh(values.T @ values)
     count = np.count_nonzero(variances > np.sqrt(np.finfo(float).eps) * variances[-1])
-    return axes[:, ::-1][:, : np.clip(count, 1, _MOST_TARGETS)]
+    axes = axes[:, ::-1][:, : min(count, _MOST_TARGETS)]
+    tells = [
+        beats_chance(values @ axis, labeled.Y @ axis, labeled.weights) for axis in axes.T[..., None]
+    ]
+    return axes[:, tells]

@@ -44,6 +44,7 @@ from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._trajectory.branching import Branching, Ends, within_reach
 from sklearn_tame._trajectory.clock import Clock
 from sklearn_tame._trajectory.fates import Fates
+from sklearn_tame._trajectory.stability import compare, summarize
 from sklearn_tame._trajectory.terminals import read_terminals
 from sklearn_tame._trajectory.trends import trend
 from sklearn_tame.exceptions import DisconnectedGraphWarning
@@ -386,16 +387,9 @@ class DiffusionTrajectory(StoredEstimator):
         refits = Parallel(n_jobs, return_as="generator")(
             delayed(self._refit)(rows, int(seed), 1 if n_jobs else self.n_jobs) for seed in seeds
         )
-        support, (counts, sums, squares) = np.zeros(known.shape[1]), np.zeros((3, *known.shape))
-        for is_found, chances in Workers.from_n_jobs(1, verbose).progress(
-            refits, "refits", len(seeds)
-        ):
-            moves = np.nan_to_num(chances - known)
-            support, counts = support + is_found, counts + ~np.isnan(chances - known)
-            sums, squares = sums + moves, squares + moves**2
-        counts[counts < 2] = np.nan
-        variances = np.maximum(squares - sums**2 / counts, 0) / (counts - 1)
-        return Bunch(support=support / n_resamples, std=np.sqrt(variances))
+        return summarize(
+            Workers.from_n_jobs(1, verbose).progress(refits, "refits", len(seeds)), known
+        )
 
     def _refit(self, given: Rows, seed: int, n_jobs: int | None) -> tuple[Array, Array]:
         """Return which of the ends a subsample finds, and its chances of each at all rows."""
@@ -413,22 +407,8 @@ class DiffusionTrajectory(StoredEstimator):
         own, chances = np.searchsorted(numbers, self.terminals_), np.full(known.shape, np.nan)
         with blas.limit(1):
             branching, (found, _), _ = self._fit_ends(basis, rows, [roots], count, seed)
-            to_theirs = np.nan_to_num(branching.chances(branching.fates(found))[own]).argmax(axis=1)
-            to_ours = np.nan_to_num(known[numbers[np.concatenate(found)]]).argmax(axis=1)
-            is_reached = np.isfinite(branching.times[own])
-            is_found = (to_ours[to_theirs] == np.arange(len(own))) & is_reached
-            if not isinstance(ends, list):
-                groups = [
-                    found[j] if hit else group
-                    for j, hit, group in zip(to_theirs, is_found, groups, strict=True)
-                ]
-            groups = [group[np.isfinite(branching.times[group])] for group in groups]
-            # An end that the root no longer reaches has no chance.
-            live = np.flatnonzero([len(group) for group in groups])
-            if len(live):
-                part = branching.chances(branching.fates([groups[k] for k in live]))
-                chances[numbers] = 0 * part[:, :1]
-                chances[np.ix_(numbers, live)] = part
+            fixed = groups if isinstance(ends, list) else None
+            is_found, chances[numbers] = compare(branching, found, own, known[numbers], fixed)
         return is_found, chances
 
     def _read(self, X: Data) -> Rows:

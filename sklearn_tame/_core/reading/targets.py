@@ -24,6 +24,8 @@ from sklearn_tame._core.runtime.parameters import require_option
 
 # Whole numbers may be classes if there are at most so many, or that many that count up from 0 or 1.
 _MOST_VALUES, _MOST_CODES = 50, 1000
+# Whole numbers that come as floats are mostly a quantity, so that reading is this much larger.
+_FLOAT_LEAD = 3
 # A quantity that follows its own ranks less closely than this is skewed, or has a mistyped value.
 _SKEWED = 0.9
 # This share of such a quantity's rows is drawn in at each end.
@@ -93,8 +95,9 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
         first, *second = (_at_all_rows(part, is_known, shares) for part in parts)
         start = sum(part.shape[1] for part in primary)
         primary.append(first)
-        spare |= dict(zip([j], second, strict=False))
         is_continuous = is_quantity and not (is_classes and values.dtype.kind in "iu")
+        if second:
+            spare[j] = second[0] * (_FLOAT_LEAD if is_classes and is_continuous else 1)
         outputs.append(
             Output(
                 "continuous" if is_continuous else "multiclass",
