@@ -33,9 +33,9 @@ def read_table(package, name, target, most_rows):
 
 
 def with_categories(frame):
+    frame = frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1)
     words = frame.select_dtypes(exclude="number").columns
-    frame = frame.assign(**{name: frame[name].map(str).astype("category") for name in words})
-    return frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1)
+    return frame.assign(**{name: frame[name].map(str).astype("category") for name in words})
 
 
 def skill(model, frame, y):

@@ -64,10 +64,14 @@ class Branching:
         spectrum: Spectrum,
         pseudotime: Pseudotime,
         is_outlier: Array,
+        is_tail: Array,
         given: list[Array],
         seed: int,
     ) -> None:
-        """``given`` holds the roots, and then the rows of any known ends."""
+        """``given`` holds the roots, and then the rows of any known ends.
+
+        A row of a heavy tail gets a time and chances. It is no state, or it could pass for an end.
+        """
         self._psi, self._workers = np.asarray(spectrum.psi), spectrum.workers
         times = np.where(is_outlier, np.inf, pseudotime.at(self._psi, self._workers))
         self.pseudotime, self.times = pseudotime, times
@@ -82,7 +86,7 @@ class Branching:
         self._reached = reached = np.flatnonzero(np.isfinite(times))
         self._scales, self._times = pseudotime.weights**_POWER, times[reached]
         self._Z = self._psi[reached] * self._scales
-        self._weights = np.asarray(spectrum.weights)[reached]
+        self._weights = (np.asarray(spectrum.weights) * ~is_tail)[reached]
         # The draw follows the rows' values, so that their order does not matter.
         rows = spectrum.training.read("fit")
         place = distinct_rows(self._psi if is_out_of_core(rows.X) else rows.X)[1]

@@ -5,7 +5,6 @@ long one. So each branch's rows are cut into stages, and the steps between their
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -61,11 +60,11 @@ def _knots(kernel: Kernel, rows: Rows, distances: Array, way: Array) -> Array:
         return float(np.median(pairs[pairs > 0])) if pairs.any() else 0.0
 
     # With no row paired with itself, noise adds the same within two stages as between them.
-    squares = [
-        square(a, b) - (square(a, a) + square(b, b)) / 2 for a, b in pairwise(range(_STAGES))
-    ]
-    steps = np.sqrt(np.maximum(squares, 0))
-    steps = np.maximum(steps, _SHORTEST * steps.mean())
+    within, reached = np.array([square(a, a) for a in range(_STAGES)]), np.zeros(_STAGES)
+    for b in range(1, _STAGES):  # noise can hide a short step, and no way is shorter than a chord
+        squares = np.array([square(a, b) for a in range(b)]) - (within[:b] + within[b]) / 2
+        reached[b] = (reached[:b] + np.sqrt(np.maximum(squares, 0))).max()
+    steps = np.maximum(np.diff(reached), _SHORTEST * reached[-1] / _STAGES)
     # The root and the end lie half a stage beyond the first middle and the last.
     lengths = np.cumsum([0, steps[0] / 2, *steps, steps[-1] / 2])
     middles = np.median(distances[drawn].reshape(_STAGES, -1), axis=1)

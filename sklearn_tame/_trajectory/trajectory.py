@@ -223,8 +223,8 @@ class DiffusionTrajectory(StoredEstimator):
             spectrum = spectrum_of(basis, rows)
             pseudotime, _, doubts = fit_pseudotime(spectrum, named[0])
             pseudotime = within_reach(spectrum, pseudotime, named[0])
-            is_outlier = _stray_rows(basis, rows, spectrum.workers)
-            branching = Branching(spectrum, pseudotime, is_outlier, named, seed)
+            odd_rows = _strays_and_tails(basis, rows, spectrum.workers)
+            branching = Branching(spectrum, pseudotime, *odd_rows, named, seed)
             ends = Ends(named[1:], np.full(len(named) - 1, np.nan))
             ends = ends if ends.groups else branching.find_ends(count)
             needed = _PAIRS_PER_END * len(ends.groups)
@@ -278,9 +278,10 @@ class DiffusionTrajectory(StoredEstimator):
             An entry of ``classes_``. If the root cannot reach the row it is -1, or None where the
             ends have names.
         """
-        chances = np.asarray(self.predict_proba(X))
-        answers = np.r_[self.classes_, [None if self.classes_.dtype == object else -1]]
-        return answers[np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))]
+        chances = self.predict_proba(X)
+        places = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
+        is_named = self.classes_.dtype == object
+        return np.r_[self.classes_, [None]][np.asarray(places)] if is_named else places
 
     def score_samples(self, X: Data) -> Any:
         """Say how well the training rows support each row, and so its time and its chances.
@@ -430,15 +431,15 @@ class DiffusionTrajectory(StoredEstimator):
         return with_input_tags(super().__sklearn_tags__(), self.basis)
 
 
-def _stray_rows(basis: Any, rows: Rows, workers: Workers) -> Array:
+def _strays_and_tails(basis: Any, rows: Rows, workers: Workers) -> tuple[Array, Array]:
     """Search only for the rows that the basis' graph lacks."""
     support = support_of(basis)
     if is_frozen(basis):
-        return support.strays.among(rows.whole().X, workers)
+        return support.strays.among(rows.whole().X, workers), np.zeros(rows.n_rows, dtype=bool)
     is_stray = support.strays.of_training_rows(workers)
     if len(others := np.flatnonzero(support.graph.points.place < 0)):
         is_stray[others] = support.strays.among(rows.take(others), workers)
-    return is_stray
+    return is_stray, support.graph.points.at_rows(support.strays.is_tail, False)
 
 
 def _time_and_chances(

@@ -40,6 +40,7 @@ class Strays:
         self._bulk = np.flatnonzero(~self._in_small_groups())
         self._is_measured = has_distances(graph.kernel) and len(self._bulk) > 0
         self._reaches = np.full(graph.size, -np.inf)
+        self.is_tail = np.zeros(graph.size, dtype=bool)  # not reached from the first bulk itself
         if self._is_measured:
             chords = np.maximum(graph.scales(), self._typical_scale(workers))
             self._grow(graph.kernel.row_metric.from_chord(_REACH * chords))
@@ -82,6 +83,7 @@ class Strays:
             self._reaches[joined] = reaches[joined]
             is_reached = _any_within(self._graph.distances[outside], self._reaches)
             joined, outside = outside[is_reached], outside[~is_reached]
+            self.is_tail[outside] = True
         self._bulk = np.flatnonzero(self._reaches >= 0)
 
     def _in_small_groups(self) -> Array:
