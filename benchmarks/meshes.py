@@ -1,7 +1,7 @@
 """Real meshes as point clouds, beside robust_laplacian and potpourri3d.
 
 MESHES names the folder of .off files in CGAL's data, which Debian's libcgal-demo holds. The true
-spectrum is that of each mesh's own triangles, and the true geodesics are the heat method's on them.
+spectrum and the exact geodesics are those of each mesh's own triangles.
 """
 
 import os
@@ -27,12 +27,14 @@ def read_mesh(path):
 
 
 def truths(vertices, faces):
-    import potpourri3d
+    import igl
     import robust_laplacian
 
     stiffness, mass = robust_laplacian.mesh_laplacian(vertices, faces)
     eigenvalues = np.sort(eigsh(stiffness, 21, mass, sigma=-1e-3)[0])[1:]
-    return eigenvalues, potpourri3d.compute_distance(vertices, faces, 0)
+    return eigenvalues, igl.exact_geodesic(
+        vertices, faces, VS=np.array([0]), VT=np.arange(len(vertices))
+    )
 
 
 def scatter(vertices, faces, n):

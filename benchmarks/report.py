@@ -25,8 +25,9 @@ def rewritten(page, name, tables, version):
     """Return the page with new tables in the section of that name, and their version."""
     section = re.search(rf"(?msi)^## {name}\n.*?(?=^## |\Z)", page)[0]
     texts = re.split(r"(?m)(?:^\|.*\n)+", section)
-    if len(texts) != len(tables) + 1:
+    if len(texts) > len(tables) + 1:
         raise ValueError(f"{name} gave {len(tables)} tables, and its section has {len(texts) - 1}.")
+    texts += ["\n"] * (len(tables) + 1 - len(texts))
     new = "".join(text + each for text, each in zip(texts, [*tables, ""], strict=True))
     return page.replace(section, re.sub(r"(?<=Measured with version )\d+(\.\d+)+", version, new))
 

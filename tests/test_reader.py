@@ -88,6 +88,8 @@ def test_levels_are_found_in_any_spelling():
     model, X = fitted(np.array(["01", "True", "Oak Hill", "7b"])[codes], codes**2 + OTHER)
     respelled = np.array([1.0, True, " oak  HILL", "7B"], dtype=object)[codes]
     assert_close(model.predict(X.assign(column=respelled))[codes > 1], model.predict(X)[codes > 1])
+    model, X = fitted([b"%d+" % code for code in codes], codes**2 + OTHER)
+    assert model.score(X, codes**2 + OTHER) > 0.95
     model, X = fitted([f"{code:02d}" for code in codes], codes**2 + OTHER)
     assert_close(model.predict(X.assign(column=codes)), model.predict(X))
 

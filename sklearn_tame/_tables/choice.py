@@ -166,4 +166,8 @@ def _common_words(
     is_common = (masses > least) & [level is not None for level in levels]
     common = np.argsort(-masses * is_common, kind="stable")[: min(is_common.sum(), _FEW_LEVELS)]
     rows = np.unique(codes, return_index=True)[1]
-    return [str(column.spellings[column.places[rows[level]]]) for level in np.sort(common)]
+    spellings = [column.spellings[column.places[rows[level]]] for level in np.sort(common)]
+    return [
+        each.decode(errors="replace") if isinstance(each, bytes) else str(each)
+        for each in spellings
+    ]
