@@ -266,17 +266,7 @@ class SupervisedDiffusionMap(Embedding):
                 found = fit_basis(basis, rows, self)
                 features = BasisFeatures(spectrum_of(basis, rows))
                 fit = fit_features(features, examples, workers)
-            directions = choose_directions(fit.scores, examples, targets, self.n_components)
-            width = self.n_components or max(2, directions.shape[1])
-            if _is_scarce(targets, examples, width):
-                leading = self._on_input(self._leading_columns(features, sample, width, seed))
-                if labels_add_nothing(leading(examples.X, workers), fit.scores, examples, targets):
-                    directions = directions[:, :0]
-            self._projection = fit.projection(
-                directions, -examples.weights @ examples.Y @ directions
-            )
-            if n_open := width - directions.shape[1]:
-                self._leading = self._leading_columns(features, sample, n_open, seed)
+            directions, width = self._project(fit, features, examples, targets, sample, seed)
             scores = fit.scores[examples.of_row[labeled]]
             left_out = scores @ directions
             self.cv_score_ = left_out_score(scores, left_out, targets, weights[labeled])
@@ -287,7 +277,7 @@ class SupervisedDiffusionMap(Embedding):
         self.embedding_ = rows.map(self._embedder(), width, workers)
         self._keep(unseen, width)
         if self._leading is not None and unseen is not rows:
-            leading = unseen.map(self._on_input(self._leading), n_open, workers)
+            leading = unseen.map(self._on_input(self._leading), len(self._leading.offset), workers)
             left_out = np.hstack([left_out, leading[labeled]])
         if not beats_chance(fit.scores, examples.Y, examples.weights):
             found.append(
@@ -310,6 +300,29 @@ class SupervisedDiffusionMap(Embedding):
         self.feature_importances_ = importances(choice, table.sources, table.n_columns, workers)
         workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")
         return fit_choice(choice, examples, seed, workers)
+
+    def _project(
+        self,
+        fit: LabelFit,
+        basis: BasisFeatures | None,
+        examples: Examples,
+        targets: Targets,
+        sample: Sample,
+        seed: int,
+    ) -> tuple[Array, int]:
+        """Set the columns. Return the directions of those that the labels gave, and the width."""
+        directions = choose_directions(fit.scores, examples, targets, self.n_components)
+        width = self.n_components or max(2, directions.shape[1])
+        if _is_scarce(targets, examples, width):
+            leading = self._on_input(self._leading_columns(basis, sample, width, seed))
+            if labels_add_nothing(
+                leading(examples.X, self._workers), fit.scores, examples, targets
+            ):
+                directions = directions[:, :0]
+        self._projection = fit.projection(directions, -examples.weights @ examples.Y @ directions)
+        if n_open := width - directions.shape[1]:
+            self._leading = self._leading_columns(basis, sample, n_open, seed)
+        return directions, width
 
     def _leading_columns(
         self, basis: BasisFeatures | None, sample: Sample, count: int, seed: int
