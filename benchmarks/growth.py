@@ -26,7 +26,7 @@ def methods():
         f"{np.std(heated / np.exp(-0.5) - height) / height.std():.1%}",
     )
     smoothness, seconds = timed(cloud.smoothness, height)
-    yield "`smoothness`, and so `apply`", seconds, f"{abs(1.5 * smoothness - 1):.1%}"
+    yield "`smoothness`", seconds, f"{abs(1.5 * smoothness - 1):.1%}"
     yield "`TameDiffusionMap.heat`", timed(tame.heat, height, 100)[1], ""
     yield "`error_bounds`", timed(tame.error_bounds)[1], ""
     yield "`score`", timed(tame.score, X)[1], ""
