@@ -1,10 +1,11 @@
 """From a spectrum and its pseudotime to the ends, and the chances of each."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
 from sklearn_tame._analysis.pseudotime import Pseudotime
@@ -107,6 +108,10 @@ class Branching:
         latest = group_maxima(states.of_row, len(states.rows), counted)[1]
         return Ends(list(self._reached[latest[peaks[order]], None]), firmness[order])
 
+    @cached_property
+    def _walk_graph(self) -> sp.csr_array:
+        return self._states.graph(_WALK_NEIGHBORS)
+
     def fates(self, groups: list[Array]) -> Fates:
         states, size = self._states, len(self._states.rows)
         inside = [np.searchsorted(self._reached, group) for group in groups]
@@ -114,8 +119,7 @@ class Branching:
             [np.bincount(states.of_row[each], minlength=size) for each in inside]
         )
         masses = np.bincount(states.of_row, self._weights, size)
-        graph = states.graph(_WALK_NEIGHBORS)
-        chances = state_fates(graph, masses, self._roots, ends.astype(np.float64))
+        chances = state_fates(self._walk_graph, masses, self._roots, ends.astype(np.float64))
         certain = np.concatenate(inside)
         own = np.repeat(np.eye(len(groups)), [len(each) for each in inside], axis=0)
         first, place = distinct_rows(self._Z[certain])
@@ -132,7 +136,7 @@ class Branching:
     def ways(self, ends: Array, chances: Array) -> Array:
         """Return a mask of the training rows that are on the way to each end, and not past it."""
         states, times, chances = self._states, self._times, chances[self._reached]
-        graph, ends = states.graph(_WALK_NEIGHBORS), np.searchsorted(self._reached, ends)
+        graph, ends = self._walk_graph, np.searchsorted(self._reached, ends)
         from_root, previous, _ = dijkstra(
             graph, indices=self._roots, min_only=True, return_predecessors=True
         )

@@ -9,13 +9,13 @@ from sklearn_tame._core.runtime.compiled import compiled
 _POINTS_AT_ONCE = 512
 
 
-def manhattan_distances(X: Array, points: Array, dtype: type = np.float64) -> Array:
+def manhattan_distances(X: Array, points: Array) -> Array:
     padding = [(0, 0), (0, -X.shape[1] % 4)]
-    X = np.ascontiguousarray(np.pad(X, padding), dtype=dtype)
-    distances: Array = np.zeros((len(X), len(points)), dtype)
+    X = np.ascontiguousarray(np.pad(X, padding), dtype=np.float64)
+    distances = np.zeros((len(X), len(points)))
     for start in range(0, len(points), _POINTS_AT_ONCE):
         columns = np.pad(points[start : start + _POINTS_AT_ONCE], padding).T
-        _add_distances(X, np.ascontiguousarray(columns, dtype=dtype), distances, start)
+        _add_distances(X, np.ascontiguousarray(columns, dtype=np.float64), distances, start)
     return distances
 
 

@@ -50,12 +50,6 @@ def centered(X: Array, middle: Array | None = None) -> tuple[Array, Array]:
     return middle, columns - middle[:, None]
 
 
-def bounding_ball(X: Array) -> tuple[Array, float]:
-    """Return the middle and the radius of a ball that holds X."""
-    middle, offsets = centered(X)
-    return middle, float(norms(offsets.T).max())
-
-
 class BallCover:
     """Small balls that between them hold some dense points."""
 
