@@ -12,14 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from benchmarks.report import table, timed
 from sklearn_tame import DiffusionTrajectory
 from sklearn_tame.datasets import make_lineage
 
 SETTINGS = [(5, 30), (10, 30), (10, 60)]
-HEADER = ["cells", "noise", "last branch", "Palantir", "s", "ours", "s", "basis, s", "ends found"]
+HEADER = ["cells", "noise", "share kept of one branch", "Palantir's error", "s", "our error", "s"]
 
 
 def palantir_chances(X, root, ends, n_components, knn):
@@ -57,10 +56,9 @@ def compare(n, n_splits, noise, kept_share, settings):
     theirs = min((distance(chances, branch, leaves), seconds) for chances, seconds in runs)
     fitted, seconds = timed(DiffusionTrajectory(root).fit, X)
     found = branch[fitted.terminals_]
-    basis_seconds = timed(clone(fitted.basis_).fit, X)[1]
     counts = f"{len(set(found) & set(leaves))} of {len(leaves)}, in {len(found)}"
     ours = distance(fitted.probabilities_, branch, found), seconds
-    return f"{len(X):,}", noise, kept_share, *theirs, *ours, basis_seconds, counts
+    return f"{len(X):,}", noise, kept_share, *theirs, *ours, counts
 
 
 def real_cells(path, settings):
@@ -87,7 +85,10 @@ def real_cells(path, settings):
 def main():
     warnings.simplefilter("ignore")
     cases = [(1, 0.3, 1.0), (1, 0.8, 1.0), (2, 0.3, 1.0), (1, 0.3, 0.1), (2, 0.3, 0.1)]
-    table(HEADER, (compare(3000, *case, SETTINGS) for case in cases))
+    table([*HEADER, "true ends found"], (compare(3000, *case, SETTINGS) for case in cases))
     if "CELLS" in os.environ:
         paths = sorted(Path(os.environ["CELLS"]).glob("*.npz"))
-        table(["cells", "Palantir", "ours", "ends found"], (real_cells(p, SETTINGS) for p in paths))
+        table(
+            ["cells", "Palantir", "ours", "final types found"],
+            (real_cells(p, SETTINGS) for p in paths),
+        )

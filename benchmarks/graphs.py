@@ -23,7 +23,7 @@ def shifted_images():
     return np.random.default_rng(0).permutation(X)
 
 
-def documents(n=100_000, n_words=50_000, n_topics=40, length=100):
+def documents(n=30_000, n_words=50_000, n_topics=40, length=100):
     """Simulate TF-IDF rows. Words follow Zipf's law, and each topic ranks them in its own way."""
     generator = np.random.default_rng(0)
     topics, ranks = generator.integers(n_topics, size=n), np.arange(n_words)
@@ -35,8 +35,8 @@ def documents(n=100_000, n_words=50_000, n_topics=40, length=100):
     return TfidfTransformer().fit_transform(counts), topics
 
 
-def diffusion_map(**settings):
-    return TameDiffusionMap(10, kernel="nearest_neighbors", n_neighbors=15, **settings)
+def diffusion_map():
+    return TameDiffusionMap(10, kernel="nearest_neighbors", n_neighbors=15)
 
 
 def search(X):
@@ -45,7 +45,7 @@ def search(X):
     def peer(X):
         return NNDescent(X, n_neighbors=15, n_trees=8, low_memory=False)
 
-    peer(X[:5000]), diffusion_map().fit(X[:20_000])  # compiling is not timed
+    peer(X[:5000]), diffusion_map().fit(X[:140_000])  # compiling is not timed
     fitted, seconds = timed(diffusion_map().fit, X)
     index, theirs = timed(peer, X)
     true = NearestNeighbors(n_neighbors=15).fit(X).kneighbors(X[:1000], return_distance=False)
@@ -58,7 +58,7 @@ def picture(step, X, y, n_warm=5000):
     step.fit_transform(X[:n_warm])  # compiling is not timed
     Z, seconds = timed(step.fit_transform, X)
     vote = KNeighborsClassifier().fit(np.asarray(Z)[10_000:], y[10_000:])
-    return seconds, vote.score(np.asarray(Z)[:10_000], y[:10_000])
+    return seconds, f"{vote.score(np.asarray(Z)[:10_000], y[:10_000]):.3f}"
 
 
 def pictures():
@@ -71,7 +71,11 @@ def pictures():
     X, y = (np.ascontiguousarray(part[:60_000]) for part in data.fashion(50))
     tsne = manifolds_rs.TSNE(perplexity=10.0, n_epochs=500, approx="fft_3k")
     yield "60,000 x 50", "manifolds-rs t-SNE", *picture(tsne, X, y), *ours(X, y)
-    for name, (X, y) in {"70,000 x 384": data.fashion(384), "TF-IDF": documents()}.items():
+    by_angle = {
+        "70,000 x 384, cosine": data.fashion(384),
+        "30,000 TF-IDF rows, cosine": documents(),
+    }
+    for name, (X, y) in by_angle.items():
         yield name, "UMAP", *picture(UMAP(metric="cosine"), X, y), *ours(X, y, metric="cosine")
 
 

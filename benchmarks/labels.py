@@ -62,11 +62,12 @@ def fashion():
         clone(step).fit(X[:5000], y[:5000])  # compiling is not timed
         seconds = timed(step.fit, X[:60_000], y[:60_000])[1]
         vote = KNeighborsClassifier().fit(step.embedding_, y[:60_000])
-        yield type(step).__name__, seconds, vote.score(step.transform(X[60_000:]), y[60_000:])
+        score = vote.score(step.transform(X[60_000:]), y[60_000:])
+        yield f"`{type(step).__name__}`, 10 columns", "60,000", "60,000", seconds, score
     few = draw_labels(y[:50_000].astype(int), 5, 0)
     learner, seconds = timed(ManifoldClassifier(unlabeled=-1).fit, X[:50_000], few)
-    yield "ManifoldClassifier, 50 labels", seconds, learner.score(X[60_000:], y[60_000:])
-    yield "its basis alone", timed(clone(learner.basis_).fit, X[:50_000])[1], ""
+    yield "`ManifoldClassifier`", "50,000", 50, seconds, learner.score(X[60_000:], y[60_000:])
+    yield "its basis alone", "50,000", 0, timed(clone(learner.basis_).fit, X[:50_000])[1], ""
 
 
 def draw_labels(y, count, seed):
@@ -110,6 +111,7 @@ def few_labels():
 
 def main():
     warnings.simplefilter("ignore")
-    table(["10 columns", *models(2)], features())
-    table(["labels a class", "nearest label", "LabelSpreading", "Poisson", "ours"], few_labels())
-    table(["Fashion-MNIST", "fit, s", "accuracy"], fashion())
+    table(["set", *models(2)], features())
+    learners = ["nearest label", "`LabelSpreading`", "Poisson learning", "`ManifoldClassifier`"]
+    table(["labels a class", *learners], few_labels())
+    table(["method", "rows", "labels", "fit, s", "accuracy"], fashion())

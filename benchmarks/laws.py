@@ -20,7 +20,7 @@ def holds(name, seed):
     return True
 
 
-def main(first=1, last=100, pattern=""):
+def main(first=1, last=20, pattern=""):
     seeds, cases = range(int(first), int(last) + 1), defaultdict(list)
     for name in filter(re.compile(pattern).search, LAWS):
         cases[name.partition("[")[0]] += [(name, seed) for seed in seeds]

@@ -90,15 +90,16 @@ def rows():
     for workload, (_, methods) in WORKLOADS.items():
         baseline = None
         for method in methods:
+            label, name = workload * (method == methods[0]), method.replace("ours", "**ours**")
             command = [sys.executable, "-m", "benchmarks.peers", workload, method]
             try:
                 output = subprocess.check_output(command, timeout=TIME_LIMIT)
             except subprocess.TimeoutExpired:
-                yield workload, method, f"over {TIME_LIMIT}", "", "", ""
+                yield label, name, f"over {TIME_LIMIT}", "", "", ""
                 continue
             seconds, memory, quality = map(float, output.split()[-3:])
             baseline = baseline or seconds
-            yield workload, method, seconds, baseline / seconds, f"{memory:.2f}", f"{quality:.3f}"
+            yield label, name, seconds, baseline / seconds, f"{memory:.2f}", f"{quality:.3f}"
 
 
 def main():

@@ -13,6 +13,8 @@ from benchmarks.report import isolated, peak_gigabytes, table, timed
 from sklearn_tame import DiffusionLayout, TameDiffusionMapCV
 
 MEASURES = ["accuracy", "neighbors kept", "order of distances"]
+# A fit on so many rows compiles all that a large one runs, so compiling is not timed.
+WARM_UP_ROWS = {"UMAP": 5000, "`DiffusionLayout`": 31_000}
 
 
 def methods():
@@ -60,8 +62,8 @@ def fashion():
     X, y = data.fashion(50)
     split = X[:60_000], X[60_000:], y[:60_000], y[60_000:]
     for name, steps in list(methods().items())[2:]:
-        if name == "UMAP":  # its compiling is not timed
-            draw(steps[-1], X[:5000], X[-100:])
+        if name in WARM_UP_ROWS:
+            draw(steps[-1], X[: WARM_UP_ROWS[name]], X[-3000:])
         A, B, *seconds = draw(steps[-1], *split[:2])
         yield name, *seconds, *(f"{value:.3f}" for value in quality(A, B, *split))
 
@@ -74,5 +76,5 @@ def growth(n):
 def main():
     warnings.simplefilter("ignore")
     table(["twelve sets", *MEASURES], small_sets())
-    table(["Fashion-MNIST", "fit, s", "transform, s", *MEASURES], fashion())
+    table(["Fashion-MNIST", "fit, s", "`transform`, s", *MEASURES], fashion())
     table(["rows", "fit, s", "peak GB"], (isolated(growth, n) for n in (100_000, 1_000_000)))

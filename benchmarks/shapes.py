@@ -39,8 +39,8 @@ def accuracies(n=5000):
     round_spectrum, grid = true_spectrum("sphere", 15), np.indices((91, 61)).reshape(2, -1) / 60
     flat_spectrum = rectangle_spectrum(15)
     shapes = {
-        "sphere": (sphere, round_spectrum),
-        "sphere, noise 0.02": (generator.normal(sphere, 0.02), round_spectrum),
+        "sphere, unevenly sampled": (sphere, round_spectrum),
+        "the same, with noise of 0.02": (generator.normal(sphere, 0.02), round_spectrum),
         "hemisphere": (np.c_[sphere[:, :2], abs(sphere[:, 2])], np.repeat([2, 6, 12], [2, 3, 4])),
         "rectangle": (np.c_[1.5 * u, v, 0 * v], flat_spectrum),
         "rectangle, a grid": (np.c_[*grid, 0 * grid[0]], flat_spectrum),
@@ -69,5 +69,5 @@ def costs():
 
 def main():
     table(["shape", "our kernel", "robust_laplacian", "our default"], accuracies())
-    columns = ["s", "GB", "error"]
-    table(["points", "pairs", *(f"their {c}" for c in columns), *columns, "speed-up"], costs())
+    sides = (f"{side} {column}" for side in ("their", "our") for column in ("s", "GB", "error"))
+    table(["points", "pairs", *sides, "speed-up"], costs())
