@@ -59,6 +59,19 @@ def test_each_preconditioner_finds_every_copy_of_a_repeated_eigenvalue(sides):
     assert_close(found.vectors.T @ found.vectors, np.eye(8))
 
 
+@pytest.mark.parametrize("n_columns", [1, 16, 19])
+def test_the_compiled_polynomial_is_the_same_and_nearly_inverts(n_columns, monkeypatch):
+    walk = torus(7, 7, 7, 7)[0]
+    R = np.random.default_rng(0).normal(size=(walk.shape[0], n_columns))
+    R -= R.mean(axis=0)
+    plain = preconditioner_of(walk)(R, 0.02)
+    monkeypatch.setattr("sklearn_tame._core.linalg.preconditioner.MANY_ROWS", 0)
+    monkeypatch.setattr("sklearn_tame._core.linalg.sparse._SMALL", 0)  # several runs of rows
+    V = preconditioner_of(walk)(R, 0.02)
+    assert_close(V, plain, 1e-5)
+    assert np.linalg.norm(np.abs(R).max() * (V - walk @ V) - R) < 0.1 * np.linalg.norm(R)
+
+
 def test_without_a_preconditioner_the_same_effort_fails_and_says_so():
     assert leading_pairs(torus(3000)[0], 8, None, 40).error > 0.1
 

@@ -8,10 +8,11 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import haversine_distances
 
 from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors import pruned, sketch
+from sklearn_tame._core.neighbors import choice, pruned, sketch, swept
 from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
+from sklearn_tame._core.neighbors.swept import SweptNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime import memory
 from sklearn_tame._core.runtime.threads import Workers
@@ -78,8 +79,40 @@ def test_search_equals_brute_force(name, with_radii):
     assert_search_is_exact(search, queries, true_distances(queries, points, metric), 7, radii)
 
 
+@pytest.fixture(params=[PrunedNeighbors, SweptNeighbors])
+def bucketed(request, monkeypatch):
+    """Each of the two scans, at any size."""
+    if request.param is SweptNeighbors:
+        monkeypatch.setattr(choice, "MANY_ROWS", 0)
+    return request.param
+
+
+@pytest.mark.parametrize("with_radii", [False, True])
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][0] is PrunedNeighbors])
+def test_the_compiled_scan_equals_brute_force(name, with_radii, monkeypatch):
+    _, X, metric = CASES[name]
+    monkeypatch.setattr(choice, "MANY_ROWS", 0)
+    monkeypatch.setattr(PrunedNeighbors, "_scan", None)  # so that it cannot stand in
+    monkeypatch.setattr(swept, "_CROWD", 0)
+    truth = true_distances(X, X[200:], metric)
+    ranks = np.random.default_rng(0).integers(0, 60, len(X) - 200)
+    radii = np.sort(truth[200:])[np.arange(len(ranks)), ranks] * (1 + 1e-9) if with_radii else None
+    search = neighbors_among(X[200:], Metric(metric), radii=radii)
+    assert_search_is_exact(search, X, truth, 7, radii)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_both_scans_are_exact_on_a_bent_sheet_of_uneven_density(seed, bucketed):
+    generator = np.random.default_rng(seed)
+    sheet = generator.standard_t(4, (3000, 2 + seed % 3)) * generator.choice([0.1, 1], (3000, 1))
+    X = np.sin(sheet @ generator.normal(size=(sheet.shape[1], 17)) / 3).astype(np.float32)
+    search = neighbors_among(X, Metric())
+    assert type(search) is bucketed
+    assert_search_is_exact(search, X, cdist(X, X), 1 + 9 * seed)
+
+
 @pytest.mark.parametrize("k", [1, 12, 300])
-def test_shortened_rows_lose_no_neighbor(k, monkeypatch):
+def test_shortened_rows_lose_no_neighbor(k, bucketed, monkeypatch):
     monkeypatch.setattr(sketch, "_MANY", 0)
     X = BLOBS @ RNG.normal(size=(30, 200)) + 0.5 * RNG.standard_t(3, (len(BLOBS), 200))
     radii = np.sort(cdist(X[100:], X[100:]))[:, 5] * (1 + 1e-9)
@@ -88,9 +121,10 @@ def test_shortened_rows_lose_no_neighbor(k, monkeypatch):
     assert_search_is_exact(search, X[:300], cdist(X[:300], X[100:]), k, radii)
 
 
-def test_far_queries_and_split_batches(monkeypatch):
-    monkeypatch.setattr(pruned, "_MOST_CANDIDATES", 3000)
-    queries = np.vstack([BLOBS[:50], 1e5 * BLOBS[:20]])
+def test_far_queries_and_split_batches(bucketed, monkeypatch):
+    monkeypatch.setattr(pruned, "MOST_CANDIDATES", 3000)
+    monkeypatch.setattr(swept, "MOST_CANDIDATES", 6000)
+    queries = np.vstack([BLOBS[:600], 1e5 * BLOBS[:20]])
     assert_search_is_exact(neighbors_among(BLOBS, Metric()), queries, cdist(queries, BLOBS), 5)
 
 

@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.families import DistanceKernel, PrecomputedKernel, ProductKernel
 from sklearn_tame._core.kernels.kernel import Centers
+from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.operators.choice import bind, bind_points
 from sklearn_tame._core.operators.interface import FULL, SINGLE
 from sklearn_tame._core.operators.matrices import (
@@ -111,3 +112,34 @@ def test_every_dense_kernel_honors_single_precision(kernel, want):
     K = square(kernel, precision=SINGLE)
     assert set(K.map_blocks(lambda rows, columns, values: values.dtype)) == {np.dtype("float32")}
     np.testing.assert_allclose(K @ F, want @ F, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "want"),
+    [
+        (DistanceKernel(bandwidth=0.5), GAUSSIAN),
+        (DistanceKernel(bandwidth=40.0), rbf(40)(X, X)),
+        (DistanceKernel("exponential", bandwidth=2.0), np.exp(-D / 2)),
+        (
+            DistanceKernel("exponential", bandwidth=2.0, metric=Metric("manhattan")),
+            np.exp(-cdist(X, X, "cityblock") / 2),
+        ),
+        (ProductKernel("linear"), X @ X.T),
+    ],
+)
+def test_operations_on_a_whole_chunk_equal_the_dense_formulas(kernel, want):
+    bound, K, workers = bind_points(kernel, X[::3]), want[:, ::3], Workers(2)
+    factor, signs = F[::3] - 0.5, np.array([1.0, -1, 1, 1])
+    features, weights = K @ factor, (K @ F[::3, 0]) ** 2
+
+    def weigh(block, rows):
+        return (rows @ F[::3, 0]) ** 2
+
+    gram, squares = bound.gram(X, factor, signs, weigh, workers)
+    for found, true in [
+        (bound.product(X, factor, workers), features),
+        (bound.transposed_product(X, lambda block, rows: F[block], workers), K.T @ F),
+        (gram, features.T * weights @ features),
+        (squares, features**2 @ signs),
+    ]:
+        assert_close(found, true, 1e-9 * np.abs(true).max())

@@ -19,6 +19,8 @@ from sklearn_tame._regression.kernel_ridge import (
 QUERIES, _DIRECTIONS = 500, 8
 # So many rows tell a typical distance.
 _SPACED_ROWS = 200
+# A row that is far from all still has a degree to divide by.
+_LOWEST_LOG = -20
 
 
 def kernel_on(shape: DistanceKernel, Z: Matrix) -> DistanceKernel:
@@ -64,6 +66,7 @@ class Fold:
     def losses(self, parts: list[Array], count: int) -> Array:
         """Return the error that some held-out rows gain by swapping each part of the features."""
         X, known = self._held[:count], self._known
+        in_bandwidths = self._shape.with_bandwidth(1.0)
         power = 1 if self._shape.metric.name == "manhattan" else 2
 
         def powers(columns: Array | slice) -> Array:  # these add up over the coordinates
@@ -72,7 +75,7 @@ class Fold:
 
         def error(sums: Array) -> float:
             distances = np.maximum(sums, 0) ** (1 / power)
-            K = np.exp(-np.minimum(distances**2 / 2 if self._shape.is_smooth else distances, 20))
+            K = np.exp(np.maximum(in_bandwidths.log_values(distances), _LOWEST_LOG))
             return float(self._errors(self._normalized(K), self._fit).sum())
 
         whole, losses = powers(slice(None)), np.zeros(len(parts))

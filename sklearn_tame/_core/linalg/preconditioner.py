@@ -5,7 +5,7 @@ A graph of real data is mostly neither: a few steps cross it, so a short polynom
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize, has_small_separators
 from sklearn_tame._core.linalg.sparse import ThreadedCsr, hops_across
 from sklearn_tame._core.runtime.arrays import Array, with_values
+from sklearn_tame._core.runtime.compiled import MANY_ROWS
 from sklearn_tame._core.runtime.threads import Workers
 
 # Added to the diagonal, so that the Laplacian can be factorized.
@@ -92,21 +93,50 @@ class Preconditioner:
     def _chebyshev(self, start: Array | None, rhs: Array, low: float, degree: int) -> Array:
         """Iterate on (I - S) V = rhs, damping the error's parts from ``low`` to 2."""
         (steps, scale), middle, radius = self._steps, (2 + low) / 2, (2 - low) / 2
-        ratio, previous, V = radius / middle, np.zeros_like(rhs), rhs / np.float32(middle)
+        previous, V = np.zeros_like(rhs), rhs / np.float32(middle)
         if start is not None:
             previous, V = start, V + start - (start - (steps @ start).astype(np.float32)) / middle
-
-        def sweep(span: slice, part: sp.csr_array) -> None:
-            update = part @ V
-            update += rhs[span]
-            update *= gain
-            update += (1 + momentum - gain) * V[span]
-            previous[span] *= -momentum
-            previous[span] += update
-
+        ratio, coefficients = radius / middle, []
         for _ in range(degree):
             next_ratio = 1 / (2 * middle / radius - ratio)
-            momentum, gain, ratio = ratio * next_ratio, 2 * next_ratio / radius, next_ratio
-            steps.map(sweep)
-            previous, V = V, previous
-        return V * scale
+            coefficients.append((2 * next_ratio / radius, ratio * next_ratio))
+            ratio = next_ratio
+        if len(V) < MANY_ROWS:
+            return _iterate(_advance, steps, coefficients, V, rhs, previous) * scale
+        from sklearn_tame._core.linalg import recurrence  # imports numba
+
+        arrays = map(recurrence.in_lanes, (V, rhs, previous))
+        sets = _iterate(recurrence.advance, steps, coefficients, *arrays)
+        return np.hstack(list(sets))[:, : V.shape[1]] * scale
+
+
+def _iterate(
+    advance: Callable[..., None],
+    steps: ThreadedCsr,
+    coefficients: list[tuple[float, float]],
+    V: Array,
+    rhs: Array,
+    previous: Array,
+) -> Array:
+    for gain, momentum in coefficients:
+        steps.map(partial(advance, V, rhs, previous, gain, momentum))
+        previous, V = V, previous
+    return V
+
+
+def _advance(
+    V: Array,
+    rhs: Array,
+    previous: Array,
+    gain: float,
+    momentum: float,
+    span: slice,
+    S: sp.csr_array,
+) -> None:
+    """In some rows, previous <- gain (S V + rhs) + (1 + momentum - gain) V - momentum previous."""
+    update = S @ V
+    update += rhs[span]
+    update *= gain
+    update += (1 + momentum - gain) * V[span]
+    previous[span] *= -momentum
+    previous[span] += update

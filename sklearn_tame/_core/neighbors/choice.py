@@ -16,6 +16,7 @@ from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors, distances_in_parts
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.compiled import MANY_ROWS
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # With no matrix product to beat, a tree wins up to this many features.
@@ -45,6 +46,10 @@ def neighbors_among(
         most_features = FEW_FEATURES if metric.has_chart else _TREE_FEATURES
         if points.shape[1] <= most_features and (metric.has_chart or metric.minkowski_power):
             return TreeNeighbors(metric, points, radii, slack)
+        if metric.has_chart and len(points) >= MANY_ROWS:
+            from sklearn_tame._core.neighbors.swept import SweptNeighbors  # imports numba
+
+            return SweptNeighbors(metric, points, radii, slack, workers)
         if metric.has_chart and len(points) > _FEW_POINTS:
             return PrunedNeighbors(metric, points, radii, slack, workers)
     return BruteNeighbors(metric.to(points), points.shape[0], radii, slack)

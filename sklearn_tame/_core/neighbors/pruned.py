@@ -16,8 +16,10 @@ from sklearn_tame._core.neighbors.sketch import Sketcher
 from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms, take_rows
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
-# Smaller buckets prune more, and larger ones keep the matrix products efficient.
-_LEAST_BUCKET, _MOST_BUCKET, _BUCKET_VALUES, _MOST_BUCKETS = 160, 400, 50_000, 2048
+# Smaller buckets prune more, and larger ones keep the matrix products efficient. A bucket holds
+# so many points for each root of their number, as far as their values stay in the cache.
+_BUCKET_PER_ROOT, _BUCKET_VALUES = 1.5, 60_000
+_LEAST_BUCKET, _MOST_BUCKETS = 160, 2048
 # Centers are placed on a sample of this many rows a bucket, in this many of Lloyd's steps.
 _SAMPLE_PER_BUCKET, _LLOYD_STEPS = 24, 2
 # The first split reads only this many features, and the steps then correct it.
@@ -25,7 +27,9 @@ _BISECTED_AXES = 32
 # A first guess at a query's radius comes from at least this many points around its own bucket.
 _FIRST_CANDIDATES = 1000
 # Queries are taken in batches of this many, and a batch with more candidates is halved.
-_BATCH, _MOST_CANDIDATES = 3072, 2**22
+_BATCH, MOST_CANDIDATES = 3072, 2**22
+# A product with this many entries stays in the cache.
+_TILE = 2**18
 
 
 class PrunedNeighbors(Neighbors):
@@ -42,7 +46,7 @@ class PrunedNeighbors(Neighbors):
         buckets = np.concatenate(
             workers.map(
                 lambda part: self._own_buckets(sketches[part], self._centers),
-                batched(len(points), _BATCH),
+                batched(len(points), 1 + _TILE // len(self._centers)),
             )
         )
         used, buckets = np.unique(buckets, return_inverse=True)
@@ -93,8 +97,8 @@ class PrunedNeighbors(Neighbors):
         return found
 
     def _place_centers(self, sketches: Array) -> Array:
-        size = max(_LEAST_BUCKET, min(_MOST_BUCKET, _BUCKET_VALUES // sketches.shape[1]))
-        count = int(np.clip(len(sketches) // size, 1, _MOST_BUCKETS))
+        size = min(_BUCKET_PER_ROOT * np.sqrt(len(sketches)), _BUCKET_VALUES / sketches.shape[1])
+        count = int(np.clip(len(sketches) / max(_LEAST_BUCKET, size), 1, _MOST_BUCKETS))
         sample = sketches[:: 1 + len(sketches) // (_SAMPLE_PER_BUCKET * count + 1000)]
         # Cutting by width alone would leave a dense region as one huge bucket.
         leading = sample[:, :-2][:, :_BISECTED_AXES].astype(np.float64)
@@ -114,9 +118,9 @@ class PrunedNeighbors(Neighbors):
         points = self._sketcher.as_queries(
             self._sketches[slice(*self._starts[bucket : bucket + 2]), :-2]
         )
-        squares = points @ self._centers.T
-        own = squares[:, bucket] + self._sketcher.rounding(points, self._largest)
-        return (squares - own[:, None]).min(axis=0)
+        own = points @ self._centers[bucket] + self._sketcher.rounding(points, self._largest)
+        points[:, -2] -= own  # so that the product subtracts it
+        return (points @ self._centers.T).min(axis=0)
 
     def _squares(self, distances: Array) -> Array:
         """Return bounds on the sketches' squared distances, for distances in the metric."""
@@ -128,7 +132,7 @@ class PrunedNeighbors(Neighbors):
         to_centers = queries @ self._centers.T
         own = to_centers.argmin(axis=1)
         radii = self._first_radii(chart, queries, own, k)
-        bounds = self._scan(queries, self._in_reach(queries, to_centers, own, radii), radii)
+        bounds = self._scan(queries, to_centers, own, radii)
         if bounds is None:
             half = len(rows) // 2
             second = self._candidates(rows[half:], k)
@@ -136,6 +140,7 @@ class PrunedNeighbors(Neighbors):
             return Edges.join([self._candidates(rows[:half], k), second])
 
         # The k most promising are measured first, which rules out nearly all of the others.
+        # The bits of a float that is not negative sort as it does, so one integer holds both keys.
         keys = bounds.rows.astype(np.int64) << 32
         keys |= np.maximum(bounds.distances, 0).astype(np.float32).view(np.int32)
         bounds = bounds.select(keys.argsort())
@@ -168,12 +173,15 @@ class PrunedNeighbors(Neighbors):
             if self._sketcher.is_lossy:
                 best[group] = near[np.argpartition(squares, k - 1, axis=1)[:, :k]]
             else:
-                squares.partition(k - 1, axis=1)
-                radii[group] = squares[:, k - 1]
+                radii[group] = _at_least_kth(squares, k)
         if self._sketcher.is_lossy:
             pairs = Edges(np.repeat(np.arange(len(own)), k), best.ravel(), radii)
             radii = self._rough(chart, queries, pairs)[1].reshape(best.shape).max(axis=1)
         return self._squares(self._metric.from_chord(self._sketcher.longest(queries, radii)))
+
+    def _to_own_center(self, queries: Array, to_centers: Array, own: Array) -> Array:
+        nearest = to_centers[np.arange(len(own)), own]
+        return nearest + self._sketcher.rounding(queries, self._largest)
 
     def _in_reach(self, queries: Array, to_centers: Array, own: Array, radii: Array) -> Array:
         """Return, for each bucket, which queries may have a neighbor in it."""
@@ -182,17 +190,17 @@ class PrunedNeighbors(Neighbors):
             reach = np.maximum(
                 reach, np.sqrt(np.maximum.reduceat(self._reaches, self._starts[:-1]))
             )
-        nearest = to_centers[np.arange(len(own)), own]
-        gaps = to_centers - (nearest + self._sketcher.rounding(queries, self._largest))[:, None]
+        gaps = to_centers - self._to_own_center(queries, to_centers, own)[:, None]
         gaps += self._margins[own]
         return np.ascontiguousarray((gaps <= 2 * reach * self._apart[own]).T)
 
-    def _scan(self, queries: Array, in_reach: Array, radii: Array) -> Edges | None:
+    def _scan(self, queries: Array, to_centers: Array, own: Array, radii: Array) -> Edges | None:
         """Return the pairs that the sketches allow, with their bounds. None means too many."""
+        in_reach = self._in_reach(queries, to_centers, own, radii)
         parts, count, radii = [], 0, radii.astype(queries.dtype)[:, None]
         for bucket in np.flatnonzero(in_reach.any(axis=1)):
             start, stop = self._starts[bucket : bucket + 2]
-            for group in batched(np.flatnonzero(in_reach[bucket]), 1 + 2**18 // (stop - start)):
+            for group in batched(np.flatnonzero(in_reach[bucket]), 1 + _TILE // (stop - start)):
                 squares = queries.take(group, axis=0) @ self._sketches[start:stop].T
                 inside = squares <= radii[group]
                 if self._reaches is not None:
@@ -200,7 +208,7 @@ class PrunedNeighbors(Neighbors):
                 found = np.flatnonzero(inside)
                 i, j = np.divmod(found, stop - start)
                 parts.append(Edges(group[i], j + start, squares.take(found)))
-                if (count := count + len(found)) > _MOST_CANDIDATES and len(queries) > 1:
+                if (count := count + len(found)) > MOST_CANDIDATES and len(queries) > 1:
                     return None
         return Edges.join(parts)
 
@@ -229,3 +237,12 @@ class PrunedNeighbors(Neighbors):
             offsets -= chart[part if rows is None else rows[part]].astype(np.float64)[:, None]
             squares[part] = (offsets[:, :, None] @ offsets[..., None])[:, :, 0, 0]
         return self._metric.from_chord(np.sqrt(squares, out=squares))
+
+
+def _at_least_kth(values: Array, k: int) -> Array:
+    """Return each row's k-th least value, or one just after it, which is far quicker to find."""
+    # The k least seldom share one of so many groups, so only each group's least is ranked.
+    n_groups = min(values.shape[1], max(8 * k, 128))
+    whole = values[:, : values.shape[1] // n_groups * n_groups]
+    least = whole.reshape(len(values), -1, n_groups).min(axis=1)
+    return np.partition(least, k - 1, axis=1)[:, k - 1]

@@ -89,6 +89,10 @@ class Sketcher:
         """Return how far a bound may be too low, for points of the given squared length."""
         return 4 * self.error * (queries[:, -2] + squares)
 
+    def projection_rounding(self, queries: Array) -> Array:
+        """Return how far the gap to a nearby point may be too long, along a unit vector."""
+        return 4 * self.error * np.sqrt(queries[:, -2])
+
     def longest(self, queries: Array, bounds: Array) -> Array:
         """Return the longest chords that can have these bounds, if the sketches are whole."""
         # The point is at most |x| + d from the origin.

@@ -9,6 +9,8 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 # Sums may be reordered into vector instructions. Infinities keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# Where NumPy can do the same work, a loop repays loading numba only from this many rows on.
+MANY_ROWS = 2**17
 
 
 def compiled(loop: Loop) -> Loop:
@@ -36,3 +38,10 @@ def compiled(loop: Loop) -> Loop:
         return machine_code(False)(*arguments)
 
     return cast(Loop, call)
+
+
+def inlined(part: Loop) -> Loop:
+    """Mark a part of a compiled loop. This imports numba at once."""
+    from numba import njit
+
+    return cast(Loop, njit(inline="always")(part))

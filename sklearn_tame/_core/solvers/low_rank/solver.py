@@ -233,17 +233,18 @@ def _column_sums(bound: BoundKernel, model: Model | None, chunk: Chunk, workers:
 
     Here c is the weights, divided by the model's q^alpha if there is a model.
     """
+    sources, nearest = chunk.weights.astype(np.float64), np.empty(len(chunk.weights), np.intp)
 
-    def visit(block: Array) -> Array:
-        X, sources = chunk.X[block], chunk.weights[block]
-        K = bound.block(X)
+    def weigh(block: Array, K: KernelOperator) -> Array:
         if model is not None:
-            density = _degree_sums(model, K, model.kernel.diagonal(X), sources)[:, DENSITY]
-            sources = sources * density_correction(density, model.alpha)
-        nearest = np.bincount(K.row_maxima(), sources, bound.n_centers)
-        return np.stack([K.transposed_product(sources[:, None])[:, 0], nearest])
+            diagonal = model.kernel.diagonal(chunk.X[block])
+            density = _degree_sums(model, K, diagonal, sources[block])[:, DENSITY]
+            sources[block] *= density_correction(density, model.alpha)
+        nearest[block] = K.row_maxima()
+        return sources[block, None]
 
-    return workers.reduce(visit, bound.blocks(chunk.X), add)
+    sums = bound.transposed_product(chunk.X, weigh, workers)[:, 0]
+    return np.stack([sums, np.bincount(nearest, sources, bound.n_centers)])
 
 
 def _gram(
