@@ -93,7 +93,8 @@ def rows():
             label, name = workload * (method == methods[0]), method.replace("ours", "**ours**")
             command = [sys.executable, "-m", "benchmarks.peers", workload, method]
             try:
-                output = subprocess.check_output(command, timeout=TIME_LIMIT)
+                # Every speed-up needs the first method's time, so that one has no limit.
+                output = subprocess.check_output(command, timeout=baseline and TIME_LIMIT)
             except subprocess.TimeoutExpired:
                 yield label, name, f"over {TIME_LIMIT}", "", "", ""
                 continue
