@@ -130,6 +130,27 @@ def test_whole_numbers_serve_as_classes_and_as_a_quantity():
     assert step.embedding_.shape[1] < 10
 
 
+@pytest.mark.parametrize("dtype", [int, np.float32])
+@pytest.mark.parametrize("n_classes", [3, 9])
+def test_the_codes_of_classes_choose_the_weights_that_their_names_do(n_classes, dtype):
+    generator = np.random.default_rng(0)
+    codes = generator.integers(n_classes, size=400)
+    X = generator.normal(generator.normal(size=(n_classes, 6))[codes] * [2, 2, 1, 1, 0, 0])
+    by_code, by_name = (SupervisedDiffusionMap().fit(X, codes.astype(t)) for t in (dtype, str))
+    assert by_code.kernel_ == by_name.kernel_
+    assert by_code.feature_importances_ == pytest.approx(by_name.feature_importances_, abs=1e-4)
+
+
+def test_a_count_from_zero_keeps_its_order():
+    generator = np.random.default_rng(0)
+    X = generator.random((600, 20))
+    counts = generator.binomial(20, X[:, 0] * X[:, 1])
+    counts = counts.clip(max=14)
+    by_count, by_name = (SupervisedDiffusionMap().fit(X, counts.astype(t)) for t in (int, str))
+    assert by_count.feature_importances_[:2].sum() > 0.95
+    assert by_count.bandwidth_ != pytest.approx(by_name.bandwidth_, rel=0.01)
+
+
 def test_each_output_learns_from_its_own_rows():
     X = np.random.default_rng(0).normal(size=(500, 3))
     Y = np.where(np.arange(300)[:, None] % 2 == [0, 1], X[:300, :2], np.nan)

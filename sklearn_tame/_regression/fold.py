@@ -57,6 +57,11 @@ class Fold:
         self._fit, self._across = self._fits[exponent], self._across[:QUERIES].copy()
         del self._K, self._fits
 
+    def held_out(self) -> tuple[Array, Array, Array]:
+        """Return the predictions at some held-out rows, their targets, and the weight of each."""
+        weights = self._held_weights[:QUERIES, None] * self._is_true[:QUERIES]
+        return self._across @ self._fit[0] + self._fit[1], self._truth[:QUERIES], weights
+
     @property
     def variances(self) -> Array:
         """Those of the unweighted coordinates."""

@@ -19,9 +19,7 @@ from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._regression.coordinates import Coordinates
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.fold import QUERIES, Fold
-from sklearn_tame._regression.kernel_ridge import (
-    best_exponent,
-)
+from sklearn_tame._regression.kernel_ridge import best_exponent
 
 # Widths are in typical distances. The Manhattan kernel is a product over the features, and so
 # follows a step in one of them, as a tree does.

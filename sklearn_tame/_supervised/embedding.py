@@ -44,6 +44,7 @@ from sklearn_tame._supervised.directions import (
     leading_directions,
 )
 from sklearn_tame._supervised.label_fit import LabelFit, fit_choice, fit_features
+from sklearn_tame._supervised.order import arbitrary_quantities
 from sklearn_tame._tables.table import Table, TrainingTable
 from sklearn_tame.exceptions import LabelWarning
 
@@ -261,7 +262,7 @@ class SupervisedDiffusionMap(Embedding):
             sample = unseen.sample(rows.bounded(_SAMPLE, _SAMPLE // 3), seed, workers).distinct()
             if self._table is not None:
                 found, features = [], None
-                fit = self._fit_kernel(self._table, examples, rows, sample, seed)
+                fit = self._fit_kernel(self._table, examples, targets, rows, sample, seed)
             else:
                 found = fit_basis(basis, rows, self)
                 features = BasisFeatures(spectrum_of(basis, rows))
@@ -291,11 +292,20 @@ class SupervisedDiffusionMap(Embedding):
         return rows, labeled, left_out
 
     def _fit_kernel(
-        self, table: Table, examples: Examples, rows: Rows, sample: Sample, seed: int
+        self,
+        table: Table,
+        examples: Examples,
+        targets: Targets,
+        rows: Rows,
+        sample: Sample,
+        seed: int,
     ) -> LabelFit:
         workers, candidates = self._workers, starts(sample, rows, table.word_counts)
         require_squarable(candidates[0](sample.X))
-        choice = Trials(examples.first(_TRIAL_ROWS), workers).best(candidates)
+        some = examples.first(_TRIAL_ROWS)
+        choice = Trials(some, workers).best(candidates)
+        if (is_arbitrary := arbitrary_quantities(choice.folds, targets, seed)).any():
+            choice = Trials(some._replace(Y=some.Y * ~is_arbitrary), workers).best(candidates)
         self._coordinates, self.feature_types_ = choice.coordinates, table.types
         self.feature_importances_ = importances(choice, table.sources, table.n_columns, workers)
         workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")

@@ -38,6 +38,7 @@ class Output(NamedTuple):
     kind: str  # "multiclass" or "continuous", which says how it is scored
     columns: slice  # of its first reading: the indicators of its classes, or one quantity
     has_classes: bool
+    may_be_codes: bool  # whole numbers that count up from 0 or 1, as an encoder gives classes
     amounts: Array | None  # at the labeled rows, as given but for their unit, if they are numbers
 
 
@@ -103,6 +104,7 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
                 "continuous" if is_continuous else "multiclass",
                 slice(start, start + first.shape[1]),
                 is_classes,
+                is_classes and is_quantity and _count_up(np.unique(values)),
                 None if amounts is None else _at_all_rows(amounts, is_known, shares)[:, 0],
             )
         )
@@ -127,10 +129,13 @@ def _may_be(values: Array) -> tuple[bool, bool]:
     levels = np.unique(values)
     if (levels != levels.round()).any():
         return False, True
+    is_few = len(levels) <= _MOST_VALUES or (_count_up(levels) and 2 * len(levels) <= len(values))
+    return is_few, bool((levels != -1).sum() > 2) or values.dtype.kind == "f"
+
+
+def _count_up(levels: Array) -> bool:
     codes = levels[levels != -1]
-    are_codes = len(codes) and codes[0] in (0, 1) and np.ptp(codes) < len(codes) <= _MOST_CODES
-    is_few = len(levels) <= _MOST_VALUES or (are_codes and 2 * len(levels) <= len(values))
-    return bool(is_few), len(codes) > 2 or values.dtype.kind == "f"
+    return bool(len(codes) and codes[0] in (0, 1) and np.ptp(codes) < len(codes) <= _MOST_CODES)
 
 
 def _at_all_rows(values: Array, is_known: Array, shares: Array) -> Array:
