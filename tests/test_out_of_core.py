@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from sklearn import config_context
+from sklearn.datasets import make_swiss_roll
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 
@@ -80,6 +81,25 @@ def test_sorted_uneven_and_empty_chunks_give_the_same_fit(client, solver):
     assert relative_error(there.embedding_.compute()[3000:], here.embedding_[3000:]) < 0.02
     assert relative_error(there.measure_.compute(), here.measure_) < 0.02
     assert there.score(da.from_array(X, CHUNKS)) == pytest.approx(here.score(X), abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_tame.exceptions.DisconnectedGraphWarning")
+@pytest.mark.parametrize("kind", ["sheet", "replicates", "cloud"])
+def test_strays_are_left_out_with_no_weights_from_the_client(client, monkeypatch, kind):
+    generator, roll = np.random.default_rng(0), make_swiss_roll(24_000, random_state=0)[0]
+    rows = {
+        "sheet": roll,
+        "replicates": generator.normal(np.tile(roll[:800], (30, 1)), 1e-6),
+        "cloud": generator.normal(0, [6, 4, *[1] * 10], (24_000, 12)),
+    }[kind]
+    rows[5::4000] = generator.normal(0, 500, rows[5::4000].shape)
+    here, lazy = TameDiffusionMap().fit(rows), da.from_array(rows, ((9000, 0, 15_000), -1))
+    monkeypatch.setattr(da, "from_array", lambda *_, **__: pytest.fail("The client sent an array."))
+    there = TameDiffusionMap().fit(lazy)
+    assert there.strays_.tolist() == here.strays_.tolist()
+    assert len(there.strays_) > 0
+    assert (there.strays_ % 4000 == 5).all()
+    assert there.bandwidth_ == pytest.approx(here.bandwidth_)
 
 
 def test_unknown_chunk_sizes_and_small_arrays(client):

@@ -253,7 +253,7 @@ def _without_odd_rows(rows: Rows, kernel: Kernel, workers: Workers) -> Rows:
     is_hub, share = graph.hubs(kernel.n_neighbors or DEPTH)
     if share >= _HUB_EDGES and is_hub.mean() <= _FEW_HUBS and has_distances(kernel):
         is_odd |= is_hub
-    return without_rows(rows, graph.points.at_rows(is_odd, False), workers)
+    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd, False)), workers)
 
 
 def _with_touching_groups(centers: Array, spectrum: Spectrum, kernel: Kernel, seed: int) -> Array:

@@ -10,7 +10,7 @@ from scipy.stats import trim_mean
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.graph.copies import DEPTH, share_with_copies
-from sklearn_tame._core.graph.graph import Graph, graph_of
+from sklearn_tame._core.graph.graph import Graph, graph_of, graph_of_sample
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
@@ -42,7 +42,7 @@ class NeighborDistances:
     spread: float  # the typical point's root mean square distance to all but the farthest others
     radius: float  # the distance from a central point to the farthest
     sample: Sample  # the distinct rows, in a random order that does not depend on the given one
-    graph: Callable[[], Graph]  # of the sample, which is searched on first use
+    graph: Callable[[], tuple[Graph, Array]]  # of the sample, and its rows; searched on first use
 
     @property
     def is_whole(self) -> bool:
@@ -52,12 +52,13 @@ class NeighborDistances:
     @property
     def tail(self) -> float:
         """The distance to the 10th neighbor at nearly the sparsest point."""
-        tenths = np.sort(ranked_distances(self.graph().distances, DEPTH))
+        tenths = np.sort(ranked_distances(self.graph()[0].distances, DEPTH))
         return float(tenths[-min(len(tenths), 3 + self.size // _ROWS_PER_SPARSEST)])
 
     def strays(self, workers: Workers) -> Array:
-        """Return a mask of the rows that are strays of the sample."""
-        return Strays(self.graph(), workers).of_training_rows(workers)
+        """Return the numbers of the rows that are strays of the sample."""
+        graph, numbers = self.graph()
+        return numbers[Strays(graph, workers).of_training_rows(workers)]
 
 
 def measure_distances(
@@ -119,7 +120,7 @@ def _measure(
         spread=float(np.sqrt(np.median((bulk * bulk).mean(axis=1)))) or float(least),
         radius=float(near[:, 1].min()),
         sample=sample,
-        graph=cache(partial(_graph_of_sample, drawn, rows, kernel, workers)),
+        graph=cache(partial(graph_of_sample, drawn, rows, kernel, workers)),
     )
 
 
@@ -129,10 +130,11 @@ def _distinct(sample: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> t
     sample = sample._replace(weights=np.ones(n_drawn)).distinct()
     # Among replicates, the nearest neighbors would tell of the jitter and not of the data.
     if share_with_copies(sample.X, kernel.as_points(sample.X, sample.numbers), kernel) > 0.5:
-        counts = np.bincount(sample.numbers, sample.weights, rows.n_rows)
-        points = graph_of(rows.reweighted(counts), kernel, 1, workers).points
-        kept = np.flatnonzero(np.isin(sample.numbers, points.numbers))
-        counts = np.round(points.weights * n_drawn)[points.place[sample.numbers[kept]]]
+        some, numbers = rows.only(sample)
+        points = graph_of(some, kernel, 1, workers).points
+        own = numbers.searchsorted(sample.numbers)
+        kept = np.flatnonzero(np.isin(own, points.numbers))
+        counts = np.round(points.weights * n_drawn)[points.place[own[kept]]]
         sample = Sample(take_rows(sample.X, kept), counts, sample.numbers[kept])
     # Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin).
     once, twice = np.bincount(sample.weights.astype(int), minlength=3)[1:3]
@@ -142,10 +144,3 @@ def _distinct(sample: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> t
         else 0
     )
     return sample, float(len(sample.numbers) + unseen)
-
-
-def _graph_of_sample(drawn: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> Graph:
-    """Its points are numbered as the rows are. A graph of them all is shared with later jobs."""
-    if len(drawn.numbers) < rows.n_positive:
-        rows = rows.reweighted(np.bincount(drawn.numbers, drawn.weights, rows.n_rows))
-    return graph_of(rows, kernel, DEPTH, workers)

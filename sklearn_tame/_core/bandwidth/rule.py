@@ -101,14 +101,14 @@ def automatic_bandwidth(
 
 
 def find_strays(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Array:
-    """Return a mask of the strays that a sample shows.
+    """Return the numbers of the strays that a sample shows.
 
     Among many rows that are no sheet, a stray matters only if it takes a column. The fit sees that.
     """
     distances = measure_distances(rows, kernel, seed, workers)
     if distances and (distances.is_whole or find_shape(distances).dimension < UNRESOLVED_DIMENSION):
         return distances.strays(workers)
-    return np.zeros(rows.n_rows, dtype=bool)
+    return np.empty(0, np.intp)
 
 
 def sheet_width(rows: Rows, seed: int, workers: Workers) -> tuple[float, int] | None:

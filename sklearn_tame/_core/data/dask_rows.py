@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.data.rows import Chunk, Rows, Summary, make_chunk
+from sklearn_tame._core.data.rows import Chunk, Rows, Sample, Summary, make_chunk
 from sklearn_tame._core.data.validation import (
     as_float64,
     check_weights,
@@ -89,6 +89,16 @@ class DaskRows(Rows):
 
     def take(self, numbers: Array) -> Matrix:
         return as_float64(self.X[numbers].compute(), True, self.allow_nan)
+
+    def without(self, numbers: Array) -> Rows:
+        every = da.arange(self.n_rows, chunks=self.X.chunks[:1])
+        is_kept = every.map_blocks(np.isin, numbers, invert=True, dtype=bool)
+        return self.reweighted(is_kept * (1.0 if self.weights is None else self.weights))
+
+    def only(self, sample: Sample) -> tuple[Rows, Array]:
+        # The sample is here already, and the client has no room for a weight for every row.
+        order = sample.numbers.argsort()
+        return Rows(sample.X[order], sample.weights[order]), sample.numbers[order]
 
     def gather(self) -> tuple[Matrix, Array | None]:
         return dask.compute(self.X, self.weights)

@@ -181,6 +181,17 @@ class Rows:
         rows.allow_nan = self.allow_nan
         return rows
 
+    def without(self, numbers: Array) -> "Rows":
+        """Give some rows no weight."""
+        weights = np.ones(self.n_rows) if self.weights is None else np.array(self.weights, float)
+        weights[numbers] = 0
+        return self.reweighted(weights)
+
+    def only(self, sample: Sample) -> tuple["Rows", Array]:
+        """Return rows that have a sample's weights, and their ascending numbers among ours."""
+        weights = np.bincount(sample.numbers, sample.weights, self.n_rows)
+        return self.reweighted(weights), np.arange(self.n_rows)
+
     def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""
         if self.n_positive <= size:

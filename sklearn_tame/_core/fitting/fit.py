@@ -11,12 +11,12 @@ from sklearn_tame._core.bandwidth.dimension import find_shape
 from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.bandwidth.rule import automatic_bandwidth, find_strays, graph_bandwidth
 from sklearn_tame._core.data.precomputed import require_symmetric
-from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import is_out_of_core, require_squarable
 from sklearn_tame._core.fitting.independence import solve_independent
 from sklearn_tame._core.fitting.localization import find_localized
 from sklearn_tame._core.graph.copies import DEPTH
-from sklearn_tame._core.graph.graph import graph_of, without_rows
+from sklearn_tame._core.graph.graph import graph_of, graph_of_sample, without_rows
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, derived_seed
@@ -97,7 +97,7 @@ def without_strays(rows: Rows, strays: Array | tuple[int, ...], workers: Workers
         return rows
     key = ("without", *sorted(strays))
     if key not in rows.known:
-        rows.known[key] = without_rows(rows, np.isin(np.arange(rows.n_rows), strays), workers)
+        rows.known[key] = without_rows(rows, np.asarray(strays), workers)
     return rows.known[key]
 
 
@@ -109,9 +109,14 @@ def _is_automatic(settings: Settings) -> bool:
 
 def _strays_among(owners: Array, rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> Array:
     """Return all strays that a graph shows, if one of these rows is among them."""
-    sample = rows if kernel.n_neighbors else rows.thinned(_STRAY_SAMPLE, seed, owners)
-    is_stray = Strays(graph_of(sample, kernel, DEPTH, workers), workers).of_training_rows(workers)
-    return np.flatnonzero(is_stray & is_stray[owners].any())
+    if kernel.n_neighbors:
+        graph, numbers = graph_of(rows, kernel, DEPTH, workers), np.arange(rows.n_rows)
+    else:
+        drawn = np.union1d(rows.sample(_STRAY_SAMPLE, seed, workers).numbers, owners)
+        sample = Sample(rows.take(drawn), np.asarray(rows.probabilities()[drawn]), drawn)
+        graph, numbers = graph_of_sample(sample, rows, kernel, workers)
+    strays = numbers[Strays(graph, workers).of_training_rows(workers)]
+    return strays if np.isin(owners, strays).any() else strays[:0]
 
 
 def _fit_once(settings: Settings, rows: Rows, workers: Workers) -> Fit:
@@ -156,7 +161,7 @@ def _with_width(settings: Settings, rows: Rows, workers: Workers) -> Settings:
         without_strays(rows, settings.strays, workers),
     )
     if from_data and rule == "auto":
-        more = np.flatnonzero(find_strays(left, kernel, seed, workers)).tolist()
+        more = find_strays(left, kernel, seed, workers).tolist()
         if left.n_positive - len(more) > (problem.n_pairs or 0):
             resolved = replace(resolved, strays=(*settings.strays, *more))
             left = without_strays(rows, resolved.strays, workers)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.graph.copies import DEPTH, find_leaders, share_with_copies
 from sklearn_tame._core.graph.interpolation import NearestRows
@@ -123,18 +123,25 @@ def graph_of(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: boo
     return rows.known[key]
 
 
-def without_rows(rows: Rows, is_dropped: Array, workers: Workers) -> Rows:
+def graph_of_sample(
+    sample: Sample, rows: Rows, kernel: Kernel, workers: Workers
+) -> tuple[Graph, Array]:
+    """Return a graph, and the numbers of its rows. One of all rows is shared with later jobs."""
+    is_whole = len(sample.numbers) == rows.n_positive
+    rows, numbers = (rows, np.arange(rows.n_rows)) if is_whole else rows.only(sample)
+    return graph_of(rows, kernel, DEPTH, workers), numbers
+
+
+def without_rows(rows: Rows, dropped: Array, workers: Workers) -> Rows:
     """Give some rows no weight, and take their points out of the graphs that are known."""
-    if not is_dropped.any():
+    if not len(dropped):
         return rows
-    left = rows.reweighted(
-        ~is_dropped * (1.0 if rows.weights is None else np.asarray(rows.weights))
-    )
+    left = rows.without(dropped)
     left.chunks = rows.chunks
     for key, graph in rows.known.items():
         if isinstance(graph, Graph) and has_distances(graph.kernel):
-            is_gone = is_dropped[graph.points.numbers]
-            if np.array_equal(graph.points.at_rows(is_gone, False), is_dropped):
+            is_gone = np.isin(graph.points.numbers, dropped)
+            if set(np.flatnonzero(graph.points.at_rows(is_gone, False))) == set(dropped):
                 left.known[key] = graph.merged(
                     np.where(is_gone, -1, np.arange(graph.size)), workers
                 )
