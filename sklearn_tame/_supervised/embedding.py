@@ -36,22 +36,20 @@ from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, st
 from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
 from sklearn_tame._regression.fold import kernel_on
-from sklearn_tame._regression.metric_learning import Trials, importances
+from sklearn_tame._regression.metric_learning import importances
 from sklearn_tame._regression.validation import left_out_score
+from sklearn_tame._supervised.choice import best_choice
 from sklearn_tame._supervised.directions import (
     choose_directions,
     labels_add_nothing,
     leading_directions,
 )
 from sklearn_tame._supervised.label_fit import LabelFit, fit_choice, fit_features
-from sklearn_tame._supervised.order import arbitrary_quantities
 from sklearn_tame._tables.table import Table, TrainingTable
 from sklearn_tame.exceptions import LabelWarning
 
 # This many rows, labeled or not, give the features' scales and the leading eigenfunctions.
 _SAMPLE, _LEADING_RANK = 3000, 100
-# The kernel and the weights are chosen on so many examples.
-_TRIAL_ROWS = 3000
 # score_samples and inverse_transform compare with rows that hold about so many numbers, within
 # these limits.
 _KEPT_NUMBERS, _KEPT_ROWS = 300_000, (500, 3000)
@@ -302,10 +300,7 @@ class SupervisedDiffusionMap(Embedding):
     ) -> LabelFit:
         workers, candidates = self._workers, starts(sample, rows, table.word_counts)
         require_squarable(candidates[0](sample.X))
-        some = examples.first(_TRIAL_ROWS)
-        choice = Trials(some, workers).best(candidates)
-        if (is_arbitrary := arbitrary_quantities(choice.folds, targets, seed)).any():
-            choice = Trials(some._replace(Y=some.Y * ~is_arbitrary), workers).best(candidates)
+        choice = best_choice(examples, targets, candidates, seed, workers)
         self._coordinates, self.feature_types_ = choice.coordinates, table.types
         self.feature_importances_ = importances(choice, table.sources, table.n_columns, workers)
         workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")

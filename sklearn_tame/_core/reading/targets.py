@@ -38,7 +38,7 @@ class Output(NamedTuple):
     kind: str  # "multiclass" or "continuous", which says how it is scored
     columns: slice  # of its first reading: the indicators of its classes, or one quantity
     has_classes: bool
-    may_be_codes: bool  # whole numbers that count up from 0 or 1, as an encoder gives classes
+    may_be_codes: bool  # its spare quantity counts up from 0 or 1, as encoded classes do
     amounts: Array | None  # at the labeled rows, as given but for their unit, if they are numbers
 
 
@@ -104,7 +104,7 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
                 "continuous" if is_continuous else "multiclass",
                 slice(start, start + first.shape[1]),
                 is_classes,
-                is_classes and is_quantity and _count_up(np.unique(values)),
+                j in spare and is_classes and _count_up(np.unique(values)),
                 None if amounts is None else _at_all_rows(amounts, is_known, shares)[:, 0],
             )
         )

@@ -1,4 +1,4 @@
-"""Whether the order of whole numbers means anything.
+"""Choose the kernel and the weights, and heed the order of whole numbers only if it is real.
 
 The codes of classes have an arbitrary order. Read as a quantity, they turn the weights and the
 kernel to one contrast between the classes, at the cost of the others.
@@ -11,15 +11,35 @@ import numpy as np
 from sklearn_tame._core.chance import beats_chance
 from sklearn_tame._core.reading.targets import Targets
 from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._regression.coordinates import Coordinates
+from sklearn_tame._regression.examples import Examples
 from sklearn_tame._regression.fold import Fold
+from sklearn_tame._regression.metric_learning import Choice, Trials
 
+# The kernel and the weights are chosen on so many examples, and an order is tested on so many.
+_TRIAL_ROWS, _TEST_ROWS = 3000, 1000
 # A permutation test at the usual level.
 _SHUFFLES, _LEVEL = 400, 0.05
 # An order that ties with the given one, as its reverse does, counts whatever the rounding.
 _TIE = 1e-9
 
 
-def arbitrary_quantities(folds: Sequence[Fold], targets: Targets, seed: int) -> Array:
+def best_choice(
+    examples: Examples, targets: Targets, candidates: list[Coordinates], seed: int, workers: Workers
+) -> Choice:
+    some = examples.first(_TRIAL_ROWS)
+    if any(output.may_be_codes for output in targets.outputs):
+        few = some.first(_TEST_ROWS)
+        choice = Trials(few, workers).best(candidates)
+        is_arbitrary = _arbitrary_quantities(choice.folds, targets, seed)
+        if len(few.Y) == len(some.Y) and not is_arbitrary.any():
+            return choice
+        some = some._replace(Y=some.Y * ~is_arbitrary)
+    return Trials(some, workers).best(candidates)
+
+
+def _arbitrary_quantities(folds: Sequence[Fold], targets: Targets, seed: int) -> Array:
     """Return a mask of the targets' columns that read the codes of classes as a quantity.
 
     The folds are those of a finished search, since a true order may show only in its last trial.
