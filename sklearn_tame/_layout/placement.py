@@ -43,7 +43,8 @@ class Picture:
 
         def place_part(part: Array) -> Array:
             weights = nearness(self.kernel.metric.to_chord(distances[part]))
-            return _modes(self.positions.T[:, numbers[part]], weights)
+            around = np.ascontiguousarray(self.positions.T[:, numbers[part]])
+            return _modes(around, weights)
 
         return np.vstack(workers.map(place_part, batched(len(numbers), _BATCH)))
 

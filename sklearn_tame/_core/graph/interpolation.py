@@ -23,6 +23,8 @@ class NearestRows:
     For precomputed input the points are column numbers, and X has their rows.
     """
 
+    _search: Neighbors | None = None
+
     def __init__(self, kernel: Kernel, points: Matrix, X: Matrix | None = None) -> None:
         self.kernel = kernel
         self.points = points
@@ -34,27 +36,29 @@ class NearestRows:
 
     def nearest(self, X: Matrix, count: int, workers: Workers = SERIAL) -> tuple[Array, Array]:
         """Return the distances to, and the numbers of, each row's nearest points, in order."""
-        return self._search.nearest(self.within_reach(X), count, workers)
+        return self._arranged(workers).nearest(self.within_reach(X), count, workers)
 
     def nearest_others(
         self, X: Matrix, count: int, own: Array | None = None, workers: Workers = SERIAL
     ) -> tuple[Array, Array]:
         """Do the same without each row's ``own`` point. None means that X holds the points."""
-        return self._search.nearest_others(X, count, own, workers)
+        return self._arranged(workers).nearest_others(X, count, own, workers)
 
     def graph(self, X: Matrix, count: int, workers: Workers = SERIAL) -> sp.csr_array:
         """Return the same distances as a sparse matrix, with every tie."""
-        return self._search.graph(self.within_reach(X), count, workers)
+        return self._arranged(workers).graph(self.within_reach(X), count, workers)
 
     def within_reach(self, X: Matrix) -> Matrix:
         """Return rows in the points' form, moved to where rounding still tells the points apart."""
         X = self.kernel.like(X, self.points)
         return X if self._far_limit is None else self._far_limit.clip_far_rows(X)
 
-    @cached_property
-    def _search(self) -> Neighbors:
-        numbers = self.points if self.kernel.is_precomputed else np.arange(self.points.shape[0])
-        return training_neighbors(self.kernel, self._X, numbers, SERIAL)
+    def _arranged(self, workers: Workers) -> Neighbors:
+        """Arrange the points once, on the threads of the first query."""
+        if self._search is None:
+            numbers = self.points if self.kernel.is_precomputed else np.arange(self.points.shape[0])
+            self._search = training_neighbors(self.kernel, self._X, numbers, workers)
+        return self._search
 
     @cached_property
     def _far_limit(self) -> FarLimit | None:

@@ -84,9 +84,13 @@ class ProbedNeighbors(ScreenedNeighbors):
 
     def batches(self, X: Array) -> list[Array]:
         if X is self._given:
-            return batched(np.concatenate(self._members), _BATCH)
-        buckets = _nearest_buckets(self._metric.chart(X), self._means, 1, SERIAL)
-        return batched(np.argsort(buckets[:, 0], kind="stable"), _BATCH)
+            order = np.concatenate(self._members)
+        else:
+            buckets = _nearest_buckets(self._metric.chart(X), self._means, 1, SERIAL)
+            order = np.argsort(buckets[:, 0], kind="stable")
+        # A batch pays for each bucket that it meets, so a short last one would cost a full one.
+        n_batches = max(1, round(len(order) / _BATCH))
+        return batched(order, 1 + len(order) // n_batches)
 
     def _candidates_of(self, X: Array, batch: Array, k: int) -> Edges:
         rows = X.take(batch, axis=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import Workers, blas
 
 # Rows are shortened only if they are wider than this and there are more of them than this.
 _WIDE, _MANY = 128, 8000
@@ -33,7 +33,8 @@ class Sketcher:
             squared_norms(sample),
             np.arange(len(sample))[:: 1 + len(sample) // _QUERIES],
         )
-        apart = squares[queries, None] + squares - 2 * sample[queries] @ sample.T
+        with blas.limit(1):  # its threads would spin on after this small product, and slow ours
+            apart = squares[queries, None] + squares - 2 * sample[queries] @ sample.T
         apart[np.arange(len(queries)), queries] = 4 * squares.max()
         gaps = np.maximum(apart.min(axis=1), 0)
         self.spacing = float(np.sqrt(np.median(gaps)))
