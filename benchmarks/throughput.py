@@ -15,8 +15,8 @@ from benchmarks.peers import METHODS
 from benchmarks.report import isolated, table, timed
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import FULL
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import FULL
 from sklearn_tame._core.runtime.threads import Workers
 
 DATAFOLD = """

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.runtime.threads import Workers, blas
 from tests.reference import assert_close, blob, rbf
 

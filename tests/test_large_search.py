@@ -9,9 +9,11 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from sklearn_tame import DiffusionLayout
-from sklearn_tame._core.kernels.kernel import TAPER, TIES_ONLY, Kernel, Probing
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
+from sklearn_tame._core.neighbors.margin import TAPER, TIES_ONLY
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
 from sklearn_tame._core.neighbors.screened import ScreenedNeighbors
 from sklearn_tame._core.runtime.threads import SERIAL
@@ -24,8 +26,8 @@ def curved(n, seed=0):
     return np.sin(np.random.default_rng(seed).normal(size=(n, 6)) @ axes / 2)
 
 
-def assert_lists(graph, distances, k, slack, radii):
-    cuts = np.maximum(slack(np.sort(distances, axis=1)[:, k - 1, None]), radii)
+def assert_lists(graph, distances, k, margin, radii):
+    cuts = np.maximum(margin(np.sort(distances, axis=1)[:, k - 1, None]), radii)
     listed = graph.tocoo()
     assert np.array_equal(
         np.sort(listed.row * graph.shape[1] + listed.col), np.flatnonzero(distances <= cuts)
@@ -34,19 +36,25 @@ def assert_lists(graph, distances, k, slack, radii):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("slack", [TIES_ONLY, TAPER])
-def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, slack):
+@pytest.mark.parametrize("margin", [TIES_ONLY, TAPER])
+def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, margin):
     X, new, metric = curved(1500) + 3, curved(200, 1) + 3, Metric(metric)
-    distances, means = cdist(new, X, metric.name), metric.chart(X[:40])
+    distances, means = cdist(new, X, metric.name), metric.coordinates(X[:40])
     radii = np.random.default_rng(0).uniform(0, np.quantile(distances, 0.02), len(X))
     assert_lists(
-        ScreenedNeighbors(metric, X, radii, slack, SERIAL).graph(new, 7), distances, 7, slack, radii
+        ScreenedNeighbors(metric, X, radii, margin, SERIAL).graph(new, 7),
+        distances,
+        7,
+        margin,
+        radii,
     )
-    mine, theirs = (cdist(metric.chart(rows), means).argsort(axis=1)[:, :3] for rows in (new, X))
+    mine, theirs = (
+        cdist(metric.coordinates(rows), means).argsort(axis=1)[:, :3] for rows in (new, X)
+    )
     meets = (mine[:, None] == theirs[:, :1]) | (mine[:, None, :1] == theirs)
-    search = ProbedNeighbors(metric, X, radii, slack, SERIAL, Probing(means, 3))
+    search = ProbedNeighbors(metric, X, radii, margin, SERIAL, Probing(means, 3))
     assert_lists(
-        search.graph(new, 7), np.where(meets.any(axis=2), distances, np.inf), 7, slack, radii
+        search.graph(new, 7), np.where(meets.any(axis=2), distances, np.inf), 7, margin, radii
     )
 
 

@@ -31,7 +31,7 @@ def test_a_control_group_limits_the_memory(tmp_path, name):
 
 def test_a_damaged_cache_of_compiled_code_is_no_error(tmp_path):
     program = (
-        "import numpy; from sklearn_tame._core.kernels.manhattan import manhattan_distances as d;"
+        "import numpy; from sklearn_tame._core.neighbors.manhattan import manhattan_distances as d;"
         "assert d(numpy.eye(2), numpy.eye(2)).sum() == 4"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._core.fitting import fit as fitting
+from sklearn_tame._core.solvers.fitting import fit as fitting
 from tests.reference import TRANSFORMERS, assert_close, blob
 
 X = blob(150)

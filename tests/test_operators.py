@@ -12,15 +12,15 @@ from sklearn import config_context
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.families import DistanceKernel, PrecomputedKernel, ProductKernel
 from sklearn_tame._core.kernels.kernel import Centers
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.operators.choice import bind, bind_points
-from sklearn_tame._core.operators.interface import FULL, SINGLE
-from sklearn_tame._core.operators.matrices import (
+from sklearn_tame._core.kernels.operators.choice import bind, bind_points
+from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
+from sklearn_tame._core.kernels.operators.matrices import (
     DenseBlock,
     LowRankOperator,
     SparseOperator,
     SumOperator,
 )
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
 from sklearn_tame._core.solvers.measure import training_matrix

@@ -6,11 +6,11 @@ from sklearn.linear_model import Ridge
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.runtime.threads import SERIAL
-from sklearn_tame._regression.block_ridge import EXPONENTS, BlockRidge
-from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.features import Features
-from sklearn_tame._regression.kernel_ridge import STEP, degrees_of, kernel_ridge
-from sklearn_tame._regression.ridge import Moments
+from sklearn_tame._labels.regression.block_ridge import EXPONENTS, BlockRidge
+from sklearn_tame._labels.regression.examples import Examples
+from sklearn_tame._labels.regression.features import Features
+from sklearn_tame._labels.regression.kernel_ridge import STEP, degrees_of, kernel_ridge
+from sklearn_tame._labels.regression.ridge import Moments
 from tests.reference import assert_close
 
 

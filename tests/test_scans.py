@@ -6,8 +6,8 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh
 
 from sklearn_tame import PointCloudLaplacian
-from sklearn_tame._core.voronoi.cells import Cells
-from sklearn_tame._core.voronoi.gaps import with_gaps_closed
+from sklearn_tame._shape.voronoi.cells import Cells
+from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
 from sklearn_tame.datasets import make_sphere
 from tests.reference import assert_close, relative_error
 

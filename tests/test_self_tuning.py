@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks.data import roll
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
-from sklearn_tame._core.fitting import fit
+from sklearn_tame._core.solvers.fitting import fit
 from tests.reference import assert_close, blob, explained
 
 X = blob(300)

@@ -29,9 +29,10 @@ from sklearn_tame import (
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
-from sklearn_tame._core.kernels.kernel import Kernel, Probing
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.storage.persistence import FORMAT_VERSION
-from sklearn_tame._core.voronoi import volumes
+from sklearn_tame._shape.voronoi import volumes
 from sklearn_tame.datasets import make_sphere
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 

@@ -21,8 +21,8 @@ from sklearn_tame._alignment.mapping import (
     gains_for_unseen_rows,
     variances,
 )
+from sklearn_tame._core.data.inputs import like_frame, read_embedding
 from sklearn_tame._core.data.validation import check_weights
-from sklearn_tame._core.reading.inputs import like_frame, read_embedding
 from sklearn_tame._core.runtime.arrays import Array, Data, dense
 from sklearn_tame._core.runtime.parameters import require_option
 from sklearn_tame._core.storage.persistence import StoredEstimator

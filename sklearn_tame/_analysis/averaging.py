@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.impute import SimpleImputer
 
-from sklearn_tame._core.kernels.metric import ANGULAR, BOOLEAN, Metric
+from sklearn_tame._core.neighbors.metric import ANGULAR, BOOLEAN, Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, norms
 
 # An average of these metrics' rows is no valid row, so the nearest one stands for it.
@@ -25,7 +25,7 @@ class Averaging:
 
     def encode(self, X: Matrix) -> Matrix:
         if self._name == "haversine":
-            return Metric("haversine").chart(X)
+            return Metric("haversine").coordinates(X)
         if self._name == "nan_euclidean":
             return SimpleImputer(keep_empty_features=True).fit_transform(X)
         # A direction, then its length and level. Long rows would otherwise outvote short ones.

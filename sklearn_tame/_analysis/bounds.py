@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import eigvalsh
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.model import Model
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame._core.storage.persistence import PickledByPublicName
 
 # The kernel must be positive semidefinite on this many rows.

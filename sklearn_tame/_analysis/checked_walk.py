@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._core.model import Model
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import CONNECTIVITY
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY
 from sklearn_tame._core.runtime.arrays import stack
+from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
 
 _N_CHECK_ROWS = 256
@@ -55,7 +55,7 @@ def _step_error(model: Model, walk: Walk, signal: Signal) -> float:
         check_rows = stack([check_rows, model.kernel.like(signal.X[drawn], check_rows)])
         values = np.vstack([values, signal.at_X[drawn]])
     ours = walk.average(walk.restrict(functions), check_rows).psi
-    sources = weights * walk.correction[walk.place] if model.alpha else weights
+    sources = weights * walk.correction[walk.inverse_index] if model.alpha else weights
     columns = sources[:, None] * np.column_stack([np.ones(len(weights)), functions])
     K = bind_points(model.kernel, check_rows, CONNECTIVITY).at(X, walk.workers, store=False)
     sums = K.transposed_product(columns)

@@ -9,10 +9,10 @@ from sklearn.utils import check_array
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import unwrapped
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.model import Model
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, batched
 from sklearn_tame._core.runtime.parameters import require_number
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.solvers.model import Model
 
 IN_BATCHES = "Pass X and Y in batches."
 

@@ -31,7 +31,7 @@ class Laplacian(LinearOperator):
     """D (I - P) on the training rows, or with no rate, I - D^-1/2 K D^-1/2."""
 
     def __init__(self, walk: Walk, rate: JumpRate | None) -> None:
-        super().__init__(np.float64, (len(walk.place),) * 2)
+        super().__init__(np.float64, (len(walk.inverse_index),) * 2)
         self._walk, self._rate = walk, rate
 
     def _matmat(self, F: Array) -> Array:
@@ -59,4 +59,6 @@ class Laplacian(LinearOperator):
 def over_root_degree(walk: Walk, F: Array) -> Array:
     """Return F / sqrt(p) on the states. This turns the normalized kernel into the walk."""
     roots = np.exp(walk.row_log_degree / 2)
-    return walk.restrict(F / np.where((walk.place >= 0) & (roots > 0), roots, np.inf)[:, None])
+    return walk.restrict(
+        F / np.where((walk.inverse_index >= 0) & (roots > 0), roots, np.inf)[:, None]
+    )

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from sklearn_tame._analysis.averaging import Averaging
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.linalg.local import LocalPlanes
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, dense, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
 

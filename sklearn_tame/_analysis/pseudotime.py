@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_tame._core.data.inputs import make_rows
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.model import NEARLY_ONE
-from sklearn_tame._core.reading.inputs import make_rows
 from sklearn_tame._core.runtime.arrays import Array, Data, norms
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.solvers.model import NEARLY_ONE
+from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame.exceptions import DisconnectedGraphWarning, PseudotimeWarning
 
 # A tree of up to about five ends needs no more pairs.

@@ -34,7 +34,7 @@ _TINY = 1e-300
 
 class Support:
     def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
-        is_fast = kernel.has_metric and kernel.metric.has_chart and not training.is_sparse
+        is_fast = kernel.has_metric and kernel.metric.has_coordinates and not training.is_sparse
         size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
         has_graph = kernel.n_neighbors or kernel.is_graph
         shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH, workers)

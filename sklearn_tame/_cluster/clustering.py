@@ -14,16 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_tame._cluster.assignment import find_centers, nearest_center
 from sklearn_tame._cluster.gaps import Gap, find_gap
 from sklearn_tame._cluster.modularity import by_modularity, holds_clusters
+from sklearn_tame._core.data.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of, has_distances, without_rows
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.reading.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,

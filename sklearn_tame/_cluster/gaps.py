@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.model import DENSITY, NEARLY_ONE, Model, reciprocals
+from sklearn_tame._core.solvers.model import DENSITY, NEARLY_ONE, Model, reciprocals
 
 # Between the harmonics of one curve, 1 - lambda grows up to four times, so that proves nothing.
 _CLEAR_JUMP = 4.5

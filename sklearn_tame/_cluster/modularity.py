@@ -15,7 +15,7 @@ from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array, entry_rows, take_rows
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
-from sklearn_tame._core.spectrum import neighbor_spectrum
+from sklearn_tame._core.spectrum.fitted import neighbor_spectrum
 
 MOST_CLUSTERS = 30
 # Modularity is nearly flat around its peak, so the least count within this share of it is taken.

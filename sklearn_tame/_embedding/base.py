@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.preimage import MOST_ROWS, Preimage
 from sklearn_tame._analysis.support import Support
+from sklearn_tame._core.data.inputs import as_given, like_frame, read_embedding, read_new_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.reading.inputs import as_given, like_frame, read_embedding, read_new_rows
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.spectrum import TrainingRows
+from sklearn_tame._core.spectrum.fitted import TrainingRows
 from sklearn_tame._core.storage.persistence import StoredEstimator
 
 # Of rows that a fit does not keep, it owns a sample of the first size, or down to the second.

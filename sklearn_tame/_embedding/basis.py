@@ -10,17 +10,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from sklearn_tame._analysis.support import Support
+from sklearn_tame._core.data.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
-from sklearn_tame._core.fitting.fit import Fit, Settings
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.reading.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_type
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.choice import require_compatible
-from sklearn_tame._core.spectrum import Spectrum, TrainingRows
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings
+from sklearn_tame._core.spectrum.fitted import Spectrum, TrainingRows
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 from sklearn_tame._embedding.kernel_base import KernelTransformer
 

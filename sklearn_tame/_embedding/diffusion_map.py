@@ -9,15 +9,15 @@ import numpy as np
 from sklearn_tame._analysis.geometry import IN_BATCHES, pairwise
 from sklearn_tame._analysis.pseudotime import fit_pseudotime, multiscale, spectrum_for_order
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.fitting.fit import Fit
 from sklearn_tame._core.kernels.families import POWERS
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.model import ColumnScaling
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import require_number, require_option
+from sklearn_tame._core.solvers.fitting.fit import Fit
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
-from sklearn_tame._core.spectrum import embed
+from sklearn_tame._core.solvers.model import ColumnScaling
+from sklearn_tame._core.spectrum.fitted import embed
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.kernel_base import KernelTransformer
 

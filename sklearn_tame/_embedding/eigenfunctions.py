@@ -13,14 +13,9 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from sklearn_tame._analysis.checked_walk import checked_walk
 from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
 from sklearn_tame._analysis.signals import Signal
+from sklearn_tame._core.data.inputs import read_training_rows
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.fitting.cache import cached_fit
-from sklearn_tame._core.fitting.fit import Fit, Settings, require_solvable, without_strays
-from sklearn_tame._core.fitting.localization import localization_warnings
-from sklearn_tame._core.fitting.warnings import accuracy_warnings, spectrum_warnings
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.model import ColumnScaling, Model
-from sklearn_tame._core.reading.inputs import read_training_rows
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import (
     draw_seed,
@@ -30,9 +25,14 @@ from sklearn_tame._core.runtime.parameters import (
 )
 from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._core.solvers.choice import SOLVERS
+from sklearn_tame._core.solvers.fitting.cache import cached_fit
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, require_solvable, without_strays
+from sklearn_tame._core.solvers.fitting.localization import localization_warnings
+from sklearn_tame._core.solvers.fitting.warnings import accuracy_warnings, spectrum_warnings
 from sklearn_tame._core.solvers.interface import Diagnostics, Problem
+from sklearn_tame._core.solvers.model import ColumnScaling, Model
 from sklearn_tame._core.solvers.walk import Walk
-from sklearn_tame._core.spectrum import Spectrum, embed
+from sklearn_tame._core.spectrum.fitted import Spectrum, embed
 from sklearn_tame._embedding.base import Embedding
 
 

@@ -8,11 +8,11 @@ from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.laplacian import JumpRate, Laplacian
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.fitting.fit import Fit
-from sklearn_tame._core.model import ColumnScaling
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_flag
+from sklearn_tame._core.solvers.fitting.fit import Fit
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
+from sklearn_tame._core.solvers.model import ColumnScaling
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.kernel_base import KernelTransformer
 

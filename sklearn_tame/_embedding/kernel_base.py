@@ -12,14 +12,14 @@ from sklearn_tame._analysis.geometry import normalized_kernel
 from sklearn_tame._analysis.heat import tame_heat
 from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._core.data.rows import Rows, require_gathered
-from sklearn_tame._core.fitting.fit import Settings
 from sklearn_tame._core.kernels.families import CallableKernel, NeighborKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.model import ColumnScaling
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import require_number, require_option
 from sklearn_tame._core.runtime.threads import SERIAL
+from sklearn_tame._core.solvers.fitting.fit import Settings
+from sklearn_tame._core.solvers.model import ColumnScaling
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 
 

@@ -15,23 +15,23 @@ from sklearn.utils import check_array
 from sklearn_tame._analysis.heat import walk_heat
 from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacian
 from sklearn_tame._analysis.pseudotime import read_positions
-from sklearn_tame._analysis.shape.shape import Shape
 from sklearn_tame._analysis.signals import read_signal
+from sklearn_tame._core.data.inputs import read_training_rows
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
-from sklearn_tame._core.fitting.fit import Fit, Settings
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
-from sklearn_tame._core.reading.inputs import read_training_rows
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.parameters import require_number, require_option
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
-from sklearn_tame._core.voronoi.model import VoronoiModel
-from sklearn_tame._core.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
+from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
+from sklearn_tame._shape.calculus.shape import Shape
+from sklearn_tame._shape.voronoi.model import VoronoiModel
+from sklearn_tame._shape.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
 
 _ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0, "voronoi": 0.0}
 # A dimension above the number of features only rescales the volume, and above this is a mistake.
@@ -540,7 +540,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             )
             self.piece_labels_ = whole.at_rows(whole.pieces, -1)
             self.displacement_ = whole.at_rows(whole.in_units(whole.displacements, 1), 0)
-            cells = whole.without_crumbs().under(self._density)
+            cells = whole.without_small_components().under(self._density)
             self.eigenvalues_ = (1 / eigenvalues - 1) / self.t_
             self.volume_ = float(cells.in_units(cells.volumes.sum(), cells.dimension))
             self.measure_ = (

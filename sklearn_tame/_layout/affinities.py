@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.kernel import CUT_SLACK
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.margin import TIE_FACTOR
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
@@ -52,7 +52,7 @@ def _gaussian_weights(graph: sp.csr_array, metric: Metric, perplexity: float) ->
 
     squares = metric.to_chord(graph.data) ** 2
     # Neighbors that are equally far but for rounding must stay equal.
-    least_unit = (CUT_SLACK - 1) ** 0.5 * squares[starts]
+    least_unit = (TIE_FACTOR - 1) ** 0.5 * squares[starts]
     squares -= np.repeat(squares[starts], counts)
     units = np.maximum(sums(squares) / counts, least_unit)
     squares = (squares / np.repeat(np.where(units > 0, units, 1), counts)).astype(np.float32)

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_array
 
+from sklearn_tame._core.data.inputs import read_training_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import MOST_NEIGHBORS, make_kernel
-from sklearn_tame._core.reading.inputs import read_training_rows
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.runtime.threads import blas
@@ -261,7 +261,9 @@ default="diffusion"
         zero = graph.kernel.metric.to_chord(np.zeros(1))
         is_own = (graph.scales(1) <= zero) & (graph.scales(2) > graph.scales(1))
         is_own = graph.is_exact & graph.points.at_rows(is_own, False) & (not graph.kernel.is_graph)
-        positions: Array = self._picture.positions[graph.points.place].astype(rows.output_dtype)
+        positions: Array = self._picture.positions[graph.points.inverse_index].astype(
+            rows.output_dtype
+        )
         if len(others := np.flatnonzero(~is_own)):
             positions[others] = self._picture.place(rows.take(others), self._workers)
         return positions

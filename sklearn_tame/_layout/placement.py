@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_tame._core.fitting.warnings import isolated_rows_warning
 from sklearn_tame._core.graph.interpolation import ROUNDING, NearestRows, nearness
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.solvers.fitting.warnings import isolated_rows_warning
 
 # More neighbors keep neighborhoods a little better, and classes a little worse.
 _NEIGHBORS = 15

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from sklearn_tame._core.reading.labels import (
+from sklearn_tame._core.data.labels import (
     Labels,
     are_codes,
     is_automatic,
@@ -19,8 +19,8 @@ from sklearn_tame._core.reading.labels import (
 )
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._embedding.docstrings import with_shared_docs
+from sklearn_tame._labels.regression.validation import softmax_factor
 from sklearn_tame._learners.learner import ManifoldLearner
-from sklearn_tame._regression.validation import softmax_factor
 
 _FEW_LABELS = 10
 

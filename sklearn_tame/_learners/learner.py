@@ -11,18 +11,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.bandwidth.rule import sheet_width
+from sklearn_tame._core.data.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.data.labels import Labels, read_labels, require_length, require_targets
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.targets import standardized
 from sklearn_tame._core.data.validation import check_weights, require_squarable
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.model import ColumnScaling, Model
-from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
-from sklearn_tame._core.reading.labels import Labels, read_labels, require_length, require_targets
-from sklearn_tame._core.reading.targets import standardized
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.runtime.threads import Workers, blas
-from sklearn_tame._core.spectrum import Spectrum, embed
+from sklearn_tame._core.solvers.model import ColumnScaling, Model
+from sklearn_tame._core.spectrum.fitted import Spectrum, embed
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
@@ -36,13 +36,18 @@ from sklearn_tame._embedding.basis import (
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._embedding.point_cloud import PointCloudLaplacian
+from sklearn_tame._labels.regression.coordinates import (
+    Coordinates,
+    in_coordinates,
+    share_one_unit,
+    starts,
+)
+from sklearn_tame._labels.regression.examples import Examples
+from sklearn_tame._labels.regression.features import BasisFeatures
+from sklearn_tame._labels.regression.metric_learning import Trials
+from sklearn_tame._labels.regression.ridge import Moments, Ridge, first_least
+from sklearn_tame._labels.tables.table import Table, TrainingTable
 from sklearn_tame._learners.mixture import Mixture, mixture_fits
-from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, share_one_unit, starts
-from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.features import BasisFeatures
-from sklearn_tame._regression.metric_learning import Trials
-from sklearn_tame._regression.ridge import Moments, Ridge, first_least
-from sklearn_tame._tables.table import Table, TrainingTable
 
 _DEFAULT_PAIRS = 100
 _HEAT_TIMES = np.array([3, 10, 30, 100])  # over the largest eigenvalue

@@ -10,16 +10,21 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from sklearn_tame._core.data.rows import Sample
-from sklearn_tame._core.factor import low_rank_factor
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.model import NEARLY_ONE
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, squared_norms
-from sklearn_tame._core.spectrum import Spectrum
-from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.features import BasisFeatures, Features, KernelFeatures, Projection
-from sklearn_tame._regression.fold import kernel_on
-from sklearn_tame._regression.ridge import Moments, Ridge
+from sklearn_tame._core.solvers.model import NEARLY_ONE
+from sklearn_tame._core.spectrum.factor import low_rank_factor
+from sklearn_tame._core.spectrum.fitted import Spectrum
+from sklearn_tame._labels.regression.examples import Examples
+from sklearn_tame._labels.regression.features import (
+    BasisFeatures,
+    Features,
+    KernelFeatures,
+    Projection,
+)
+from sklearn_tame._labels.regression.fold import kernel_on
+from sklearn_tame._labels.regression.ridge import Moments, Ridge
 
 # The graph's part weighs a pair by 1 / (1 - lambda + floor), with this share of the last 1 - lambda
 # as the floor. Without it, a small island would take all the weight.

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 
-from sklearn_tame._core.reading.labels import require_length
+from sklearn_tame._core.data.labels import require_length
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._learners.learner import ManifoldLearner

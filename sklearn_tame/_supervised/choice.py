@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sklearn_tame._core.chance import beats_chance
-from sklearn_tame._core.reading.targets import Targets
+from sklearn_tame._core.data.targets import Targets
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._regression.coordinates import Coordinates
-from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.fold import Fold
-from sklearn_tame._regression.metric_learning import Choice, Trials
+from sklearn_tame._labels.chance import beats_chance
+from sklearn_tame._labels.regression.coordinates import Coordinates
+from sklearn_tame._labels.regression.examples import Examples
+from sklearn_tame._labels.regression.fold import Fold
+from sklearn_tame._labels.regression.metric_learning import Choice, Trials
 
 # The kernel and the weights are chosen on so many examples, and an order is tested on so many.
 _TRIAL_ROWS, _TEST_ROWS = 3000, 1000

@@ -8,13 +8,13 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from sklearn_tame._core.chance import beats_chance
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.data.targets import Output, Targets
 from sklearn_tame._core.linalg.dense import largest_pairs, signs
-from sklearn_tame._core.reading.targets import Output, Targets
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._regression.examples import Examples
+from sklearn_tame._labels.chance import beats_chance
+from sklearn_tame._labels.regression.examples import Examples
 
 # Every direction has at least this share of the mean variance as its spread within a class. It
 # bounds the columns where the classes are told apart without error.

@@ -9,19 +9,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._analysis.preimage import Preimage
-from sklearn_tame._core.chance import beats_chance
+from sklearn_tame._core.data.inputs import as_given, like_frame, read_training_rows
+from sklearn_tame._core.data.labels import read_groups, require_targets
 from sklearn_tame._core.data.rows import Rows, Sample
+from sklearn_tame._core.data.targets import Targets, read_targets
 from sklearn_tame._core.data.validation import require_squarable
-from sklearn_tame._core.factor import low_rank_factor
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.reading.inputs import as_given, like_frame, read_training_rows
-from sklearn_tame._core.reading.labels import read_groups, require_targets
-from sklearn_tame._core.reading.targets import Targets, read_targets
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
 from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.spectrum.factor import low_rank_factor
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.basis import (
     clone_basis,
@@ -32,12 +31,14 @@ from sklearn_tame._embedding.basis import (
     with_input_tags,
 )
 from sklearn_tame._embedding.docstrings import with_shared_docs
-from sklearn_tame._regression.coordinates import Coordinates, in_coordinates, starts
-from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._regression.fold import kernel_on
-from sklearn_tame._regression.metric_learning import importances
-from sklearn_tame._regression.validation import left_out_score
+from sklearn_tame._labels.chance import beats_chance
+from sklearn_tame._labels.regression.coordinates import Coordinates, in_coordinates, starts
+from sklearn_tame._labels.regression.examples import Examples
+from sklearn_tame._labels.regression.features import BasisFeatures, KernelFeatures, Projection
+from sklearn_tame._labels.regression.fold import kernel_on
+from sklearn_tame._labels.regression.metric_learning import importances
+from sklearn_tame._labels.regression.validation import left_out_score
+from sklearn_tame._labels.tables.table import Table, TrainingTable
 from sklearn_tame._supervised.choice import best_choice
 from sklearn_tame._supervised.directions import (
     choose_directions,
@@ -45,7 +46,6 @@ from sklearn_tame._supervised.directions import (
     leading_directions,
 )
 from sklearn_tame._supervised.label_fit import LabelFit, fit_choice, fit_features
-from sklearn_tame._tables.table import Table, TrainingTable
 from sklearn_tame.exceptions import LabelWarning
 
 # This many rows, labeled or not, give the features' scales and the leading eigenfunctions.

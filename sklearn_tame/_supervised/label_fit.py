@@ -6,16 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.data.rows import Sample
-from sklearn_tame._core.factor import KernelColumns, low_rank_factor
 from sklearn_tame._core.runtime.arrays import Array, group_sums
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._regression.block_ridge import EXPONENTS, BlockRidge
-from sklearn_tame._regression.coordinates import weighted
-from sklearn_tame._regression.examples import Examples
-from sklearn_tame._regression.features import BasisFeatures, KernelFeatures, Projection
-from sklearn_tame._regression.fold import kernel_on
-from sklearn_tame._regression.kernel_ridge import STEP, degrees_of, kernel_matrix, kernel_ridge
-from sklearn_tame._regression.metric_learning import Choice, smooth_counterpart
+from sklearn_tame._core.spectrum.factor import KernelColumns, low_rank_factor
+from sklearn_tame._labels.regression.block_ridge import EXPONENTS, BlockRidge
+from sklearn_tame._labels.regression.coordinates import weighted
+from sklearn_tame._labels.regression.examples import Examples
+from sklearn_tame._labels.regression.features import BasisFeatures, KernelFeatures, Projection
+from sklearn_tame._labels.regression.fold import kernel_on
+from sklearn_tame._labels.regression.kernel_ridge import (
+    STEP,
+    degrees_of,
+    kernel_matrix,
+    kernel_ridge,
+)
+from sklearn_tame._labels.regression.metric_learning import Choice, smooth_counterpart
 
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500

@@ -13,7 +13,7 @@ from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.runtime.arrays import Array, group_maxima
-from sklearn_tame._core.spectrum import Spectrum
+from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame._trajectory.ends import find_peaks
 from sklearn_tame._trajectory.fates import Fates, state_fates
 from sklearn_tame._trajectory.states import choose_states
@@ -90,12 +90,16 @@ class Branching:
         self._weights = (np.asarray(spectrum.weights) * ~is_tail)[reached]
         # The draw follows the rows' values, so that their order does not matter.
         rows = spectrum.training.read("fit")
-        place = distinct_rows(self._psi if is_out_of_core(rows.X) else rows.X)[1]
-        place = place[reached]
-        luck = np.random.default_rng(seed).exponential(size=place.max() + 1)[place]
+        inverse_index = distinct_rows(self._psi if is_out_of_core(rows.X) else rows.X)[1]
+        inverse_index = inverse_index[reached]
+        random_keys = np.random.default_rng(seed).exponential(size=inverse_index.max() + 1)[
+            inverse_index
+        ]
         inside = [np.searchsorted(reached, group) for group in given]
-        required = np.array([group[luck[group].argmin()] for group in inside])
-        self._states = choose_states(self._Z, self._weights, luck, required, spectrum.workers)
+        required = np.array([group[random_keys[group].argmin()] for group in inside])
+        self._states = choose_states(
+            self._Z, self._weights, random_keys, required, spectrum.workers
+        )
         self._roots = np.unique(self._states.of_row[inside[0]])
 
     def find_ends(self, count: int | None) -> Ends:
@@ -122,8 +126,8 @@ class Branching:
         chances = state_fates(self._walk_graph, masses, self._roots, ends.astype(np.float64))
         certain = np.concatenate(inside)
         own = np.repeat(np.eye(len(groups)), [len(each) for each in inside], axis=0)
-        first, place = distinct_rows(self._Z[certain])
-        if (own[first][place] != own).any():
+        first, inverse_index = distinct_rows(self._Z[certain])
+        if (own[first][inverse_index] != own).any():
             raise ValueError("terminals must be different rows, and two of them are copies.")
         others = ~np.isin(states.rows, certain)
         rows = np.r_[certain[first], states.rows[others]]

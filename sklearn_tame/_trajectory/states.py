@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.graph.interpolation import NearestRows, as_matrix
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, entry_rows, group_maxima, norms, with_values
 from sklearn_tame._core.runtime.threads import Workers
 
@@ -36,16 +36,19 @@ class States(NamedTuple):
 
 
 def choose_states(
-    Z: Array, weights: Array, luck: Array, required: Array, workers: Workers
+    Z: Array, weights: Array, random_keys: Array, required: Array, workers: Workers
 ) -> States:
-    """Choose among rows with the coordinates Z. ``luck`` is an exponential draw for each."""
+    """Choose among rows with the coordinates Z. ``random_keys`` is an exponential draw for each."""
     rows, half = np.flatnonzero(weights > 0), _MOST_STATES // 2
     if len(rows) > _MOST_STATES:
         # Half go where the first half left room, so that a rare branch has states too.
-        first = rows[np.argsort(luck[rows] / weights[rows])[:half]]
+        first = rows[np.argsort(random_keys[rows] / weights[rows])[:half]]
         room = NearestRows.euclidean(Z[first]).nearest(Z[rows], 1, workers)[0][:, 0]
         # What is left of a draw beyond the last that was taken is a fresh one.
-        rest = luck[rows] - (luck / np.maximum(weights, 1e-300))[first[-1]] * weights[rows]
+        rest = (
+            random_keys[rows]
+            - (random_keys / np.maximum(weights, 1e-300))[first[-1]] * weights[rows]
+        )
         rows = np.r_[first, rows[np.argsort(-room / np.maximum(rest, 1e-12))[:half]]]
     rows = np.r_[required, rows]
     rows = np.sort(rows[distinct_rows(Z[rows])[0]])

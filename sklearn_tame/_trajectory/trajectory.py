@@ -18,16 +18,16 @@ from sklearn_tame._analysis.pseudotime import (
     fit_pseudotime,
     read_positions,
 )
+from sklearn_tame._core.data.inputs import read_new_rows, read_training_rows
+from sklearn_tame._core.data.labels import require_length
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import unwrapped
 from sklearn_tame._core.graph.graph import has_distances
 from sklearn_tame._core.graph.strays import Strays
-from sklearn_tame._core.model import Model
-from sklearn_tame._core.reading.inputs import read_new_rows, read_training_rows
-from sklearn_tame._core.reading.labels import require_length
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
 from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
@@ -437,7 +437,7 @@ def _strays_and_tails(basis: Any, rows: Rows, workers: Workers) -> tuple[Array, 
     if is_frozen(basis):
         return support.strays.among(rows.whole().X, workers), np.zeros(rows.n_rows, dtype=bool)
     is_stray = support.strays.of_training_rows(workers)
-    if len(others := np.flatnonzero(support.graph.points.place < 0)):
+    if len(others := np.flatnonzero(support.graph.points.inverse_index < 0)):
         is_stray[others] = support.strays.among(rows.take(others), workers)
     return is_stray, support.graph.points.at_rows(support.strays.is_tail, False)
 

@@ -76,7 +76,9 @@ class LabelsPredicted(_ByNeighbors):
         variance: float,
     ) -> None:
         super().__init__(nodes, training, held_out)
-        self._sums = group_sums(nodes.place, len(nodes.numbers), training.probabilities(), targets)
+        self._sums = group_sums(
+            nodes.inverse_index, len(nodes.numbers), training.probabilities(), targets
+        )
         self._truth, self._weights = held_out_targets, self._scored.probabilities()
         self._variance = variance
         # With few labels, a vote must not outnumber a class.
@@ -86,5 +88,5 @@ class LabelsPredicted(_ByNeighbors):
         """Return the share of the targets' variance that the neighbors' mean explains."""
         nearest = self._nearest(embed, self._n_voters)
         votes = self._sums[nearest].sum(axis=1) / self._nodes.weights[nearest].sum(axis=1)[:, None]
-        error = self._weights @ squared_norms(self._truth - votes[self._queries.place])
+        error = self._weights @ squared_norms(self._truth - votes[self._queries.inverse_index])
         return float(1 - error / self._variance) if self._variance > 1e-12 else 0.0

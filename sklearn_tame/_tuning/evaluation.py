@@ -10,11 +10,17 @@ import numpy as np
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.fitting.fit import Fit, Settings, fit, require_solvable, with_bandwidth
-from sklearn_tame._core.fitting.warnings import is_too_narrow
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.solvers.fitting.fit import (
+    Fit,
+    Settings,
+    fit,
+    require_solvable,
+    with_bandwidth,
+)
+from sklearn_tame._core.solvers.fitting.warnings import is_too_narrow
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 

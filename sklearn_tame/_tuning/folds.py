@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
+from sklearn_tame._core.data.labels import require_length
 from sklearn_tame._core.data.rows import Rows, Sample
+from sklearn_tame._core.data.targets import Targets
 from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
 from sklearn_tame._core.graph.graph import copy_groups
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.reading.labels import require_length
-from sklearn_tame._core.reading.targets import Targets
 from sklearn_tame._core.runtime.arrays import Array, Data, dense, derived_seed, squared_norms, stack
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._embedding.basis import kernel_of

@@ -15,13 +15,13 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.reading.inputs import (
+from sklearn_tame._core.data.inputs import (
     read_new_rows,
     read_training_rows,
     require_column_order,
 )
-from sklearn_tame._core.reading.targets import Targets, read_targets, require_target_settings
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.targets import Targets, read_targets, require_target_settings
 from sklearn_tame._core.runtime.arrays import Data
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.runtime.threads import Workers, blas

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.reading.labels import is_missing, plain
+from sklearn_tame._core.data.labels import is_missing, plain
 from sklearn_tame._core.runtime.arrays import Array, Data
 
 # Beyond this many points, one is drawn for each occupied square of a grid.

@@ -134,7 +134,7 @@ def _distinct(sample: Sample, rows: Rows, kernel: Kernel, workers: Workers) -> t
         points = graph_of(some, kernel, 1, workers).points
         own = numbers.searchsorted(sample.numbers)
         kept = np.flatnonzero(np.isin(own, points.numbers))
-        counts = np.round(points.weights * n_drawn)[points.place[own[kept]]]
+        counts = np.round(points.weights * n_drawn)[points.inverse_index[own[kept]]]
         sample = Sample(take_rows(sample.X, kept), counts, sample.numbers[kept])
     # Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin).
     once, twice = np.bincount(sample.weights.astype(int), minlength=3)[1:3]

@@ -12,11 +12,11 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.model import NEARLY_ONE
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_number
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.interface import Problem
+from sklearn_tame._core.solvers.model import NEARLY_ONE
 
 # From this dimension on, no practical sample resolves the manifold.
 UNRESOLVED_DIMENSION = 5

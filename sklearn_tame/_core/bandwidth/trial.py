@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from sklearn_tame._core.bandwidth.distances import NeighborDistances
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.operators.matrices import SparseOperator
 from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.operators.matrices import SparseOperator
 from sklearn_tame._core.runtime.arrays import Array, Matrix, entry_rows, keep_entries, with_values
 from sklearn_tame._core.runtime.threads import SERIAL
 from sklearn_tame._core.solvers.eigenproblem import solve_measure

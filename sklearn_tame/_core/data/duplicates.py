@@ -12,16 +12,16 @@ class MergedCopies(NamedTuple):
     """The distinct rows, in a random order that does not depend on the given one."""
 
     first: Array  # the number of each one's first copy
-    place: Array  # for each row, which of them it is
+    inverse_index: Array  # for each row, which of them it is
     masses: Array
 
 
 def merge_copies(X: Matrix, weights: Array) -> MergedCopies:
     """Merge the copies of each row, which would be one another's neighbors and predictors."""
-    first, place = distinct_rows(X)
+    first, inverse_index = distinct_rows(X)
     order = np.random.default_rng(0).permutation(len(first))
-    place = inverse_permutation(order)[place]
-    return MergedCopies(first[order], place, np.bincount(place, weights))
+    inverse_index = inverse_permutation(order)[inverse_index]
+    return MergedCopies(first[order], inverse_index, np.bincount(inverse_index, weights))
 
 
 def distinct_rows(X: Matrix) -> tuple[Array, Array]:
@@ -41,10 +41,10 @@ def distinct_rows(X: Matrix) -> tuple[Array, Array]:
     order = np.argsort(X[:, 0])
     if (np.diff(X[order, 0]) != 0).all():
         return order, inverse_permutation(order)
-    first, place = _first_copies(X)
+    first, inverse_index = _first_copies(X)
     mixture = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
     order = np.lexsort([mixture[first], *X[first, :4].T[::-1]])
-    return first[order], inverse_permutation(order)[place]
+    return first[order], inverse_permutation(order)[inverse_index]
 
 
 def row_hashes(X: Array) -> Array:
@@ -67,8 +67,12 @@ def _rows_at_once(X: Array) -> int:
 
 def _first_copies(X: Array) -> tuple[Array, Array]:
     keys = row_hashes(X)
-    first, place = np.unique(keys, return_index=True, return_inverse=True)[1:]
-    copies = batched(np.flatnonzero(first[place] != np.arange(len(X))), _rows_at_once(X))
-    if any((X[part] != X[first[place[part]]]).any() for part in copies):  # two rows share a hash
-        first, place = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[1:]
-    return first, place.ravel()
+    first, inverse_index = np.unique(keys, return_index=True, return_inverse=True)[1:]
+    copies = batched(np.flatnonzero(first[inverse_index] != np.arange(len(X))), _rows_at_once(X))
+    if any(
+        (X[part] != X[first[inverse_index[part]]]).any() for part in copies
+    ):  # two rows share a hash
+        first, inverse_index = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[
+            1:
+        ]
+    return first, inverse_index.ravel()

@@ -11,9 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.choice import neighbors_for_queries
 from sklearn_tame._core.neighbors.interface import ranked
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
@@ -72,14 +72,14 @@ def _copy_radii(chords: Array) -> Array:
     return radii
 
 
-def find_leaders(
+def find_representatives(
     points: Points, kernel: Kernel, distances: sp.csr_array, workers: Workers
 ) -> Array:
     """Return for each point the first of its near copies, which is mostly the point itself."""
     size = distances.shape[0]
-    leaders = np.arange(size)
+    representatives = np.arange(size)
     if size <= DEPTH:  # too few to tell jitter from data
-        return leaders
+        return representatives
     places = ranked(distances, np.arange(1, DEPTH + 1))
     neighbors = distances.indices[places]
     chords = kernel.metric.to_chord(distances.data[places])
@@ -90,9 +90,13 @@ def find_leaders(
         labels = connected_components(_listing(neighbors, is_copy), directed=False)[1]
         # A long chain of close rows is a dense region, and no single point.
         is_chain = np.bincount(labels)[labels] > 4 * DEPTH
-        leaders = np.where(is_chain, leaders, _firsts(labels))
-    leaders = _with_crowds(points, kernel, neighbors, chords, leaders, workers)
-    return leaders if np.count_nonzero(leaders == np.arange(size)) > DEPTH else np.arange(size)
+        representatives = np.where(is_chain, representatives, _firsts(labels))
+    representatives = _with_crowds(points, kernel, neighbors, chords, representatives, workers)
+    return (
+        representatives
+        if np.count_nonzero(representatives == np.arange(size)) > DEPTH
+        else np.arange(size)
+    )
 
 
 def _with_crowds(
@@ -100,11 +104,11 @@ def _with_crowds(
     kernel: Kernel,
     neighbors: Array,
     chords: Array,
-    leaders: Array,
+    representatives: Array,
     workers: Workers,
 ) -> Array:
     """Merge the groups that are too large for any member to list a row outside."""
-    size = len(leaders)
+    size = len(representatives)
     radii = chords[:, -1]
     # An outsider lists such a group from far beyond the group's own scale, and is no member.
     is_peer = radii[neighbors] >= _SMALL * chords
@@ -112,8 +116,8 @@ def _with_crowds(
     counts = np.bincount(labels)
     is_member = ((counts >= DEPTH) & (counts <= size / 2))[labels]
     if not is_member.any():
-        return leaders
-    merged = np.where(is_member, _firsts(labels), leaders)
+        return representatives
+    merged = np.where(is_member, _firsts(labels), representatives)
     kept = np.unique(merged)
     heads = np.unique(merged[is_member])
     X, centers = points.X, kernel.as_points(points.X, points.numbers)
@@ -134,7 +138,7 @@ def _with_crowds(
         for group in np.flatnonzero(~is_point & (extents <= limits * gaps)):
             members = np.flatnonzero(merged == heads[group])[:_SAMPLE]
             is_point[group] = not _has_structure(take_rows(X, members))
-    return np.where(np.isin(merged, heads[is_point]), merged, leaders)
+    return np.where(np.isin(merged, heads[is_point]), merged, representatives)
 
 
 def _has_structure(X: Matrix) -> bool:

@@ -9,19 +9,18 @@ from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.validation import require_squarable
-from sklearn_tame._core.graph.copies import DEPTH, find_leaders, share_with_copies
-from sklearn_tame._core.graph.interpolation import NearestRows
+from sklearn_tame._core.graph.copies import DEPTH, find_representatives, share_with_copies
+from sklearn_tame._core.graph.interpolation import NearestRows, training_neighbors
 from sklearn_tame._core.graph.points import Points
-from sklearn_tame._core.kernels.kernel import TAPER, TIES_ONLY, Kernel, Slack
-from sklearn_tame._core.neighbors.choice import (
-    neighbors_among,
-    neighbors_for_queries,
-    training_neighbors,
-    with_planned_probes,
-)
-from sklearn_tame._core.neighbors.interface import ranked, ranked_distances
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
+from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
+from sklearn_tame._core.neighbors.interface import Probing, ranked, ranked_distances
+from sklearn_tame._core.neighbors.margin import TAPER, TIES_ONLY, Margin
+from sklearn_tame._core.neighbors.probed import plan_probes
 from sklearn_tame._core.runtime.arrays import (
     Array,
+    Matrix,
     csr,
     entry_rows,
     inverse_permutation,
@@ -48,15 +47,15 @@ class Graph:
     is_exact: Array  # for each row, whether it equals its point
     distances: sp.csr_array  # in order in each row, from the point itself on
     rank: int  # how many each row lists, without the ties
-    slack: Slack
+    margin: Margin
 
     @property
     def size(self) -> int:
         return len(self.points.numbers)
 
-    def within(self, rank: int, slack: Slack = TIES_ONLY) -> sp.csr_array:
+    def within(self, rank: int, margin: Margin = TIES_ONLY) -> sp.csr_array:
         """Return a copy of the distances up to each point's neighbor of some rank."""
-        cuts = slack(ranked_distances(self.distances, rank))
+        cuts = margin(ranked_distances(self.distances, rank))
         is_kept = self.distances.data <= np.repeat(cuts, np.diff(self.distances.indptr))
         return keep_entries(self.distances, is_kept)
 
@@ -85,12 +84,12 @@ class Graph:
         points = self.points
         return NearestRows(self.kernel, self.kernel.as_points(points.X, points.numbers), points.X)
 
-    def merged(self, leaders: Array, workers: Workers) -> "Graph":
-        """Move each point to its leader, or at -1 drop it. Rows that listed one search again."""
-        is_kept = leaders == np.arange(self.size)
+    def merged(self, representatives: Array, workers: Workers) -> "Graph":
+        """Move each point to its representative, or at -1 drop it, and search again as needed."""
+        is_kept = representatives == np.arange(self.size)
         if is_kept.all():
             return self
-        points = self.points.merged(leaders)
+        points = self.points.merged(representatives)
         distances = self.distances[np.flatnonzero(is_kept)]
         size = distances.shape[0]
         is_stale = np.bincount(entry_rows(distances), ~is_kept[distances.indices], size) > 0
@@ -106,7 +105,7 @@ class Graph:
                 np.arange(size),
                 self.kernel.row_metric,
                 workers,
-                slack=self.slack,
+                margin=self.margin,
                 probing=self.kernel.probing,
             )
             parts.append(search.graph(take_rows(points.X, stale), self.rank, workers))
@@ -166,22 +165,24 @@ def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool
     X = points.X
     if not has_distances(kernel):
         distances = training_neighbors(kernel, X, points.numbers, workers).graph(X, rank, workers)
-        return Graph(kernel, points, points.place >= 0, distances, rank, TIES_ONLY)
+        return Graph(kernel, points, points.inverse_index >= 0, distances, rank, TIES_ONLY)
     require_squarable(X)
     centers = kernel.as_points(X, points.numbers)
     spaced = np.arange(0, X.shape[0], 1 + X.shape[0] // _SPACED_ROWS)
     apart = np.sort(kernel.row_metric(take_rows(X, spaced), take_rows(centers, spaced)))[:, 1:]
-    # A far row has all others at nearly one distance, so its slack must not grow with that.
+    # A far row has all others at nearly one distance, so its margin must not grow with that.
     spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
-    slack = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
+    margin = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
     kernel = with_planned_probes(kernel, centers, rank, workers)
-    search = neighbors_among(centers, kernel.row_metric, workers, None, slack, kernel.probing)
-    graph = Graph(kernel, points, points.place >= 0, search.graph(X, rank, workers), rank, slack)
+    search = neighbors_among(centers, kernel.row_metric, workers, None, margin, kernel.probing)
+    graph = Graph(
+        kernel, points, points.inverse_index >= 0, search.graph(X, rank, workers), rank, margin
+    )
     del search
     if not merge:
         return graph
     by_rows = replace(kernel, metric=kernel.row_metric)
-    return graph.merged(find_leaders(points, by_rows, graph.distances, workers), workers)
+    return graph.merged(find_representatives(points, by_rows, graph.distances, workers), workers)
 
 
 def has_distances(kernel: Kernel) -> bool:
@@ -192,3 +193,19 @@ def has_distances(kernel: Kernel) -> bool:
 def _key(kernel: Kernel, merge: bool) -> tuple:
     """Kernels with the same key have the same graph."""
     return has_distances(kernel) or id(kernel), kernel.row_metric.key, merge, not kernel.probing
+
+
+def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers) -> Kernel:
+    """Settle the probing that a kernel allows. It serves where a tree does not."""
+    if not kernel.probing or kernel.probing.count is not None:
+        return kernel
+    metric, probing = kernel.row_metric, Probing(count=0)
+    is_dense = isinstance(points, np.ndarray) and points.ndim == 2
+    if (
+        is_dense
+        and metric.has_coordinates
+        and points.shape[1] > FEW_FEATURES
+        and len(points) > 16 * max(k, 600)
+    ):
+        probing = plan_probes(metric, points, k, kernel.probing.recall, workers)
+    return replace(kernel, probing=probing)

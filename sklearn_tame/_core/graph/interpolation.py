@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.blocks import FarLimit
-from sklearn_tame._core.neighbors.choice import training_neighbors
+from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
 from sklearn_tame._core.runtime.arrays import Array, Matrix, csr
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
@@ -86,3 +87,13 @@ def as_matrix(values: Array, neighbors: Array, n_points: int) -> sp.csr_array:
     """Return a value for each row's neighbors as a sparse matrix."""
     starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
     return csr(values.ravel(), neighbors.ravel(), starts, n_points)
+
+
+def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Workers) -> Neighbors:
+    """Arrange some training rows by the kernel's metric, or else by its values."""
+    points = kernel.as_points(X, numbers)
+    if kernel.is_graph:
+        return StoredNeighbors(points, 1 if kernel.has_metric else -1)
+    if kernel.has_metric:
+        return neighbors_among(points, kernel.row_metric, workers, probing=kernel.probing)
+    return BruteNeighbors(kernel.distance_order_from(X, points), len(numbers))

@@ -22,7 +22,7 @@ class Points(NamedTuple):
     X: Matrix
     numbers: Array  # the row at which each point was first seen
     weights: Array
-    place: Array  # for each row the number of its point, or -1 if it has none
+    inverse_index: Array  # for each row the number of its point, or -1 if it has none
 
     @classmethod
     def of(cls, rows: Rows, kernel: Kernel, for_graph: bool = False) -> "Points":
@@ -38,19 +38,21 @@ class Points(NamedTuple):
                 groups = inverse_permutation(order)[groups]
             if not np.array_equal(first, np.arange(len(numbers))):
                 X = take_rows(X, first)
-        place = np.full(rows.n_rows, -1)
-        place[numbers] = groups
-        return cls(X, numbers[first], np.bincount(groups, weights), place)
+        inverse_index = np.full(rows.n_rows, -1)
+        inverse_index[numbers] = groups
+        return cls(X, numbers[first], np.bincount(groups, weights), inverse_index)
 
-    def merged(self, leaders: Array) -> "Points":
-        """Move each point's rows and weight to its leader. A leader of -1 drops the point."""
-        is_kept = leaders == np.arange(len(leaders))
+    def merged(self, representatives: Array) -> "Points":
+        """Move each point's rows and weight to its representative, or at -1 drop them."""
+        is_kept = representatives == np.arange(len(representatives))
         kept = np.flatnonzero(is_kept)
-        groups = np.r_[np.cumsum(is_kept) - 1, -1][leaders]
+        groups = np.r_[np.cumsum(is_kept) - 1, -1][representatives]
         weights = np.bincount(groups + 1, self.weights)[1:]
-        place = np.r_[groups, -1][self.place]
-        return Points(take_rows(self.X, kept), self.numbers[kept], weights / weights.sum(), place)
+        inverse_index = np.r_[groups, -1][self.inverse_index]
+        return Points(
+            take_rows(self.X, kept), self.numbers[kept], weights / weights.sum(), inverse_index
+        )
 
     def at_rows(self, values: Array, otherwise: float) -> Array:
         """Return each row's value, from those of the points."""
-        return np.append(values, np.array(otherwise, values.dtype))[self.place]
+        return np.append(values, np.array(otherwise, values.dtype))[self.inverse_index]

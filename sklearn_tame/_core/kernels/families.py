@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import pairwise_kernels
 
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, dense
 
 # K = exp(-(d / sigma)^power / power).

@@ -9,53 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.metric import DistancesTo, Metric
+from sklearn_tame._core.neighbors.interface import Probing
+from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
+from sklearn_tame._core.neighbors.metric import DistancesTo, Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense
 from sklearn_tame._core.runtime.threads import Workers
 
-# The k-th neighbor sits exactly on the cut. This slack keeps rounding from deciding its side.
-CUT_SLACK = 1 + 1e-9
 # A metric's units come from the first number of rows, or down to the second if they are wide.
 _SCALE_ROWS = (100_000, 2000)
-
-
-@dataclass(frozen=True)
-class Slack:
-    """How far a cut lies beyond the k-th neighbor: by a factor, and by at most a distance."""
-
-    factor: float = CUT_SLACK
-    most: float = np.inf
-
-    def __call__(self, distances: Array) -> Array:
-        return distances + np.minimum(np.abs(distances) * (self.factor - 1), self.most)
-
-    @property
-    def is_taper(self) -> bool:
-        """Whether K falls to 0 within the slack, and so is continuous."""
-        return self.factor > CUT_SLACK
-
-    def log_cut(self, distances: Array, cuts: Array) -> Array:
-        """Return the logarithm of a factor: 1 up to the k-th neighbor, and 0 past the cut."""
-        left = (distances <= cuts).astype(np.float64)
-        if self.is_taper:
-            margins = np.minimum(cuts * (1 - 1 / self.factor), self.most)
-            fading = (cuts - distances < margins) & (distances < cuts + margins)
-            left[fading] *= (cuts - distances)[fading] / margins[fading]
-        return np.log(left, out=np.full_like(left, -np.inf), where=left > 0)
-
-
-TIES_ONLY = Slack()
-# This share of the cut is far more than rounding, and adds few edges.
-TAPER = Slack(1.005)
-
-
-@dataclass(frozen=True, eq=False)
-class Probing:
-    """Leave to search among nearby buckets only. Its fields are stored."""
-
-    means: Array = field(default_factory=lambda: np.empty(0))  # of the buckets, in the chart
-    count: int | None = None  # the buckets that a row probes. None: to be measured. 0: all
-    recall: float = 1.0  # the share of the true neighbors that they find, or are to find
 
 
 @dataclass(frozen=True)
@@ -65,7 +26,7 @@ class Kernel(ABC):
     function: Any = "rbf"
     metric: Metric = field(default_factory=Metric)
     n_neighbors: int | None = None  # the neighbor whose distance is the cut r
-    slack: Slack = TIES_ONLY
+    margin: Margin = TIES_ONLY
     is_graph: bool = False  # precomputed input that is sparse
     probing: Probing | None = field(default=None, kw_only=True)
 

@@ -11,8 +11,9 @@ from sklearn_tame._core.kernels.families import (
     PrecomputedKernel,
     ProductKernel,
 )
-from sklearn_tame._core.kernels.kernel import TAPER, Kernel
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.margin import TAPER
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.parameters import require_number, require_option, require_type
 
 _KERNEL_PARAMS = {
@@ -101,7 +102,7 @@ def _neighbor_kernel(params: dict, metric: Any, bandwidth: Any, n_neighbors: Any
         metric=Metric.named(metric, params),
         scale_rank=1 if bandwidth in ("auto", "adaptive") else None,
         link=None if link == "auto" else float(link),
-        slack=TAPER,
+        margin=TAPER,
         curve_neighbors=None if n_neighbors else _CURVE_NEIGHBORS,
     )
     return kernel.with_neighbors(int(n_neighbors or _NEIGHBORS))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
+from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
 from sklearn_tame._core.runtime.arrays import Array, batched, norms
 
 

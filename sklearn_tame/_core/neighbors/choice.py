@@ -1,19 +1,18 @@
 """Choose the search that suits the points."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
-from sklearn_tame._core.kernels.kernel import TIES_ONLY, Kernel, Probing, Slack
-from sklearn_tame._core.kernels.metric import Metric
-from sklearn_tame._core.neighbors.interface import Neighbors
+from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
+from sklearn_tame._core.neighbors.interface import Neighbors, Probing
 from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
-from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
+from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
+from sklearn_tame._core.neighbors.metric import Metric
+from sklearn_tame._core.neighbors.probed import ProbedNeighbors
 from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
-from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors, distances_in_parts
+from sklearn_tame._core.neighbors.scan import BruteNeighbors, distances_in_parts
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.runtime.compiled import MANY_ROWS
@@ -34,25 +33,25 @@ def neighbors_among(
     metric: Metric,
     workers: Workers = SERIAL,
     radii: Array | None = None,
-    slack: Slack = TIES_ONLY,
+    margin: Margin = TIES_ONLY,
     probing: Probing | None = None,
 ) -> Neighbors:
     """Arrange rows, or column numbers of precomputed distances, for searches."""
     if probing and probing.count:
-        return ProbedNeighbors(metric, points, radii, slack, workers, probing)
+        return ProbedNeighbors(metric, points, radii, margin, workers, probing)
     if sp.issparse(points) and metric.name in _KEEP_SPARSE and points.shape[0] > _FEW_SPARSE:
-        return InvertedNeighbors(metric, points, radii, slack)
+        return InvertedNeighbors(metric, points, radii, margin)
     if isinstance(points, np.ndarray) and points.ndim == 2:
-        most_features = FEW_FEATURES if metric.has_chart else _TREE_FEATURES
-        if points.shape[1] <= most_features and (metric.has_chart or metric.minkowski_power):
-            return TreeNeighbors(metric, points, radii, slack)
-        if metric.has_chart and len(points) >= MANY_ROWS:
+        most_features = FEW_FEATURES if metric.has_coordinates else _TREE_FEATURES
+        if points.shape[1] <= most_features and (metric.has_coordinates or metric.minkowski_power):
+            return TreeNeighbors(metric, points, radii, margin)
+        if metric.has_coordinates and len(points) >= MANY_ROWS:
             from sklearn_tame._core.neighbors.swept import SweptNeighbors  # imports numba
 
-            return SweptNeighbors(metric, points, radii, slack, workers)
-        if metric.has_chart and len(points) > _FEW_POINTS:
-            return PrunedNeighbors(metric, points, radii, slack, workers)
-    return BruteNeighbors(metric.to(points), points.shape[0], radii, slack)
+            return SweptNeighbors(metric, points, radii, margin, workers)
+        if metric.has_coordinates and len(points) > _FEW_POINTS:
+            return PrunedNeighbors(metric, points, radii, margin, workers)
+    return BruteNeighbors(metric.to(points), points.shape[0], radii, margin)
 
 
 def neighbors_for_queries(
@@ -62,38 +61,12 @@ def neighbors_for_queries(
     metric: Metric,
     workers: Workers = SERIAL,
     radii: Array | None = None,
-    slack: Slack = TIES_ONLY,
+    margin: Margin = TIES_ONLY,
     probing: Probing | None = None,
 ) -> Neighbors:
     """Do the same for the points with some ascending numbers, and this many queries in all."""
     if n_queries * len(numbers) <= _FEW_DISTANCES and not (probing and probing.count):
         distances = partial(distances_in_parts, metric, points, numbers)
-        return BruteNeighbors(distances, len(numbers), radii, slack)
+        return BruteNeighbors(distances, len(numbers), radii, margin)
     chosen = points if len(numbers) == points.shape[0] else take_rows(points, numbers)
-    return neighbors_among(chosen, metric, workers, radii, slack, probing)
-
-
-def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Workers) -> Neighbors:
-    """Arrange some training rows by the kernel's metric, or else by its values."""
-    points = kernel.as_points(X, numbers)
-    if kernel.is_graph:
-        return StoredNeighbors(points, 1 if kernel.has_metric else -1)
-    if kernel.has_metric:
-        return neighbors_among(points, kernel.row_metric, workers, probing=kernel.probing)
-    return BruteNeighbors(kernel.distance_order_from(X, points), len(numbers))
-
-
-def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers) -> Kernel:
-    """Settle the probing that a kernel allows. It serves where a tree does not."""
-    if not kernel.probing or kernel.probing.count is not None:
-        return kernel
-    metric, probing = kernel.row_metric, Probing(count=0)
-    is_dense = isinstance(points, np.ndarray) and points.ndim == 2
-    if (
-        is_dense
-        and metric.has_chart
-        and points.shape[1] > FEW_FEATURES
-        and len(points) > 16 * max(k, _FEW_POINTS)
-    ):
-        probing = plan_probes(metric, points, k, kernel.probing.recall, workers)
-    return replace(kernel, probing=probing)
+    return neighbors_among(chosen, metric, workers, radii, margin, probing)

@@ -1,18 +1,28 @@
 """What every neighbor search offers. All keep every tie, and all but the probed one are exact."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.kernel import CUT_SLACK, TIES_ONLY, Slack
+from sklearn_tame._core.neighbors.margin import TIE_FACTOR, TIES_ONLY, Margin
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, entry_rows, take_rows
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # A graph's way to a solved eigenproblem holds about this many doubles an edge.
 _DOUBLES_PER_EDGE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Probing:
+    """Leave to search among nearby buckets only. Its fields are stored."""
+
+    means: Array = field(default_factory=lambda: np.empty(0))  # of the buckets, in the coordinates
+    count: int | None = None  # the buckets that a row probes. None: to be measured. 0: all
+    recall: float = 1.0  # the share of the true neighbors that they find, or are to find
 
 
 class Edges(NamedTuple):
@@ -47,8 +57,8 @@ class Edges(NamedTuple):
 class Neighbors(ABC):
     """Fixed points, arranged for searches. With ``radii``, each point also has its own reach."""
 
-    def __init__(self, n_points: int, radii: Array | None, slack: Slack = TIES_ONLY) -> None:
-        self.n_points, self.radii, self.slack = n_points, radii, slack
+    def __init__(self, n_points: int, radii: Array | None, margin: Margin = TIES_ONLY) -> None:
+        self.n_points, self.radii, self.margin = n_points, radii, margin
 
     @abstractmethod
     def _candidates(self, rows: Matrix, k: int) -> Edges:
@@ -131,7 +141,7 @@ class Neighbors(ABC):
     def _ties_by_number(self, graph: sp.csr_array, k: int) -> sp.csr_array:
         """Order the ties on the cut by their numbers, which no batch and no rounding changes."""
         last = ranked_distances(graph, k)[rows := entry_rows(graph)]
-        is_tied = np.abs(graph.data - last) <= np.abs(last) * (CUT_SLACK - 1)
+        is_tied = np.abs(graph.data - last) <= np.abs(last) * (TIE_FACTOR - 1)
         order = np.lexsort([graph.indices, np.where(is_tied, last, graph.data), rows])
         return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
 
@@ -143,7 +153,7 @@ class Neighbors(ABC):
         starts = edges.starts(n_rows)
         if len(edges.rows):
             cuts = edges.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]
-            cuts = np.repeat(self.slack(cuts), np.diff(starts))
+            cuts = np.repeat(self.margin(cuts), np.diff(starts))
             if self.radii is not None:
                 np.maximum(cuts, self.radii[edges.points], out=cuts)
             if not (kept := edges.distances <= cuts).all():

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.kernel import Slack
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.neighbors.margin import Margin
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, batched, norms, squared_norms
 from sklearn_tame._core.runtime.compiled import compiled
 
@@ -16,33 +16,33 @@ _BATCH = 256
 
 
 class InvertedNeighbors(Neighbors):
-    """For a metric whose chart keeps rows sparse."""
+    """For a metric whose coordinates keeps rows sparse."""
 
     def __init__(
-        self, metric: Metric, points: sp.csr_array, radii: Array | None, slack: Slack
+        self, metric: Metric, points: sp.csr_array, radii: Array | None, margin: Margin
     ) -> None:
-        super().__init__(points.shape[0], radii, slack)
-        self._metric, self._points = metric, metric.chart(points).astype(np.float64)
+        super().__init__(points.shape[0], radii, margin)
+        self._metric, self._points = metric, metric.coordinates(points).astype(np.float64)
         self._by_feature, self._squares = (
             _parts(sp.csc_array(self._points)),
             squared_norms(self._points),
         )
         self._reaches = np.full(self.n_points, -np.inf)
         if radii is not None:
-            self._reaches = metric.to_chord(slack(radii)) ** 2 + _ROUNDING * self._squares
+            self._reaches = metric.to_chord(margin(radii)) ** 2 + _ROUNDING * self._squares
 
     def batches(self, X: sp.csr_array) -> list[Array]:
         return batched(X.shape[0], _BATCH)
 
     def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
-        chart = sp.csr_array(self._metric.chart(sp.csr_array(rows))).astype(np.float64)
-        own, factor = squared_norms(chart), self.slack.factor**2
+        coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(rows))).astype(np.float64)
+        own, factor = squared_norms(coordinates), self.margin.factor**2
         margins = _ROUNDING * (own + self._squares.max())
         points = *self._by_feature, self._squares, self._reaches
-        i, j, squares = _scan(*_parts(chart), own, margins, *points, k, factor)
+        i, j, squares = _scan(*_parts(coordinates), own, margins, *points, k, factor)
         chords = np.sqrt(np.maximum(squares, 0))
         for part in batched(np.flatnonzero(squares < _CANCELLED * own[i]), 2**14):
-            chords[part] = norms(chart[i[part]] - self._points[j[part]])
+            chords[part] = norms(coordinates[i[part]] - self._points[j[part]])
         return Edges(i, j, self._metric.from_chord(chords))
 
 

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from sklearn_tame._core.kernels.kernel import TIES_ONLY, Probing, Slack
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.bisection import bisect, lloyd
-from sklearn_tame._core.neighbors.interface import Edges
+from sklearn_tame._core.neighbors.interface import Edges, Probing
+from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.screened import Block, ScreenedNeighbors
 from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms
 from sklearn_tame._core.runtime.compiled import compiled
@@ -38,7 +38,7 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: W
     generator, size = np.random.default_rng(0), len(points)
     n_buckets = int(_BUCKETS_PER_ROOT * size**0.5)
     drawn = generator.choice(size, min(size, _SAMPLE_PER_BUCKET * n_buckets), replace=False)
-    sample = metric.chart(points[drawn]).astype(np.float64)
+    sample = metric.coordinates(points[drawn]).astype(np.float64)
     labels = bisect(sample, n_buckets, by_count=True)[0]
     means = lloyd(
         sample,
@@ -50,9 +50,9 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: W
     search = ScreenedNeighbors(metric, points, None, TIES_ONLY, workers)
     true = np.c_[tested, search.nearest(points[tested], k, workers)[1][:, 1:]]
     most = max(_FEW_PROBES, int(_MOST_PROBED * len(means)))
-    chart = metric.chart(points[true.ravel()])
+    coordinates = metric.coordinates(points[true.ravel()])
     for depth in sorted({min(_USUAL_PROBES, most), most}):
-        probes = _nearest_buckets(chart, means, depth, workers).reshape(*true.shape, -1)
+        probes = _nearest_buckets(coordinates, means, depth, workers).reshape(*true.shape, -1)
         own, others = probes[:, :1], probes[:, 1:]
         meets = (own == others[..., :1]) | (others == own[..., :1])
         is_found = np.logical_or.accumulate(meets, axis=2)
@@ -71,11 +71,11 @@ class ProbedNeighbors(ScreenedNeighbors):
         metric: Metric,
         points: Array,
         radii: Array | None,
-        slack: Slack,
+        margin: Margin,
         workers: Workers,
         probing: Probing,
     ) -> None:
-        super().__init__(metric, points, radii, slack, workers)
+        super().__init__(metric, points, radii, margin, workers)
         self._given, self._means, self._count = points, probing.means, probing.count or 1
         self._probes = probes = _nearest_buckets(self._points, self._means, self._count, workers)
         self._buckets = np.ascontiguousarray(probes[:, 0])
@@ -86,7 +86,7 @@ class ProbedNeighbors(ScreenedNeighbors):
         if X is self._given:
             order = np.concatenate(self._members)
         else:
-            buckets = _nearest_buckets(self._metric.chart(X), self._means, 1, SERIAL)
+            buckets = _nearest_buckets(self._metric.coordinates(X), self._means, 1, SERIAL)
             order = np.argsort(buckets[:, 0], kind="stable")
         # A batch pays for each bucket that it meets, so a short last one would cost a full one.
         n_batches = max(1, round(len(order) / _BATCH))
@@ -97,7 +97,9 @@ class ProbedNeighbors(ScreenedNeighbors):
         if X is self._given:
             probes = self._probes[batch]
         else:
-            probes = _nearest_buckets(self._metric.chart(rows), self._means, self._count, SERIAL)
+            probes = _nearest_buckets(
+                self._metric.coordinates(rows), self._means, self._count, SERIAL
+            )
         return self._screen(rows, k, self._blocks(probes))
 
     def _blocks(self, probes: Array) -> Iterator[Block]:

@@ -7,11 +7,11 @@ product of sketches bounds each distance. What passes both is measured in double
 
 import numpy as np
 
-from sklearn_tame._core.kernels.kernel import Slack
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.bisection import bisect, lloyd
 from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.neighbors.margin import Margin
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.sketch import Sketcher
 from sklearn_tame._core.runtime.arrays import Array, batched, squared_norms, take_rows
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
@@ -33,13 +33,13 @@ _TILE = 2**18
 
 
 class PrunedNeighbors(Neighbors):
-    """For dense rows in a metric that has a chart."""
+    """For dense rows in a metric that has a coordinates."""
 
     def __init__(
-        self, metric: Metric, points: Array, radii: Array | None, slack: Slack, workers: Workers
+        self, metric: Metric, points: Array, radii: Array | None, margin: Margin, workers: Workers
     ) -> None:
-        super().__init__(len(points), radii, slack)
-        self._given, self._metric, self._points = points, metric, metric.chart(points)
+        super().__init__(len(points), radii, margin)
+        self._given, self._metric, self._points = points, metric, metric.coordinates(points)
         self._sketcher = Sketcher(self._points)
         sketches = self._sketcher.of_points(self._points, workers)
         self._centers = self._place_centers(sketches)
@@ -79,7 +79,7 @@ class PrunedNeighbors(Neighbors):
         return found
 
     def _closest(self, X: Array) -> Array:
-        queries = self._sketcher.of_queries(self._metric.chart(X))
+        queries = self._sketcher.of_queries(self._metric.coordinates(X))
         if self._sketcher.is_lossy:
             return self.nearest(X, 1)[1][:, 0]
         to_centers = queries @ self._centers.T
@@ -124,14 +124,14 @@ class PrunedNeighbors(Neighbors):
 
     def _squares(self, distances: Array) -> Array:
         """Return bounds on the sketches' squared distances, for distances in the metric."""
-        return self._sketcher.squares(self._metric.to_chord(self.slack(distances)))
+        return self._sketcher.squares(self._metric.to_chord(self.margin(distances)))
 
     def _candidates(self, rows: Array, k: int) -> Edges:
-        chart = self._metric.chart(rows)
-        queries = self._sketcher.of_queries(chart)
+        coordinates = self._metric.coordinates(rows)
+        queries = self._sketcher.of_queries(coordinates)
         to_centers = queries @ self._centers.T
         own = to_centers.argmin(axis=1)
-        radii = self._first_radii(chart, queries, own, k)
+        radii = self._first_radii(coordinates, queries, own, k)
         bounds = self._scan(queries, to_centers, own, radii)
         if bounds is None:
             half = len(rows) // 2
@@ -146,7 +146,7 @@ class PrunedNeighbors(Neighbors):
         bounds = bounds.select(keys.argsort())
         first = bounds.starts(len(rows))[:-1, None] + np.arange(k)
         distances = np.full(len(keys), np.inf)
-        distances[first] = self._measure(chart, bounds.points[first])
+        distances[first] = self._measure(coordinates, bounds.points[first])
         cuts = self._squares(distances[first].max(axis=1))[bounds.rows]
         if self._reaches is not None:
             np.maximum(cuts, self._reaches[bounds.points], out=cuts)
@@ -154,12 +154,14 @@ class PrunedNeighbors(Neighbors):
         due[first] = False
         if self._sketcher.is_lossy:  # many are left, and a rough measurement is much quicker
             left = bounds.select(due)
-            due[due] = self._rough(chart, queries, left)[0] <= cuts[due]
-        distances[due] = self._measure(chart, bounds.points[due, None], bounds.rows[due])[:, 0]
+            due[due] = self._rough(coordinates, queries, left)[0] <= cuts[due]
+        distances[due] = self._measure(coordinates, bounds.points[due, None], bounds.rows[due])[
+            :, 0
+        ]
         due[first] = True
         return Edges(bounds.rows[due], self._order[bounds.points[due]], distances[due])
 
-    def _first_radii(self, chart: Array, queries: Array, own: Array, k: int) -> Array:
+    def _first_radii(self, coordinates: Array, queries: Array, own: Array, k: int) -> Array:
         """Return an upper bound on each query's squared distance to its k-th neighbor."""
         radii, best = np.empty(len(own)), np.empty((len(own), k), dtype=np.intp)
         order, (buckets, counts) = np.argsort(own), np.unique(own, return_counts=True)
@@ -176,7 +178,7 @@ class PrunedNeighbors(Neighbors):
                 radii[group] = _at_least_kth(squares, k)
         if self._sketcher.is_lossy:
             pairs = Edges(np.repeat(np.arange(len(own)), k), best.ravel(), radii)
-            radii = self._rough(chart, queries, pairs)[1].reshape(best.shape).max(axis=1)
+            radii = self._rough(coordinates, queries, pairs)[1].reshape(best.shape).max(axis=1)
         return self._squares(self._metric.from_chord(self._sketcher.longest(queries, radii)))
 
     def _to_own_center(self, queries: Array, to_centers: Array, own: Array) -> Array:
@@ -212,10 +214,10 @@ class PrunedNeighbors(Neighbors):
                     return None
         return Edges.join(parts)
 
-    def _rough(self, chart: Array, queries: Array, pairs: Edges) -> tuple[Array, Array]:
+    def _rough(self, coordinates: Array, queries: Array, pairs: Edges) -> tuple[Array, Array]:
         """Bound some squared distances from both sides, by products with the whole rows."""
         sketcher, points = self._sketcher, self._order[pairs.points]
-        offsets, starts = sketcher.offsets(chart), pairs.starts(len(chart))
+        offsets, starts = sketcher.offsets(coordinates), pairs.starts(len(coordinates))
         products = np.empty(len(points))
         for row in np.flatnonzero(np.diff(starts)):
             span = slice(starts[row], starts[row + 1])
@@ -227,14 +229,17 @@ class PrunedNeighbors(Neighbors):
         rounding = 4 * sketcher.error * (own + other + np.sqrt(own) * origin_length)
         return squares - rounding, squares + rounding
 
-    def _measure(self, chart: Array, places: Array, rows: Array | None = None) -> Array:
-        """Return true distances from rows of the chart, each to some of the sorted points."""
-        squares, step = np.empty(places.shape), 1 + 2**16 // (places.shape[1] * chart.shape[1])
+    def _measure(self, coordinates: Array, places: Array, rows: Array | None = None) -> Array:
+        """Return true distances from rows of the coordinates, each to some of the sorted points."""
+        squares, step = (
+            np.empty(places.shape),
+            1 + 2**16 // (places.shape[1] * coordinates.shape[1]),
+        )
         points = self._order[places]
         for start in range(0, len(places), step):
             part = slice(start, start + step)
             offsets = self._points.take(points[part], axis=0).astype(np.float64, copy=False)
-            offsets -= chart[part if rows is None else rows[part]].astype(np.float64)[:, None]
+            offsets -= coordinates[part if rows is None else rows[part]].astype(np.float64)[:, None]
             squares[part] = (offsets[:, :, None] @ offsets[..., None])[:, :, 0, 0]
         return self._metric.from_chord(np.sqrt(squares, out=squares))
 

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.kernel import TIES_ONLY, Slack
-from sklearn_tame._core.kernels.metric import DistancesTo, Metric
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
+from sklearn_tame._core.neighbors.metric import DistancesTo, Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, take_rows
 
 # Points are prepared this many at a time, so that no copy of them all is made.
@@ -20,15 +20,15 @@ class BruteNeighbors(Neighbors):
         distances: DistancesTo,
         n_points: int,
         radii: Array | None = None,
-        slack: Slack = TIES_ONLY,
+        margin: Margin = TIES_ONLY,
     ) -> None:
-        super().__init__(n_points, radii, slack)
+        super().__init__(n_points, radii, margin)
         self._distances = distances
 
     def _candidates(self, rows: Matrix, k: int) -> Edges:
         distances = self._distances(rows)
         cuts = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
-        inside = distances <= self.slack(cuts)
+        inside = distances <= self.margin(cuts)
         if self.radii is not None:
             inside |= distances <= self.radii
         i, j = np.divmod(np.flatnonzero(inside), self.n_points)

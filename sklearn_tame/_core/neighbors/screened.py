@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.kernels.kernel import Slack
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.neighbors.margin import Margin
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.sketch import Sketcher
 from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.compiled import compiled
@@ -27,19 +27,19 @@ class Block(NamedTuple):
 
 
 class ScreenedNeighbors(Neighbors):
-    """For dense rows in a metric that has a chart. This class scans all pairs."""
+    """For dense rows in a metric that has a coordinates. This class scans all pairs."""
 
     def __init__(
-        self, metric: Metric, points: Array, radii: Array | None, slack: Slack, workers: Workers
+        self, metric: Metric, points: Array, radii: Array | None, margin: Margin, workers: Workers
     ) -> None:
-        super().__init__(len(points), radii, slack)
-        self._metric, self._points = metric, np.ascontiguousarray(metric.chart(points))
+        super().__init__(len(points), radii, margin)
+        self._metric, self._points = metric, np.ascontiguousarray(metric.coordinates(points))
         self._sketcher = Sketcher(self._points, may_shorten=False)
         self._sketches = self._sketcher.of_points(self._points, workers)
         self._buckets = np.zeros(len(points), dtype=np.int32)
         self._reaches = np.full(len(points), -np.inf, dtype=self._sketches.dtype)
         if radii is not None:
-            self._reaches = self._sketcher.squares(metric.to_chord(slack(radii)))
+            self._reaches = self._sketcher.squares(metric.to_chord(margin(radii)))
 
     def batches(self, X: Array) -> list[Array]:
         return batched(len(X), _BLOCK_VALUES // _BLOCK_POINTS)
@@ -49,10 +49,10 @@ class ScreenedNeighbors(Neighbors):
         return self._screen(rows, k, (Block(queries, points) for points in parts))
 
     def _screen(self, rows: Array, k: int, blocks: Iterator[Block]) -> Edges:
-        chart = np.ascontiguousarray(self._metric.chart(rows))
-        queries, dtype = self._sketcher.of_queries(chart), self._sketches.dtype
+        coordinates = np.ascontiguousarray(self._metric.coordinates(rows))
+        queries, dtype = self._sketcher.of_queries(coordinates), self._sketches.dtype
         # A bound may be too low by rounding, and the cut lies beyond the k-th neighbor.
-        factor = np.array([self.slack.factor**2 * (1 + 32 * self._sketcher.error)], dtype)
+        factor = np.array([self.margin.factor**2 * (1 + 32 * self._sketcher.error)], dtype)
         margins = (factor * self._sketcher.rounding(queries, 2 * queries[:, -2])).astype(dtype)
         least = np.full((len(rows), k), np.inf, dtype=dtype)
         hits = np.empty((_HITS_PER_NEIGHBOR * least.size + 2 * _BLOCK_VALUES, 2), dtype=np.int32)
@@ -71,7 +71,7 @@ class ScreenedNeighbors(Neighbors):
         i, j = (each[bounds[:count] <= cuts] for each in (i, j))
         order = np.argsort(i.astype(np.min_scalar_type(len(rows))), kind="stable")
         i, j = i[order], j[order]
-        chords = _measure_in_order(chart.astype(np.float64), self._points, i, j)
+        chords = _measure_in_order(coordinates.astype(np.float64), self._points, i, j)
         return Edges(i, j, self._metric.from_chord(chords))
 
 

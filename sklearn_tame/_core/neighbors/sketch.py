@@ -97,8 +97,8 @@ class Sketcher:
     def longest(self, queries: Array, bounds: Array) -> Array:
         """Return the longest chords that can have these bounds, if the sketches are whole."""
         # The point is at most |x| + d from the origin.
-        slack = self.rounding(queries, 2 * queries[:, -2] + 2 * np.abs(bounds))
-        return np.sqrt(np.maximum(bounds + slack, 0), dtype=np.float64) * self.unit
+        margin = self.rounding(queries, 2 * queries[:, -2] + 2 * np.abs(bounds))
+        return np.sqrt(np.maximum(bounds + margin, 0), dtype=np.float64) * self.unit
 
     def offsets(self, X: Array) -> Array:
         """Return whole rows, in the sketches' units and precision."""

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-from sklearn_tame._core.kernels.kernel import Slack
-from sklearn_tame._core.kernels.metric import Metric
 from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
+from sklearn_tame._core.neighbors.margin import Margin
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
@@ -17,31 +17,31 @@ _RADIUS_STEP = 1.4
 
 
 class TreeNeighbors(Neighbors):
-    """For the Minkowski metrics, and for those that have a chart."""
+    """For the Minkowski metrics, and for those that have a coordinates."""
 
-    def __init__(self, metric: Metric, points: Array, radii: Array | None, slack: Slack) -> None:
-        super().__init__(len(points), radii, slack)
+    def __init__(self, metric: Metric, points: Array, radii: Array | None, margin: Margin) -> None:
+        super().__init__(len(points), radii, margin)
         self._metric, self._power = metric, metric.minkowski_power or 2
-        self._tree = cKDTree(self._chart(points), balanced_tree=False)
+        self._tree = cKDTree(self._coordinates(points), balanced_tree=False)
 
     def batches(self, X: Array) -> list[Array]:
         return compact_blocks(X, int(np.clip(len(X) // 8, 1024, 16_384)))
 
     def closest(self, X: Array, workers: Workers = SERIAL) -> Array:
-        return self._tree.query(self._chart(X), p=self._power, workers=workers.n_threads)[1]
+        return self._tree.query(self._coordinates(X), p=self._power, workers=workers.n_threads)[1]
 
-    def _chart(self, X: Array) -> Array:
-        return self._metric.chart(X) if self._metric.has_chart else X
+    def _coordinates(self, X: Array) -> Array:
+        return self._metric.coordinates(X) if self._metric.has_coordinates else X
 
     def _candidates(self, rows: Array, k: int) -> Edges:
-        rows, metric, parts = self._chart(rows), self._metric, []
+        rows, metric, parts = self._coordinates(rows), self._metric, []
         pending, count, cuts = np.arange(len(rows)), k + 1, None
         while len(pending):  # repeats only for the rows that have ties on the cut
             count = min(count, self.n_points)
             found = self._tree.query(rows[pending], count, p=self._power)
             chords, points = (part.reshape(-1, count) for part in found)
             distances = metric.from_chord(chords)
-            cuts = self.slack(distances[:, k - 1]) if cuts is None else cuts
+            cuts = self.margin(distances[:, k - 1]) if cuts is None else cuts
             inside = distances <= cuts[pending, None]
             unfinished = inside[:, -1] & (count < self.n_points)
             inside[unfinished] = False

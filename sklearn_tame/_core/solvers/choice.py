@@ -6,7 +6,7 @@ from sklearn_tame._core.solvers.cells.solver import CellsSolver
 from sklearn_tame._core.solvers.exact import ExactSolver
 from sklearn_tame._core.solvers.interface import LAZY_ROWS, Problem, Solution, Solver, Task
 from sklearn_tame._core.solvers.low_rank.solver import LowRankSolver
-from sklearn_tame._core.solvers.voronoi import VoronoiSolver
+from sklearn_tame._shape.voronoi.solver import VoronoiSolver
 
 # The solvers that a user can name. The operator asks for the other one.
 SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, KernelOperator, Precision
 from sklearn_tame._core.linalg.davidson import basis_size, davidson
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.model import EIGENVALUE_ROUNDING, require_positive_degrees
-from sklearn_tame._core.operators.interface import CONNECTIVITY, KernelOperator, Precision
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import Result, Workers
+from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, require_positive_degrees
 from sklearn_tame._core.solvers.walk import Degrees, find_degrees
 
 # Up to this size LAPACK is faster than iterating.

@@ -7,9 +7,8 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.kernels.operators.interface import Precision
 from sklearn_tame._core.linalg.dense import signs
-from sklearn_tame._core.model import PSI, Model, Values, nystrom_coefficients, reciprocals
-from sklearn_tame._core.operators.interface import Precision
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.eigenproblem import (
@@ -32,6 +31,7 @@ from sklearn_tame._core.solvers.interface import (
     phi_moments,
 )
 from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix, training_matrix
+from sklearn_tame._core.solvers.model import PSI, Model, Values, nystrom_coefficients, reciprocals
 from sklearn_tame._core.solvers.walk import Walk
 
 # The residual allowed, relative to min(lambda, 1 - lambda). Eigenvalues err by its square.
@@ -126,8 +126,10 @@ def _solve(
     row_psi = rows.allocate(len(eigenvalues))
     sums /= np.where(connected, sums[:, 1], 1.0)[:, None]
     for part in batched(rows.n_rows, _BATCH):
-        row_psi[part[0] : part[-1] + 1] = sums.take(matrix.place[part], axis=0)[:, PSI]
-    log_degree = np.log(degree, out=np.full(len(psi), -np.inf), where=connected)[matrix.place]
+        row_psi[part[0] : part[-1] + 1] = sums.take(matrix.inverse_index[part], axis=0)[:, PSI]
+    log_degree = np.log(degree, out=np.full(len(psi), -np.inf), where=connected)[
+        matrix.inverse_index
+    ]
     others = matrix.unlisted
     del matrix
     if len(others):
@@ -141,15 +143,17 @@ class ExactWalk(Walk):
     is_exact = True
 
     def __init__(self, model: Model, rows: Rows, matrix: TrainingMatrix, workers: Workers) -> None:
-        super().__init__(model.on(matrix.centers), matrix.K, rows.whole(), matrix.place, workers)
+        super().__init__(
+            model.on(matrix.centers), matrix.K, rows.whole(), matrix.inverse_index, workers
+        )
 
     def average(self, F: Array, X: Matrix | None = None) -> Values:
         if X is not None:
             return super().average(F, X)
         with np.errstate(divide="ignore"):  # an isolated row has q = p = 0
             logs = np.log([np.maximum(self.density, 0), self.degree])
-        values = Values(self.step(F)[self.place], *logs[:, self.place])
-        others = np.flatnonzero(self.place < 0)
+        values = Values(self.step(F)[self.inverse_index], *logs[:, self.inverse_index])
+        others = np.flatnonzero(self.inverse_index < 0)
         if len(others):
             for whole, part in zip(values, super().average(F, self.data.X[others]), strict=True):
                 whole[others] = part

@@ -10,10 +10,10 @@ import numpy as np
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.extent import KernelExtent, measure_extent
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.model import Model
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.measure import TrainingMatrix
+from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
 
 DEFAULT_TOL = 0.02

@@ -10,11 +10,11 @@ from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.kernel import Centers, Kernel, Link
-from sklearn_tame._core.model import Model
-from sklearn_tame._core.operators.choice import bind
-from sklearn_tame._core.operators.interface import FULL, KernelOperator, Precision
+from sklearn_tame._core.kernels.operators.choice import bind
+from sklearn_tame._core.kernels.operators.interface import FULL, KernelOperator, Precision
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.solvers.model import Model
 
 # On a curve, twice the neighbors reach about twice as far. A long one has this many rows.
 _CURVE_GROWTH, _LONG_CURVE = 1.9, 240
@@ -27,7 +27,7 @@ class TrainingMatrix(NamedTuple):
     centers: Centers
     K: KernelOperator
     weights: Array
-    place: Array  # for each row the number of its center, or -1 if it has no weight
+    inverse_index: Array  # for each row the number of its center, or -1 if it has no weight
     unlisted: Array  # the rows whose own kernel row K does not hold
 
 
@@ -40,7 +40,7 @@ def training_matrix(
     graph = graph_of(rows, kernel, kernel.highest_rank, workers)
     if isinstance(kernel, NeighborKernel):
         count = kernel.curve_neighbors
-        kernel = replace(kernel, slack=graph.slack, curve_neighbors=None)
+        kernel = replace(kernel, margin=graph.margin, curve_neighbors=None)
         if count and _is_long_curve(graph, kernel.highest_rank):
             graph = graph_of(rows, kernel, count, workers)
             if _is_long_curve(graph, count):  # or else so many reach another fold
@@ -82,6 +82,6 @@ def _among(
     X = points.X.astype(np.float64) if is_single else points.X
     bound = bind(kernel, Centers(kernel.as_points(X, points.numbers), link=link), precision)
     kernel, centers, K, is_faithful = bound.square(X, workers, graph)
-    is_listed = points.place >= 0 if graph is None else graph.is_exact
+    is_listed = points.inverse_index >= 0 if graph is None else graph.is_exact
     unlisted = np.flatnonzero(~(is_listed & is_faithful))
-    return TrainingMatrix(kernel, centers, K, points.weights, points.place, unlisted)
+    return TrainingMatrix(kernel, centers, K, points.weights, points.inverse_index, unlisted)

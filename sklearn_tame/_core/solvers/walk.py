@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk
-from sklearn_tame._core.model import Model, Values
-from sklearn_tame._core.operators.interface import KernelOperator
+from sklearn_tame._core.kernels.operators.interface import KernelOperator
 from sklearn_tame._core.runtime.arrays import Array, Matrix, group_sums
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.solvers.model import Model, Values
 
 
 class Degrees(NamedTuple):
@@ -51,14 +51,22 @@ class Walk:
         model: Model,
         K: KernelOperator,
         data: Chunk,
-        place: Array,
+        inverse_index: Array,
         workers: Workers,
         damping: Array | float = 1.0,
     ) -> None:
-        """``place`` gives each row's state, or -1. ``model`` lends its kernel and its centers."""
-        self._model, self._K, self.data, self.place, self.workers = model, K, data, place, workers
-        self._placed = np.flatnonzero(place >= 0)
-        self.weights = np.bincount(place[self._placed], data.weights[self._placed], K.shape[0])
+        """``inverse_index`` gives each row's state, or -1. ``model`` lends its kernel and its centers."""
+        self._model, self._K, self.data, self.inverse_index, self.workers = (
+            model,
+            K,
+            data,
+            inverse_index,
+            workers,
+        )
+        self._placed = np.flatnonzero(inverse_index >= 0)
+        self.weights = np.bincount(
+            inverse_index[self._placed], data.weights[self._placed], K.shape[0]
+        )
         degrees = find_degrees(K, self.weights, model.alpha, damping)
         self._masses, self._sources, self.density, degree = degrees
         self.degree = np.maximum(degree, 0)
@@ -67,7 +75,7 @@ class Walk:
 
     def restrict(self, values: Array) -> Array:
         """Return the mean of the rows' values in each state."""
-        states = self.place[self._placed]
+        states = self.inverse_index[self._placed]
         shares = self.data.weights[self._placed] / self.weights[states]
         return group_sums(states, len(self.weights), shares, values[self._placed])
 

@@ -20,6 +20,8 @@ _CLASSES = {
     "_solvers.problem": ["Diagnostics"],
 }
 
+_NEW_NAMES = {"slack": "margin", "place": "inverse_index"}
+
 
 class _Record:
     """Receives the fields of any of the old records."""
@@ -128,4 +130,20 @@ def _from_format_4(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     return state | {"_table": {"n_columns": len(readings), "readings": readings}}
 
 
-UPGRADES = (_from_format_1, _from_format_2, _from_format_3, _from_format_4)
+def _from_format_5(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
+    """Return an estimator's state in format 6."""
+    state = {name: _renamed(part) if name[0] == "_" else part for name, part in state.items()}
+    return state
+
+
+def _renamed(record: Any) -> Any:
+    """Give a record's fields, and those of the records inside it, the names of format 6."""
+    if not isinstance(record, dict):
+        return record
+    return {
+        _NEW_NAMES.get(name, name): part if name == "params" else _renamed(part)
+        for name, part in record.items()
+    }
+
+
+UPGRADES = (_from_format_1, _from_format_2, _from_format_3, _from_format_4, _from_format_5)

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn_tame._core.data.validation import is_dask
 from sklearn_tame._core.storage.migrations import UPGRADES
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 

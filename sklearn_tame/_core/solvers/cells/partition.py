@@ -7,12 +7,12 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import SINGLE
 from sklearn_tame._core.neighbors.bisection import bisect, group_means
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import SINGLE
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import (
     Array,
     derived_seed,

@@ -8,11 +8,10 @@ from itertools import count as count_up
 import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.euclidean import FEW_FEATURES
 from sklearn_tame._core.kernels.kernel import Centers
-from sklearn_tame._core.model import Model, nystrom_coefficients
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import KernelOperator, Precision
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import KernelOperator, Precision
+from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
 from sklearn_tame._core.runtime.arrays import Array, derived_seed
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, partition
@@ -33,6 +32,7 @@ from sklearn_tame._core.solvers.error.defects import CellSources, cell_defects
 from sklearn_tame._core.solvers.exact import ExactWalk
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Problem, Solution, Solver, Task
 from sklearn_tame._core.solvers.measure import rebuild_matrix
+from sklearn_tame._core.solvers.model import Model, nystrom_coefficients
 from sklearn_tame._core.solvers.walk import Walk
 
 # Cells for each patch as wide as the kernel. With this many rows a patch they are more regular.

@@ -7,15 +7,15 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Centers
-from sklearn_tame._core.kernels.metric import Metric
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, SINGLE, KernelOperator
 from sklearn_tame._core.linalg.lanczos import conjugate_residuals
-from sklearn_tame._core.model import Model
 from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import CONNECTIVITY, SINGLE, KernelOperator
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, place_landmarks
+from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk, density_correction
 
 # Interpolation stops at this residual, or after this many steps. f - P f is a thousandth of f.
@@ -31,12 +31,12 @@ def cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> W
     data = rows.whole()
     nearest = neighbors_among(landmarks, Metric()).closest(data.X, workers)
     cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
-    place = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
+    inverse_index = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
     cells = cells.select(cells.masses > 0)
     K = bind_points(model.kernel, cells.centroids, CONNECTIVITY).at(cells.centroids, workers)
     damping = cell_damping(model.kernel, cells, workers)
     on_cells = replace(model.on(Centers(cells.centroids)), single_precision=model.single_precision)
-    return Walk(on_cells, K, data, place, workers, damping)
+    return Walk(on_cells, K, data, inverse_index, workers, damping)
 
 
 class InterpolatedWalk(Walk):
@@ -50,7 +50,7 @@ class InterpolatedWalk(Walk):
         self._model, self.workers = replace(model, centers=Centers(points)), workers
         self.data = rows.whole()
         self.weights = self.data.weights
-        self.place = np.where(self.weights > 0, np.arange(len(self.weights)), -1)
+        self.inverse_index = np.where(self.weights > 0, np.arange(len(self.weights)), -1)
         self._bound = bind_points(
             model.kernel, points, SINGLE if model.single_precision else CONNECTIVITY
         )

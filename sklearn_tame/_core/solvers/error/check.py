@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.kernels.operators.bound import BoundKernel
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import Precision
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
-from sklearn_tame._core.model import Model, Values, reciprocals
-from sklearn_tame._core.operators.bound import BoundKernel
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import Precision
 from sklearn_tame._core.runtime.arrays import Array, Matrix, derived_seed, take_rows
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.error.defects import (
@@ -31,6 +30,7 @@ from sklearn_tame._core.solvers.interface import (
     participation,
     phi_moments,
 )
+from sklearn_tame._core.solvers.model import Model, Values, reciprocals
 from sklearn_tame._core.solvers.walk import density_correction
 
 # Enough check rows to estimate an error to about a tenth.

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.model import DEGREE, Model
-from sklearn_tame._core.operators.bound import BoundKernel
-from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.bound import BoundKernel
+from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.solvers.model import DEGREE, Model
 
 
 class RowSums(NamedTuple):

@@ -7,9 +7,9 @@ mixtures with wrong eigenvalues, they can be rough, or it can miss an eigenfunct
 import numpy as np
 from scipy.linalg import eigh, eigvalsh
 
-from sklearn_tame._core.model import EIGENVALUE_ROUNDING, reciprocals
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.solvers.error.defects import CheckSums, Defects
+from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, reciprocals
 
 # Pairs whose -ln(lambda) differ by less than this factor may mix.
 _WINDOW = 1.5

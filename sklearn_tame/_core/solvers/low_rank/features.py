@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.operators.interface import KernelOperator
 from sklearn_tame._core.linalg.dense import largest_pairs
 from sklearn_tame._core.linalg.pieces import Pieces
-from sklearn_tame._core.model import reciprocals
-from sklearn_tame._core.operators.interface import KernelOperator
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.solvers.model import reciprocals
 
 # An indefinite matrix has eigenvalues near 0 by chance, whose inverses would swamp the rest.
 # Keeping only this share, by size, stays clear of them.

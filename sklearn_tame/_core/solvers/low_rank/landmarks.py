@@ -11,9 +11,9 @@ from scipy.linalg.lapack import dpstrf
 
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.neighbors.bisection import lloyd
 from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.operators.choice import bind_points
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, squared_norms, stack
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks

@@ -11,12 +11,11 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.kernels.operators.bound import BoundKernel
+from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, KernelOperator
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
 from sklearn_tame._core.linalg.sparse import piece_labels
-from sklearn_tame._core.model import DEGREE, DENSITY, Model, reciprocals, require_positive_degrees
-from sklearn_tame._core.operators.bound import BoundKernel
-from sklearn_tame._core.operators.choice import bind_points
-from sklearn_tame._core.operators.interface import FULL, SINGLE, KernelOperator
 from sklearn_tame._core.runtime.arrays import Array, Matrix, derived_seed, squared_norms
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.error.check import (
@@ -36,6 +35,13 @@ from sklearn_tame._core.solvers.low_rank.landmarks import (
 )
 from sklearn_tame._core.solvers.low_rank.priority import PrioritySample
 from sklearn_tame._core.solvers.low_rank.walk import LowRankWalk, with_coefficients
+from sklearn_tame._core.solvers.model import (
+    DEGREE,
+    DENSITY,
+    Model,
+    reciprocals,
+    require_positive_degrees,
+)
 from sklearn_tame._core.solvers.walk import Walk, density_correction
 
 # The first attempt's rank, and the factor by which each next one grows.

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.model import Model
-from sklearn_tame._core.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
+from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
 
 

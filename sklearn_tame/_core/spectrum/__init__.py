@@ -1,0 +1,1 @@
+"""What a job is given of a fit: its spectrum, or a low-rank factor of its kernel."""

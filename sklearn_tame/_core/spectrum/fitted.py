@@ -1,0 +1,196 @@
+"""The fitted spectrum: the one record on which every method and every job stands."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any, cast
+
+import numpy as np
+import scipy.sparse as sp
+
+from sklearn_tame._core.data.inputs import make_rows
+from sklearn_tame._core.data.rows import Rows, require_gathered
+from sklearn_tame._core.graph.graph import Graph, graph_of
+from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.kernels.operators.choice import bind
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Data,
+    Matrix,
+    inverse_permutation,
+    stack,
+    take_rows,
+    with_values,
+)
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.solvers.choice import SOLVERS, solve
+from sklearn_tame._core.solvers.exact import ExactWalk
+from sklearn_tame._core.solvers.fitting.warnings import isolated_rows_warning
+from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Diagnostics, Problem, is_affordable
+from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix
+from sklearn_tame._core.solvers.model import ColumnScaling, Model, reciprocals
+from sklearn_tame._core.solvers.walk import Walk
+
+# A column of the embedding that was scaled by less than this may have lost psi to underflow.
+_RECOVERABLE = 1e-15
+
+
+def embed(model: Model, scaling: ColumnScaling, X: Matrix, workers: Workers) -> Array:
+    psi, _, log_degree = model.evaluate(X, workers)
+    if np.isneginf(log_degree).any():
+        warnings.warn(isolated_rows_warning(), stacklevel=2)
+    return scaling.columns(model, psi, log_degree)
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The rows that a fit has kept, and whatever has been computed from them."""
+
+    rows: tuple[Data, Data] | None  # X and the weights, unless a pickle has dropped them
+    computed: dict[str, Any]
+
+    def read(self, method: str, gathered: bool = False) -> Rows:
+        if self.rows is None:
+            raise ValueError(
+                f"{method} needs the training rows. They were a memory map or a Dask array, "
+                "which a pickle does not keep. Fit again to use it; transform works as it is."
+            )
+        rows = self.once("rows", partial(make_rows, *self.rows))
+        return require_gathered(rows, method) if gathered else rows
+
+    def once(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Return something costly, which is computed on first use. A pickle leaves it out."""
+        if name not in self.computed:
+            self.computed[name] = compute()
+        return self.computed[name]
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The non-trivial pairs of a fit, and the measure, the walk and the graph that gave them."""
+
+    model: Model
+    diagnostics: Diagnostics
+    scaling: ColumnScaling
+    embedding: Any  # the scaled columns at the training rows
+    training: TrainingRows
+    workers: Workers
+
+    @property
+    def eigenvalues(self) -> Array:
+        return self.model.eigenvalues
+
+    @property
+    def rates(self) -> Array:
+        """-ln(lambda) for each column of the embedding, and infinity for a zero column."""
+        values = np.r_[np.ones(int(self.scaling.with_trivial)), self.eigenvalues]
+        alive = reciprocals(values) > 0
+        return np.where(alive, np.abs(np.log(np.where(alive, np.minimum(values, 1), 1))), np.inf)
+
+    @property
+    def weights(self) -> Any:
+        """The training rows' weights, which sum to 1."""
+        return self.training.read("This method").probabilities()
+
+    @property
+    def psi(self) -> Any:
+        """The eigenfunctions of the walk at the training rows."""
+        return self.training.once("psi", self._training_psi)
+
+    def psi_at(self, rows: Rows) -> Any:
+        count = len(self.eigenvalues)
+        function = partial(embed, self.model, ColumnScaling(np.ones(count), False, False))
+        return rows.map(function, count, self.workers)
+
+    def matrix(self, method: str) -> TrainingMatrix:
+        """Return K among the distinct training rows. A fit keeps it if it is sparse."""
+        rows = self.training.read(method, gathered=True)
+        return self.training.once("matrix", partial(rebuild_matrix, self.model, rows, self.workers))
+
+    def with_kernel(self, kernel: Kernel, n_pairs: int) -> "Spectrum":
+        """Return the spectrum of a neighbor kernel on the same rows."""
+        rows = self.training.read("This method").for_graph(0, self.workers)
+        return neighbor_spectrum(rows, kernel, n_pairs, self.workers)
+
+    def neighbor_graph(self, method: str) -> Graph | None:
+        """Return the graph that the kernel stands on, if it searches for neighbors."""
+        kernel = self.model.kernel
+        if not kernel.n_neighbors:
+            return None
+        return graph_of(self.training.read(method), kernel, kernel.highest_rank, self.workers)
+
+    def walks(self, method: str, fine: bool) -> Iterator[Walk]:
+        """Yield finer and finer walks. The first is as accurate as the fit, or ``fine``."""
+        rows, solver = self.training.read(method, gathered=True), SOLVERS[self.diagnostics.solver]
+        if solver is SOLVERS["exact"] or (fine and is_affordable(rows.n_positive)):
+            yield self.training.once(
+                "exact walk", lambda: ExactWalk(self.model, rows, self.matrix(method), self.workers)
+            )
+            return
+        build = partial(solver.walks, self.model, rows, self.workers, fine)
+        yield self.training.once(f"walk {fine}", lambda: next(build()))
+        yield from islice(build(), 1, None)
+
+    def walk(self, method: str) -> Walk:
+        return next(self.walks(method, fine=False))
+
+    def graph(self, rows: Rows | None = None) -> sp.csr_array:
+        """Return the sparse part of K between any rows, or the training rows, and the latter."""
+        kernel = self.model.kernel
+        if not (kernel.n_neighbors or kernel.is_graph):
+            raise ValueError(
+                "This kernel joins all rows, so it has no neighbor graph. Fit with "
+                "kernel='nearest_neighbors', or set n_neighbors."
+            )
+        matrix = self.matrix("neighbor_graph")
+        placed = np.flatnonzero(matrix.inverse_index >= 0)
+        shape = (len(matrix.weights), len(matrix.inverse_index))
+        to_rows = sp.csr_array(
+            (np.ones(len(placed)), (matrix.inverse_index[placed], placed)), shape
+        )
+        if rows is None and len(placed) < len(matrix.inverse_index):
+            rows = self.training.read("neighbor_graph")
+        if rows is None:
+            edges = cast(sp.csr_array, matrix.K.edges)[matrix.inverse_index]
+        else:
+            bound, X = (
+                bind(kernel, matrix.centers),
+                kernel.like(rows.whole().X, matrix.centers.points),
+            )
+            blocks = bound.blocks(X)
+            parts = self.workers.map(lambda block: bound.block(take_rows(X, block)).edges, blocks)
+            edges = stack(parts)[inverse_permutation(np.concatenate(blocks))]
+        n_edges = np.diff(to_rows.indptr)[edges.indices].sum()
+        require_memory(2 * n_edges, f"A graph of {n_edges:,} edges", "Remove the repeated rows.")
+        graph = (edges @ to_rows).sorted_indices()
+        return with_values(graph, graph.data)
+
+    def _training_psi(self) -> Any:
+        """Undo the scaling of the embedding, which spares a second search, if that is safe."""
+        rows, first = self.training.read("This method"), int(self.scaling.with_trivial)
+        factors, log_degree = (
+            self.scaling.scales[None, first:],
+            self.training.computed.get("log_degree"),
+        )
+        if self.scaling.symmetric:
+            factors = factors * (
+                0 if log_degree is None else self.model.trivial(log_degree)[:, None]
+            )
+        alive = reciprocals(self.eigenvalues) > 0
+        if not (factors[:, alive] > _RECOVERABLE).all():
+            return self.psi_at(rows)
+        return self.embedding[:, first:] / np.where(alive, factors, 1).astype(rows.output_dtype)
+
+
+def neighbor_spectrum(rows: Rows, kernel: Kernel, n_pairs: int, workers: Workers) -> Spectrum:
+    """Return the spectrum of a neighbor kernel, whose embedding is psi."""
+    problem = Problem(kernel, 0.0, min(n_pairs, rows.n_positive - 1), DEFAULT_TOL, seed=0)
+    with blas.limit(1):
+        found = solve(problem, "auto", rows, workers)
+    scaling = ColumnScaling(np.ones(len(found.model.eigenvalues)), False, False)
+    training = TrainingRows((rows.X, rows.weights), {"rows": rows})
+    spectrum = Spectrum(found.model, found.diagnostics, scaling, found.psi, training, workers)
+    return replace(spectrum, embedding=spectrum.psi_at(rows)) if found.psi is None else spectrum

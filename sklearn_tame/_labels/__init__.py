@@ -1,0 +1,1 @@
+"""Learning from labels: the reader of raw tables, and regression."""

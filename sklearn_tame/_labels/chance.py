@@ -1,0 +1,20 @@
+"""Tell a prediction from random_keys."""
+
+import numpy as np
+
+from sklearn_tame._core.runtime.arrays import Array
+
+# Two standard errors, which are larger by sqrt(2) since each pair of rows predicts one another.
+_SIGNIFICANT = 2 * 2**0.5
+
+
+def beats_chance(scores: Array, Y: Array, weights: Array) -> bool:
+    """Whether left-out scores follow the targets more closely than shuffled ones would."""
+    weights = weights / weights.sum()
+    scores, Y = (np.sqrt(weights)[:, None] * (part - weights @ part) for part in (scores, Y))
+    agreement, sizes = (scores * Y).sum(), np.linalg.norm(scores) * np.linalg.norm(Y)
+    if agreement <= np.finfo(float).eps * (Y**2).sum():
+        return False
+    unexplained = max(1 - (agreement / sizes) ** 2, 0)
+    variance = weights @ weights * unexplained * ((scores.T @ scores) * (Y.T @ Y)).sum()
+    return bool(agreement > _SIGNIFICANT * np.sqrt(variance))

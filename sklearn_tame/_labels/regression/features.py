@@ -1,0 +1,100 @@
+"""Features that span a basis of eigenfunctions, and the fitted combinations of them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from sklearn_tame._core.data.rows import Sample
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
+from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.solvers.model import ColumnScaling, Model
+from sklearn_tame._core.spectrum.factor import KernelColumns
+from sklearn_tame._core.spectrum.fitted import Spectrum, embed
+from sklearn_tame._labels.regression.coordinates import Coordinates
+
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Combinations of eigenfunctions, which extend to any row as they do. Its fields are stored."""
+
+    model: Model
+    scaling: ColumnScaling
+    offset: Array
+    matrix: Array | None = None  # combines the model's columns, unless they are combined already
+
+    @classmethod
+    def of_columns(cls, columns: KernelColumns, coefficients: Array, offset: Array) -> "Projection":
+        scaling = ColumnScaling(np.ones(len(offset)), symmetric=True, with_trivial=False)
+        return cls(columns.model(coefficients), scaling, offset)
+
+    def __call__(self, X: Matrix, workers: Workers) -> Array:
+        columns = embed(self.model, self.scaling, X, workers)
+        return (columns if self.matrix is None else columns @ self.matrix) + self.offset
+
+
+class Features(ABC):
+    """Training rows have the features ``raw @ whitening``."""
+
+    whitening: Array  # upper triangular
+
+    @abstractmethod
+    def raw(self, X: Matrix, numbers: Array) -> Array:
+        """Return the features before whitening, which is cheaper to apply to sums over rows."""
+
+    def __call__(self, sample: Sample, workers: Workers) -> Array:
+        def whitened(part: Array) -> Array:
+            return self.raw(sample.X[part], sample.numbers[part]) @ self.whitening
+
+        return np.vstack(workers.map(whitened, batched(len(sample.numbers), ROWS_AT_ONCE // 2)))
+
+
+class KernelFeatures(Features):
+    """The core's low-rank factor of the normalized kernel, which spans all its sqrt(lambda) phi."""
+
+    def __init__(
+        self, columns: KernelColumns, whitening: Array, coordinates: Coordinates | None = None
+    ) -> None:
+        self.columns = columns
+        self.whitening = whitening
+        self._coordinates = coordinates
+
+    def raw(self, X: Matrix, numbers: Array) -> Array:
+        return self.columns(X if self._coordinates is None else self._coordinates(X))
+
+    def projection(self, coefficients: Array, offset: Array) -> Projection:
+        return Projection.of_columns(self.columns, coefficients, offset)
+
+
+class BasisFeatures(Features):
+    """The columns of a fitted transformer."""
+
+    def __init__(self, spectrum: Spectrum) -> None:
+        self._model = spectrum.model
+        self._scaling = spectrum.scaling
+        self._known = spectrum.embedding if isinstance(spectrum.embedding, np.ndarray) else None
+        self.whitening = np.eye(len(self._scaling.scales))
+
+    def raw(self, X: Matrix, numbers: Array) -> Array:
+        if self._known is None:
+            return embed(self._model, self._scaling, X, SERIAL)
+        return self._known[numbers].astype(np.float64)
+
+    def projection(self, coefficients: Array, offset: Array) -> Projection:
+        return Projection(self._model, self._scaling, offset, coefficients)
+
+
+def weighted_products(E: Array, Y: Array, weights: Array) -> Array:
+    """Return the weighted products of the columns of [E, Y, 1]."""
+    columns = np.column_stack([E, Y, np.ones(len(Y))])
+    columns *= np.sqrt(weights)[:, None]
+    return columns.T @ columns
+
+
+def typical_distance(distances: Array) -> float:
+    """Return a mean, which many idle rows cannot shrink, of all but the few longest distances."""
+    if not (distances := distances[distances > 0]).size:
+        return 1.0
+    return float(np.minimum(distances, np.quantile(distances, 0.97)).mean())

@@ -1,0 +1,1 @@
+"""The Laplacian of a point cloud: Voronoi cells, the weak form, and calculus on both."""

@@ -1,0 +1,202 @@
+"""The stiffness and the mass of a point cloud, and the operator L = mass^-1 stiffness."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.copies import DEPTH
+from sklearn_tame._core.graph.graph import Graph, graph_of
+from sklearn_tame._core.graph.strays import Strays
+from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    dense,
+    diagonal,
+    entry_rows,
+    inverse_permutation,
+    norms,
+    take_rows,
+    with_values,
+)
+from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._shape.voronoi.cells import N_CANDIDATES, voronoi_cells
+from sklearn_tame._shape.voronoi.denoising import denoise
+from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
+from sklearn_tame._shape.voronoi.tangents import find_tangents
+
+# A haze is a part of at most this share of the points, which has this much variance across them.
+_HAZE_SHARE, _HAZE_THICKNESS = 0.1, 0.25
+# A piece is a crumb below this share of the largest one's volume.
+_SMALL_COMPONENT = 0.02
+_OTHER_OPERATORS = "operator='laplace_beltrami', 'weighted' or 'unnormalized'"
+
+
+class NoManifoldError(ValueError):
+    """The rows are no curve, surface or solid, or too few to show one."""
+
+
+@dataclass(frozen=True)
+class FiniteVolumes:
+    """Copies and near copies share a cell. A stray point has none. Its fields are stored.
+
+    Lengths are in ``unit``, which is about a neighborhood's radius, so that no volume overflows.
+    """
+
+    volumes: Array
+    edges: sp.csr_array  # S
+    points: Matrix  # for each cell its first row, as it was given
+    inverse_index: Array  # for each row its cell, or -1
+    unit: float
+    positions: Array  # the points without noise
+    frames: Array  # of their tangent planes
+    displacements: Array  # how far each has moved
+
+    @property
+    def dimension(self) -> int:
+        return self.frames.shape[2]
+
+    @property
+    def stiffness(self) -> sp.csr_array:
+        return diagonal(self.edges.sum(axis=1)) - self.edges
+
+    @cached_property
+    def pieces(self) -> Array:
+        """Each cell's piece. They are numbered from the largest volume down."""
+        labels = connected_components(self.edges, directed=False)[1]
+        order = np.argsort(-np.bincount(labels, self.volumes), kind="stable")
+        return inverse_permutation(order)[labels]
+
+    def without_small_components(self) -> "FiniteVolumes":
+        volumes = np.bincount(self.pieces, self.volumes)
+        return _among(self, (volumes >= _SMALL_COMPONENT * volumes[0])[self.pieces])
+
+    def at_cells(self, values: Array) -> Array:
+        """Return the mean of some values over each cell's rows."""
+        return (
+            np.bincount(self.inverse_index + 1, values)[1:]
+            / np.bincount(self.inverse_index + 1)[1:]
+        )
+
+    def at_rows(self, values: Array, otherwise: float) -> Array:
+        return np.append(values, np.array(otherwise, values.dtype))[self.inverse_index]
+
+    def in_units(self, values: Matrix, power: int) -> Matrix:
+        """Convert values whose unit is that power of a length. They may overflow."""
+        with np.errstate(over="ignore"):
+            return values * np.float64(self.unit) ** power
+
+    def row_volumes(self, weights: Array) -> Array:
+        """Share out each cell among its rows."""
+        totals = np.bincount(self.inverse_index + 1, weights)[1:]
+        return weights * self.at_rows(self.volumes / totals, 0)
+
+    def under(self, density: Array | None) -> "FiniteVolumes":
+        """Return the cells under -div(P grad f) / P, for a density P at the rows."""
+        if density is None:
+            return self
+        P = self.at_cells(density)
+        roots = np.sqrt(P / np.average(P, weights=self.volumes))
+        values = self.edges.data * roots[entry_rows(self.edges)] * roots[self.edges.indices]
+        return replace(self, volumes=self.volumes * roots**2, edges=with_values(self.edges, values))
+
+
+def finite_volumes(
+    rows: Rows, dimension: int, may_denoise: bool, workers: Workers
+) -> FiniteVolumes:
+    """Return the cells of the rows' points. The rows remember them."""
+    if (key := ("voronoi", dimension, may_denoise)) not in rows.known:
+        rows.known[key] = _build(rows, dimension, may_denoise, workers)
+    return rows.known[key]
+
+
+def _build(rows: Rows, dimension: int, may_denoise: bool, workers: Workers) -> FiniteVolumes:
+    if dimension not in N_CANDIDATES:
+        raise NoManifoldError(
+            "operator='voronoi' is for curves, surfaces and solids, and the intrinsic dimension "
+            f"of X is {dimension}. Use {_OTHER_OPERATORS}, or set intrinsic_dim to 1, 2 or 3 if "
+            "you know better."
+        )
+    if dimension > (width := rows.X.shape[1]):
+        raise NoManifoldError(f"intrinsic_dim={dimension} is above n_features={width}. Lower it.")
+    count = N_CANDIDATES[dimension]
+    graph = graph_of(rows, DistanceKernel(), count, workers)
+    require_memory(
+        (dimension + 2) * graph.size * width, "The tangent planes", "Use fewer features."
+    )
+    graph = _without(
+        _enough(graph, count, dimension), Strays(graph, workers).of_points(workers), workers
+    )
+    points, inverse_index = graph.points.X, graph.points.inverse_index
+    unit = float(np.median(graph.scales(count)))
+    X = dense(points).astype(np.float64)
+    X = (X - X[0]) / unit
+    if (clean := denoise(X, dimension, workers) if may_denoise else X) is None:
+        raise NoManifoldError(
+            f"At no scale does X look like a manifold of dimension {dimension}, as "
+            f"operator='voronoi' needs. Check intrinsic_dim, or use {_OTHER_OPERATORS}."
+        )
+    radii, displacements = graph.scales(count) / unit, norms(clean - X)
+    if clean is not X:
+        graph = graph_of(Rows(clean), DistanceKernel(), count, workers)
+        points, inverse_index = (
+            take_rows(points, graph.points.numbers),
+            np.r_[graph.points.inverse_index, -1][inverse_index],
+        )
+        X, radii = graph.points.X, graph.scales(count)
+        displacements = displacements[graph.points.numbers]
+    neighbors = _enough(graph, count, dimension).neighbors(count)
+    tangents = find_tangents(X, np.arange(len(X)), neighbors, dimension, workers)
+    found = voronoi_cells(X, neighbors, radii, tangents, workers)
+    edges = with_gaps_closed(X, neighbors, found)
+    cells = FiniteVolumes(
+        found.volumes, edges, points, inverse_index, unit, X, found.frames, displacements
+    )
+    if (is_hazy := _in_a_haze(graph, tangents.thickness)).any():
+        cells = _among(cells, ~is_hazy)
+    return _among(cells, (np.diff(cells.edges.indptr) > 0) & (cells.volumes > 0))
+
+
+def _enough(graph: Graph, count: int, dimension: int) -> Graph:
+    if graph.size < count:
+        raise NoManifoldError(
+            f"operator='voronoi' needs {count} distinct points in dimension {dimension}, and has "
+            f"n_samples={graph.size}. Give more, or use {_OTHER_OPERATORS}."
+        )
+    return graph
+
+
+def _without(graph: Graph, is_dropped: Array, workers: Workers) -> Graph:
+    return graph.merged(np.where(is_dropped, -1, np.arange(graph.size)), workers)
+
+
+def _in_a_haze(graph: Graph, thickness: Array) -> Array:
+    """Find strays so many that they list one another. No other point does, and they are thick."""
+    groups = connected_components(graph.within(DEPTH), connection="strong")[1]
+    sizes = np.bincount(groups)
+    is_thick = np.bincount(groups, thickness > _HAZE_THICKNESS) > sizes / 2
+    is_sparse = np.bincount(groups, graph.scales() > 2 * np.median(graph.scales())) > sizes / 2
+    return (is_thick & is_sparse & (sizes < _HAZE_SHARE * graph.size))[groups]
+
+
+def _among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
+    if is_kept.all():
+        return cells
+    if is_kept.sum() < 2:
+        raise NoManifoldError(f"The points have no cells that meet. Use {_OTHER_OPERATORS}.")
+    kept = np.flatnonzero(is_kept)
+    return replace(
+        cells,
+        volumes=cells.volumes[kept],
+        edges=cells.edges[kept][:, kept],
+        points=take_rows(cells.points, kept),
+        inverse_index=np.r_[np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1][cells.inverse_index],
+        positions=cells.positions[kept],
+        frames=cells.frames[kept],
+        displacements=cells.displacements[kept],
+    )
