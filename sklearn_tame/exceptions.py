@@ -14,6 +14,7 @@ __all__ = [
     "PrecomputedInputWarning",
     "PseudotimeWarning",
     "TameWarning",
+    "UnresolvedSpectrumWarning",
     "ZeroColumnsWarning",
 ]
 
@@ -60,3 +61,7 @@ class LabelWarning(TameWarning):
 
 class AlignmentWarning(TameWarning):
     """A reference does not match the embedding, or holds a chain of earlier models."""
+
+
+class UnresolvedSpectrumWarning(TameWarning):
+    """There are too few rows, for their dimension, to tell the Laplacian's eigenvalues."""

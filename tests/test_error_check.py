@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_swiss_roll
 from sklearn.exceptions import ConvergenceWarning
+from sklearn_tame._core.kernels.operators.gaussian import GaussianKernel
 
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._core.kernels.operators.gaussian import GaussianKernel
 from sklearn_tame._core.solvers import interface
 from sklearn_tame._core.solvers.cells import solver as cells
 from sklearn_tame._core.solvers.low_rank import solver as low_rank

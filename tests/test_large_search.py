@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
+from sklearn_tame._core.neighbors.screened import ScreenedNeighbors
 
 from sklearn_tame import DiffusionLayout
 from sklearn_tame._core.kernels.kernel import Kernel
@@ -15,7 +16,6 @@ from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.margin import TAPER, TIES_ONLY
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
-from sklearn_tame._core.neighbors.screened import ScreenedNeighbors
 from sklearn_tame._core.runtime.threads import SERIAL
 from tests.reference import assert_close
 

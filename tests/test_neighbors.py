@@ -6,13 +6,13 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import haversine_distances
+from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
+from sklearn_tame._core.neighbors.swept import SweptNeighbors
 
 from sklearn_tame._core.neighbors import choice, pruned, sketch, swept
 from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
-from sklearn_tame._core.neighbors.swept import SweptNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime import memory
 from sklearn_tame._core.runtime.threads import Workers

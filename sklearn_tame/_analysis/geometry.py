@@ -120,7 +120,10 @@ def normalized_kernel(model: Model, left: Rows, right: Rows, workers: Workers) -
         logs = model.alpha * np.where(np.isfinite(log_density), log_density, 0) + log_degree / 2
         return np.where(np.isfinite(logs), logs, np.inf)
 
-    of_others, scaled_kernel = log_normalizer(Y, workers), model.bound.against(Y, workers)
+    of_others, scaled_kernel = (
+        log_normalizer(Y, workers),
+        model.bound(Y.shape[0]).against(Y, workers),
+    )
 
     def compute(X: Matrix) -> Array:
         X = kernel.like(X, Y)

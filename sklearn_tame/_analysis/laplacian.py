@@ -1,5 +1,7 @@
 """Laplacians, as D (I - P) for a walk P and a rate D."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,33 +29,41 @@ def apply_laplacian(walk: Walk, rate: JumpRate, signal: Signal) -> Array:
     return rate(log_degree)[:, None] * (signal.at_X - mean - average)
 
 
-class Laplacian(LinearOperator):
-    """D (I - P) on the training rows, or with no rate, I - D^-1/2 K D^-1/2."""
+class SelfAdjoint(LinearOperator):
+    """An operator on the training rows that is self-adjoint in some weights, as a Laplacian is."""
 
-    def __init__(self, walk: Walk, rate: JumpRate | None) -> None:
-        super().__init__(np.float64, (len(walk.inverse_index),) * 2)
-        self._walk, self._rate = walk, rate
+    def __init__(self, multiply: Callable[[Array], Array], weights: Array) -> None:
+        super().__init__(np.float64, (len(weights),) * 2)
+        self._multiply = multiply
+        self._weights = weights[:, None]
 
     def _matmat(self, F: Array) -> Array:
         if np.iscomplexobj(F):
             return self._matmat(F.real) + 1j * self._matmat(F.imag)
-        walk, F = self._walk, np.asarray(dense(F), dtype=np.float64)
-        if self._rate is not None:
-            return apply_laplacian(walk, self._rate, Signal(F, None, F, False))
-        roots = np.exp(walk.row_log_degree / 2)[:, None]
-        return F - roots * walk.average(over_root_degree(walk, F)).psi
+        return self._multiply(np.asarray(dense(F), dtype=np.float64))
 
     def _rmatmat(self, F: Array) -> Array:
-        """Use the measure in which the operator is self-adjoint."""
-        weights = self._walk.data.weights[:, None]
-        if self._rate is not None and not self._rate.with_degree:
-            weights = weights * np.exp(self._walk.row_log_degree)[:, None]
-        if not weights.all():
-            raise NotImplementedError("The transpose needs every sample_weight to be positive.")
-        return weights * self._matmat(F / weights)
+        if not self._weights.all():
+            raise NotImplementedError("The transpose needs every row to have a positive weight.")
+        return self._weights * self._matmat(F / self._weights)
 
     def _rmatvec(self, f: Array) -> Array:
         return self._rmatmat(f.reshape(-1, 1))
+
+
+def walk_laplacian(walk: Walk, rate: JumpRate | None) -> SelfAdjoint:
+    """Return D (I - P) on the training rows, or with no rate, I - D^-1/2 K D^-1/2."""
+    weights = walk.data.weights
+    if rate is not None and not rate.with_degree:
+        weights = weights * np.exp(walk.row_log_degree)
+    return SelfAdjoint(partial(_multiply, walk, rate), weights)
+
+
+def _multiply(walk: Walk, rate: JumpRate | None, F: Array) -> Array:
+    if rate is not None:
+        return apply_laplacian(walk, rate, Signal(F, None, F, False))
+    roots = np.exp(walk.row_log_degree / 2)[:, None]
+    return F - roots * walk.average(over_root_degree(walk, F)).psi
 
 
 def over_root_degree(walk: Walk, F: Array) -> Array:

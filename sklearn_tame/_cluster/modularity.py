@@ -8,12 +8,13 @@ only where it exceeds that of one normal cloud with the same covariance.
 import numpy as np
 
 from sklearn_tame._cluster.assignment import find_centers, nearest_center
-from sklearn_tame._core.bandwidth.rule import sheet_width
+from sklearn_tame._core.bandwidth.rule import narrow_width
+from sklearn_tame._core.bandwidth.sheet import principal_coordinates
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.runtime.arrays import Array, entry_rows, take_rows
+from sklearn_tame._core.runtime.arrays import Array, entry_rows
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 from sklearn_tame._core.spectrum.fitted import neighbor_spectrum
 
@@ -55,8 +56,8 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
 def holds_clusters(graph: Graph, members: Array, seed: int, workers: Workers) -> bool:
     """Whether some of a graph's points are more than one cloud, or one curve or sheet."""
     generator = np.random.default_rng(seed)
-    Z = _principal_coordinates(graph, generator.permutation(members)[:_COMPARED])
-    if len(Z) < 2 * DEPTH or not Z.size or sheet_width(rows := Rows(Z), seed, workers):
+    Z = principal_coordinates(graph, generator.permutation(members)[:_COMPARED])
+    if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z), seed, workers).is_sheet:
         return False
     own = _best_modularity(rows, seed, workers)
     clouds = (
@@ -71,16 +72,3 @@ def _best_modularity(rows: Rows, seed: int, workers: Workers) -> float:
     graph = graph_of(rows, kernel, DEPTH, workers)
     psi = neighbor_spectrum(rows, kernel, MOST_CLUSTERS, workers).embedding
     return by_modularity(graph, psi[graph.points.numbers], 1, seed)[1]
-
-
-def _principal_coordinates(graph: Graph, chosen: Array) -> Array:
-    """Classical scaling gives uncorrelated coordinates in any metric, and needs no features."""
-    X, metric = take_rows(graph.points.X, chosen), graph.kernel.row_metric
-    squares = metric.to_chord(metric(X, graph.kernel.as_points(X, graph.points.numbers[chosen])))
-    squares = (squares / (squares.max() or 1)) ** 2
-    squares -= squares.mean(axis=0)
-    squares -= squares.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(-squares / 2)
-    # Where the metric is not Euclidean, the negative variances tell how large the artifacts are.
-    is_kept = variances > max(-variances[0], np.finfo(np.float32).eps * variances[-1])
-    return axes[:, is_kept] * np.sqrt(variances[is_kept])

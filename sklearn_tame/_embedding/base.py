@@ -43,9 +43,10 @@ class Embedding(
     _training: tuple[Data, Data] | None  # X and the weights, unless a pickle has dropped them
     _borrowed: bool  # X is a memory map or a Dask array
     _sample: tuple[Data, Data] | None = None  # a bounded one, which a pickle does keep
+    _is_compact = False
     _n_features_out: int
     _fitted: ClassVar[dict[str, type | None]] = dict.fromkeys(
-        ["_training", "_borrowed", "_sample", "_n_features_out", "_computed"]
+        ["_training", "_borrowed", "_sample", "_is_compact", "_n_features_out", "_computed"]
     )
 
     @property
@@ -154,10 +155,16 @@ class Embedding(
     @property
     def _kept(self) -> TrainingRows:
         check_is_fitted(self)
+        if self._is_compact:
+            raise ValueError(
+                "This model came from compact(), which keeps only what transform needs. Use the "
+                "model that it was made from, or fit again."
+            )
         return TrainingRows(self._training, self.__dict__.setdefault("_computed", {}))
 
     def _keep(self, rows: Rows, width: int) -> None:
         """Record the training rows and the number of columns, which marks the fit as done."""
+        rows.pairs.clear()
         self._training = rows.X, rows.weights
         self._borrowed = is_out_of_core(rows.X)
         self._computed: dict[str, Any] = {"rows": rows}

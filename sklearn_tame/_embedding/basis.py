@@ -18,7 +18,6 @@ from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_type
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.solvers.choice import require_compatible
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings
 from sklearn_tame._core.spectrum.fitted import Spectrum, TrainingRows
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
@@ -114,11 +113,8 @@ def finish_fit(basis: Any, rows: Rows, found: list[Warning]) -> None:
 
 
 def eigenproblem_of(basis: EigenfunctionTransformer, rows: Rows) -> Settings:
-    return basis._full_settings(kernel_of(basis), rows)
-
-
-def require_solvable(basis: EigenfunctionTransformer, rows: Rows) -> None:
-    require_compatible(eigenproblem_of(basis, rows).problem, basis.solver, rows)
+    basis._check_settings()
+    return basis._settings(rows)
 
 
 def with_solution(basis: EigenfunctionTransformer, found: Fit, rows: Rows) -> Any:

@@ -9,14 +9,13 @@ import numpy as np
 from sklearn_tame._analysis.geometry import IN_BATCHES, pairwise
 from sklearn_tame._analysis.pseudotime import fit_pseudotime, multiscale, spectrum_for_order
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.kernels.families import POWERS
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Data
-from sklearn_tame._core.runtime.parameters import require_number, require_option
+from sklearn_tame._core.runtime.parameters import require_flag, require_number
 from sklearn_tame._core.solvers.fitting.fit import Fit
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL
-from sklearn_tame._core.solvers.model import ColumnScaling
+from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, ColumnScaling
 from sklearn_tame._core.spectrum.fitted import embed
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.kernel_base import KernelTransformer
@@ -38,20 +37,25 @@ class TameDiffusionMap(KernelTransformer):
         Lafon's map at time s is ``t=2*s`` with ``normalization="random_walk"``. "multiscale"
         scales column k by lambda / (1 - lambda), the sum over all times, as scanpy's pseudotime
         and BrainSpace's gradients do.
-    rescale : bool or "auto", default="auto"
+    rescale : bool, default=True
         Multiply all columns by one number, ``scale_``, so that their mean square is 1. That changes
-        no geometry, and suits a regularized model. "auto" does so where this estimator chose the
-        width of a Gaussian or an exponential, whose columns can be tiny. With any other kernel or
-        width, the columns are the formula's.
-    <kernel parameters>
+        no geometry, and lets one penalty in the next step suit every bandwidth and ``t``. False
+        gives the formula's own values, which are tiny under a wide kernel.
+    kernel : str or callable, default="rbf"
+        <kernel parameters>
     <solver parameters>
 
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
         The lambda of each column: descending, unless ``select="independent"`` fills up columns.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each lambda over the sum of all non-trivial ones, which is the normalized kernel's trace
+        less 1. Under a wide Gaussian it is close to PCA's. It is 0 for the trivial pair, and NaN if
+        that sum is not positive, as for a graph with an empty diagonal.
     scale_ : float
         The factor on all columns. ``diffusion_distance`` and ``diffusion_kernel`` do not have it.
+    <kernel attributes>
     <attributes>
 
     See Also
@@ -78,15 +82,15 @@ class TameDiffusionMap(KernelTransformer):
         n_components: int | str | None = 2,
         *,
         t: float | str = 1.0,
-        rescale: bool | str = "auto",
+        rescale: bool = True,
         kernel: str | Callable = "rbf",
         kernel_params: dict[str, Any] | None = None,
         bandwidth: float | str = "auto",
         bandwidth_scale: float = 1.0,
         metric: str | Callable = "euclidean",
         n_neighbors: int | None = None,
-        alpha: float = 0.0,
-        normalization: str = "symmetric",
+        alpha: float | str = "auto",
+        normalization: str = "auto",
         select: str = "auto",
         drop_first: bool = True,
         solver: str = "auto",
@@ -199,7 +203,7 @@ class TameDiffusionMap(KernelTransformer):
             )
         require_number("t", time, 0)
         left, right = self._read_pair(X, Y, method)
-        scaling = ColumnScaling(_scales(np.r_[1.0, self._model.eigenvalues], time), True, True)
+        scaling = ColumnScaling(_scales(np.r_[1.0, self._spectrum.eigenvalues], time), True, True)
         result = left.allocate(right.n_rows, IN_BATCHES)
         first = embed(self._model, scaling, left.whole().X, self._workers)
         second = first if Y is None else embed(self._model, scaling, right.whole().X, self._workers)
@@ -212,19 +216,23 @@ class TameDiffusionMap(KernelTransformer):
                 "t='multiscale' cannot be combined with drop_first=False: the trivial pair's sum "
                 "over all times is infinite."
             )
-        if not isinstance(self.rescale, bool | np.bool_):
-            require_option("rescale", self.rescale, ["auto"])
+        require_flag("rescale", self.rescale)
         return super()._kernel()
 
     def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
         self.eigenvalues_ = eigenvalues
+        total = self._diagnostics.trace - 1
+        ratios = np.maximum(eigenvalues, 0) * (self.selected_ >= 0)
+        self.explained_variance_ratio_ = ratios / (total if total > 0 else np.nan)
+        self.scale_ = 1.0
         scales = _scales(eigenvalues, self.t)
-        chose_width = self.kernel in tuple(POWERS) and self.bandwidth == "auto"
-        is_rescaled = chose_width if self.rescale == "auto" else self.rescale
-        # Each eigenfunction has a mean square of 1. hypot does not underflow.
-        size = np.hypot.reduce(scales) / np.sqrt(len(scales))
-        self.scale_ = float(1 / size) if is_rescaled and size > np.finfo(float).tiny else 1.0
-        return self._make_scaling(self.scale_ * scales)
+        if self.rescale and (largest := eigenvalues.max()) > EIGENVALUE_ROUNDING:
+            if not isinstance(self.t, str):  # a long time would take them all to 0
+                scales = _scales(eigenvalues / largest, self.t)
+            scales = scales / np.sqrt(np.mean(scales**2))  # each eigenfunction's mean square is 1
+            with np.errstate(divide="ignore", over="ignore"):
+                self.scale_ = float(scales.max() / _scales(eigenvalues, self.t).max())
+        return self._make_scaling(scales, found.width.is_sheet)
 
 
 def _scales(eigenvalues: Array, t: float | str) -> Array:

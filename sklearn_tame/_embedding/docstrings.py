@@ -7,10 +7,11 @@ Class = TypeVar("Class", bound=type)
 
 _N_COMPONENTS = """n_components : int, "auto" or None, default=2
         The number of columns. "auto" keeps the independent pairs, and cannot be combined
-        with ``select="leading"``. None keeps every pair whose lambda is above rounding."""
+        with ``select="leading"``. None keeps every pair whose lambda is above rounding.
+        Columns beyond those that the rows can supply are zero, with a warning."""
 
-_KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
-        "rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma).
+_KERNEL_PARAMETERS = """\
+"rbf" is exp(-d^2 / (2 sigma^2)), and "exponential" is exp(-d / sigma).
         "nearest_neighbors" is an adaptive Gaussian on a neighbor graph, plus a weak link between
         all rows: it gives the best pictures of images, cells and tables. "linear", "poly" and
         "cosine" are scikit-learn's. A "precomputed" matrix is dense or sparse. A callable
@@ -20,7 +21,7 @@ _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
         "nearest_neighbors" also takes ``link``: the link's share of the mean degree, from 0 to
         0.5. Its default, "auto", is 0.01 on compact data and fades to 0 on a long sheet.
     bandwidth : float or {"auto", "median", "adaptive"}, default="auto"
-        The width sigma. "auto" is narrow where the rows form a curled sheet, and elsewhere so
+        The width sigma. "auto" is narrow where the rows form a folded sheet, and elsewhere so
         wide that the result is close to PCA. "median" is the median pair distance. With
         "adaptive", sigma^2 is s(x) s(y), where s is the distance to the 8th nearest distinct
         training point, a training point being its own first. "nearest_neighbors" is adaptive
@@ -34,17 +35,24 @@ _KERNEL_PARAMETERS = """kernel : str or callable, default="rbf"
         Keep K(x, y) only where d <= max(r(x), r(y)), r being the distance to this nearest
         distinct training point. A training point is its own first. None keeps all of K,
         except that "nearest_neighbors" then takes 10, or 24 on a long curve.
-    alpha : float, default=0.0
-        The density correction, in [0, 1]. At 1 the sampling density drops out.
-    normalization : {"symmetric", "random_walk"}, default="symmetric"
+    alpha : float or "auto", default="auto"
+        The density correction, in [0, 1]. At 1 the sampling density drops out. "auto" is 1 where
+        ``bandwidth="auto"`` found a folded sheet, and elsewhere 0.
+    normalization : {"auto", "symmetric", "random_walk"}, default="auto"
         "symmetric" gives the eigenfunctions phi of the normalized kernel. "random_walk" gives
-        psi = phi / phi_0, which do not carry the density's ripples."""
+        psi = phi / phi_0, which do not carry the density's ripples. "auto" is the latter on such a
+        sheet and where ``kernel="auto"`` took the neighbor graph, and elsewhere the former."""
+
+_KERNEL_ATTRIBUTES = """alpha_ : float
+        The density correction that was given or chosen.
+    normalization_ : str
+        The normalization that was given or chosen."""
 
 _SOLVER_PARAMETERS = """select : {"auto", "leading", "independent"}
         "independent" skips each eigenfunction that those already kept predict, such as the
         harmonics along a sheet. It looks among 48 pairs, or twice ``n_components`` if that is
         more. If too few are independent, the leading ones of the rest fill the last columns.
-        "auto" is "independent" where ``bandwidth="auto"`` saw a curled sheet of at least
+        "auto" is "independent" where ``bandwidth="auto"`` saw a folded sheet of at least
         ``n_components`` dimensions, and otherwise "leading". It is the default of
         :class:`TameDiffusionMap`. The other transformers report a spectrum, and take "leading".
     drop_first : bool, default=True
@@ -56,8 +64,9 @@ _SOLVER_PARAMETERS = """select : {"auto", "leading", "independent"}
         The error allowed to a solver that approximates. The result is within ``tol`` of the
         exact one, or a :class:`~sklearn.exceptions.ConvergenceWarning` gives the error.
     memory : str, Path or joblib.Memory, default=None
-        Where to cache the eigenproblem. Fits that differ only in how the columns are scaled
-        then share one solution. A fit with a callable kernel or metric is never cached.
+        Where to cache the eigenproblem, so that fits in other processes share it if they differ
+        only in how the columns are scaled. Within one process, a search does so without this. A fit
+        with a callable kernel or metric is never shared.
     n_jobs : int, default=None
         The number of threads. None takes as many as BLAS may use, so that it shares the cores
         inside ``GridSearchCV(n_jobs=...)``.
@@ -77,8 +86,6 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
         Sigma, after scaling: the median one if it is adaptive, and None if the kernel has none.
     solver_ : str
         The solver whose result was kept.
-    neighbor_recall_ : float
-        The share of the true neighbors that the graph holds. The search is exact, so it is 1.
     strays_ : ndarray of shape (n_strays,)
         The positions of the rows that ``bandwidth="auto"`` left out, because they lie far from all
         others. They are embedded as new rows are. A given bandwidth keeps every row.
@@ -154,6 +161,7 @@ def with_shared_docs(cls: Class) -> Class:
         "<n_components>": _N_COMPONENTS,
         "<kernel parameters>": _KERNEL_PARAMETERS,
         "<solver parameters>": _SOLVER_PARAMETERS,
+        "<kernel attributes>": _KERNEL_ATTRIBUTES,
         "<attributes>": _ATTRIBUTES,
         "<target parameters>": f"{_UNLABELED}\n    {_TARGET_TYPE}",
         "<learner parameters>": _LEARNER_PARAMETERS,

@@ -3,9 +3,8 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_memory
@@ -15,6 +14,7 @@ from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._core.data.inputs import read_training_rows
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import (
@@ -25,8 +25,8 @@ from sklearn_tame._core.runtime.parameters import (
 )
 from sklearn_tame._core.runtime.threads import Workers, blas
 from sklearn_tame._core.solvers.choice import SOLVERS
-from sklearn_tame._core.solvers.fitting.cache import cached_fit
-from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, require_solvable, without_strays
+from sklearn_tame._core.solvers.fitting.cache import Cache, SharedResults
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable
 from sklearn_tame._core.solvers.fitting.localization import localization_warnings
 from sklearn_tame._core.solvers.fitting.warnings import accuracy_warnings, spectrum_warnings
 from sklearn_tame._core.solvers.interface import Diagnostics, Problem
@@ -49,6 +49,7 @@ class EigenfunctionTransformer(Embedding):
     _model: Model
     _readout: ColumnScaling
     _diagnostics: Diagnostics
+    _of_each_row: ClassVar[tuple[str, ...]] = ("embedding_", "_training", "_sample", "_computed")
     _fitted: ClassVar = {"_model": Model, "_readout": ColumnScaling, "_diagnostics": Diagnostics}
 
     @abstractmethod
@@ -56,7 +57,7 @@ class EigenfunctionTransformer(Embedding):
         """Check the subclass's own settings, and return its kernel."""
 
     @abstractmethod
-    def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
+    def _settings(self, rows: Rows) -> Settings:
         """Return the eigenproblem to solve."""
 
     @abstractmethod
@@ -138,6 +139,26 @@ class EigenfunctionTransformer(Embedding):
             partial(self._embedder(), workers=self._workers)
         )
 
+    def compact(self) -> Self:
+        """Return a fitted copy that holds only what ``transform`` needs, and so is small to store.
+
+        It still holds the centers of the kernel sums. After an exact fit, or with Voronoi cells,
+        those are all distinct training rows. The "low_rank" solver keeps a few hundred to a few
+        thousand of them. The "cells" solver and the weak form keep means of nearby rows, and a lone
+        row is its own mean. So a compact model does not hide the data.
+
+        Returns
+        -------
+        estimator
+            The copy. It has no attribute with a value for each row, such as ``embedding_``, and its
+            other methods raise a ``ValueError``.
+        """
+        check_is_fitted(self)
+        kept = {name: part for name, part in vars(self).items() if name not in self._of_each_row}
+        small = object.__new__(type(self))
+        vars(small).update(kept, _is_compact=True)
+        return small
+
     @property
     def _spectrum(self) -> Spectrum:
         check_is_fitted(self)
@@ -159,14 +180,19 @@ class EigenfunctionTransformer(Embedding):
     def _fit_rows(self, rows: Rows) -> list[Warning]:
         """Fit, and return what the user should be told."""
         self._check_settings()
-        is_path, workers = isinstance(self.memory, os.PathLike), self._workers
+        is_path = isinstance(self.memory, os.PathLike)
         memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
+        cache = Cache(self._workers, vars(self).pop("_shared", None), memory)
+        settings = self._settings(rows)
+        kernel = settings.problem.kernel
+        # A callable can read anything, so only all its values could show that it has not changed.
+        if callable(kernel.function) or callable(kernel.metric.name):
+            cache = Cache(self._workers)
         with blas.limit(1):
-            settings = self._full_settings(self._kernel(), rows)
             if settings.problem.needs_graph:
-                rows = rows.for_graph(settings.problem.seed, workers)
-            require_solvable(settings, rows, workers)
-            found = cached_fit(settings, rows, memory, workers)
+                rows = rows.for_graph(settings.problem.seed, self._workers)
+            require_solvable(settings, rows, self._workers)
+            found, rows = self._solve(settings, rows, cache)
         self._store_fit(found, rows)
         return [
             *accuracy_warnings(self._model, self._diagnostics, self.tol),
@@ -174,15 +200,19 @@ class EigenfunctionTransformer(Embedding):
             *localization_warnings(*found.localized, int(not self.drop_first)),
         ]
 
+    def _solve(self, settings: Settings, rows: Rows, cache: Cache) -> tuple[Fit, Rows]:
+        """Return the solution, and the rows with the weights that it gave them."""
+        return cache(settings, rows, partial(fit, settings, rows, cache, self._workers)), rows
+
     def _store_fit(self, found: Fit, rows: Rows) -> None:
         """Set the fitted attributes. The solution's psi becomes ``embedding_``."""
         model, diagnostics = found.solution.model, found.solution.diagnostics
         self._model, self._diagnostics = model, diagnostics
-        rows = without_strays(rows, found.strays, self._workers)
-        self.solver_, self.strays_ = diagnostics.solver, found.strays
+        rows = without_rows(rows, found.width.strays, self._workers)
+        self.solver_ = diagnostics.solver
+        self.strays_ = np.array(sorted(found.width.strays), dtype=np.intp)
         self.n_samples_fit_ = rows.n_positive
         self.approximation_error_ = diagnostics.error
-        self.neighbor_recall_ = self._model.kernel.recall
         self.n_connected_components_ = diagnostics.n_pieces
         self.bandwidth_ = model.bandwidth
         columns = slice(int(self.drop_first), None)
@@ -213,17 +243,29 @@ class EigenfunctionTransformer(Embedding):
         require_number("tol", self.tol, 0, exclusive=True)
         Workers.from_n_jobs(self.n_jobs, self.verbose)
 
-    def _full_settings(self, kernel: Kernel, rows: Rows) -> Settings:
-        select = {"auto": "only independent", None: "leading"}.get(
-            cast(Any, self.n_components), self.select
-        )
-        return replace(self._settings(kernel, rows), select=select)
+    @property
+    def _selection(self) -> str:
+        by_count: dict[Any, str] = {"auto": "only independent", None: "leading"}
+        return by_count.get(self.n_components, self.select)
 
     def _problem(self, kernel: Kernel, alpha: float) -> Problem:
         # "auto" asks for at least one pair.
         count = 2 - self.drop_first if self.n_components == "auto" else self.n_components
         n_pairs = None if count is None else int(count) - (not self.drop_first)
         return Problem(kernel, float(alpha), n_pairs, float(self.tol), draw_seed(self.random_state))
+
+    def __sklearn_clone__(self) -> Self:
+        """A search clones its estimator once, and that copy for each fit. Those share results."""
+        shared = vars(self).get("_shared") or SharedResults()
+        shared.n_clones += 1
+        twin = super().__sklearn_clone__()
+        vars(twin).update(_shared=shared)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_shared", None)
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_readout" in vars(self)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from sklearn_tame._analysis.laplacian import JumpRate, Laplacian
+from sklearn_tame._analysis.laplacian import JumpRate, walk_laplacian
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_flag
@@ -21,20 +21,25 @@ from sklearn_tame._embedding.kernel_base import KernelTransformer
 class NormalizedGraphLaplacianEmbedding(KernelTransformer):
     """A spectral embedding that has a ``transform``.
 
-    Column k is the eigenfunction phi_k, of unit mean square. On the training rows it is an
-    eigenvector of I - D^-1/2 K D^-1/2. With ``normalization="random_walk"`` the columns are
-    those of :class:`~sklearn.manifold.SpectralEmbedding`, up to scale.
+    By default it joins each row to its nearest neighbors, and column k is the random walk's
+    eigenfunction psi_k, as in :class:`~sklearn.manifold.SpectralEmbedding`. With
+    ``normalization="symmetric"`` it is phi_k, of unit mean square, which on the training rows is an
+    eigenvector of I - D^-1/2 K D^-1/2.
 
     Parameters
     ----------
     <n_components>
-    <kernel parameters>
+    kernel : str or callable, default="auto"
+        "auto" is "nearest_neighbors" with the walk's eigenfunctions. It is "rbf" if ``bandwidth``,
+        precomputed input or an approximate ``solver`` is given.
+        <kernel parameters>
     <solver parameters>
 
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
         The Laplacian's eigenvalue 1 - lambda of each column.
+    <kernel attributes>
     <attributes>
 
     See Also
@@ -55,14 +60,14 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
         self,
         n_components: int | str | None = 2,
         *,
-        kernel: str | Callable = "rbf",
+        kernel: str | Callable = "auto",
         kernel_params: dict[str, Any] | None = None,
         bandwidth: float | str = "auto",
         bandwidth_scale: float = 1.0,
         metric: str | Callable = "euclidean",
         n_neighbors: int | None = None,
-        alpha: float = 0.0,
-        normalization: str = "symmetric",
+        alpha: float | str = "auto",
+        normalization: str = "auto",
         select: str = "leading",
         drop_first: bool = True,
         solver: str = "auto",
@@ -110,8 +115,16 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
         require_flag("normalized", normalized)
         total_weight = self._kept.read("laplacian", gathered=True).total_weight
         rate = None if normalized else JumpRate(np.log(total_weight), with_degree=True)
-        return Laplacian(self._checked_walk("laplacian"), rate)
+        return walk_laplacian(self._checked_walk("laplacian"), rate)
+
+    @property
+    def _kernel_name(self) -> str | Callable:
+        if self.kernel != "auto":
+            return self.kernel
+        is_free = self.bandwidth == "auto" and self.solver in ("auto", "exact")
+        return "nearest_neighbors" if is_free and self.metric != "precomputed" else "rbf"
 
     def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
         self.eigenvalues_ = 1 - eigenvalues
-        return self._make_scaling(np.ones(len(eigenvalues)))
+        chose_graph = self.kernel == "auto" and self._kernel_name == "nearest_neighbors"
+        return self._make_scaling(np.ones(len(eigenvalues)), chose_graph or found.width.is_sheet)

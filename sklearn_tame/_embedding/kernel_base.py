@@ -32,7 +32,7 @@ class KernelTransformer(EigenfunctionTransformer):
     bandwidth_scale: float
     metric: str | Callable
     n_neighbors: int | None
-    alpha: float
+    alpha: float | str
     normalization: str
 
     def normalized_kernel(self, X: Data, Y: Data | None = None) -> Array:
@@ -51,7 +51,7 @@ class KernelTransformer(EigenfunctionTransformer):
             The normalized kernel. Its degrees have the accuracy of the fit.
         """
         left, right = self._read_pair(X, Y, "normalized_kernel")
-        return normalized_kernel(self._model, left, right, self._workers)
+        return normalized_kernel(self._spectrum.model, left, right, self._workers)
 
     def neighbor_graph(self, X: Data | None = None) -> sp.csr_array:
         """Return the sparse part of K(X, training rows), without the neighbor kernel's link.
@@ -119,11 +119,15 @@ class KernelTransformer(EigenfunctionTransformer):
         require_number("delta", delta, 0, 1, exclusive=True)
         return error_bounds(self._spectrum, delta)
 
+    @property
+    def _kernel_name(self) -> str | Callable:
+        return self.kernel
+
     def _kernel(self) -> Kernel:
-        require_number("alpha", self.alpha, 0, 1)
-        require_option("normalization", self.normalization, ["symmetric", "random_walk"])
+        require_number("alpha", self.alpha, 0, 1, otherwise=["auto"])
+        require_option("normalization", self.normalization, ["auto", "symmetric", "random_walk"])
         return make_kernel(
-            self.kernel,
+            self._kernel_name,
             self.kernel_params,
             self.metric,
             self.bandwidth,
@@ -131,12 +135,16 @@ class KernelTransformer(EigenfunctionTransformer):
             self.n_neighbors,
         )
 
-    def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
+    def _settings(self, rows: Rows) -> Settings:
+        kernel = self._kernel()
         if kernel.is_precomputed and rows.is_sparse:
             kernel = self._on_graph(kernel, rows.X)
-        problem = replace(self._problem(kernel, self.alpha), rounding=_rounding(kernel, rows))
+        # On a sheet, ripples in the density would mix its width with a harmonic of its length.
+        alpha, sheet_alpha = (0.0, 1.0) if self.alpha == "auto" else (float(self.alpha),) * 2
+        problem = replace(self._problem(kernel, alpha), rounding=_rounding(kernel, rows))
         bandwidth = self.bandwidth if isinstance(self.bandwidth, str) else float(self.bandwidth)
-        return Settings(problem, self.solver, bandwidth, float(self.bandwidth_scale))
+        scale = float(self.bandwidth_scale)
+        return Settings(problem, self.solver, bandwidth, scale, self._selection, sheet_alpha)
 
     def _on_graph(self, kernel: Kernel, graph: sp.csr_array) -> Kernel:
         """Return the kernel for sparse precomputed input, which has chosen the neighbors."""
@@ -155,8 +163,11 @@ class KernelTransformer(EigenfunctionTransformer):
             kernel = replace(kernel, link=0.0, curve_neighbors=None)
         return replace(kernel, is_graph=True, n_neighbors=None)
 
-    def _make_scaling(self, scales: Array) -> ColumnScaling:
-        return ColumnScaling(scales, self.normalization == "symmetric", not self.drop_first)
+    def _make_scaling(self, scales: Array, prefers_walk: bool) -> ColumnScaling:
+        automatic = "random_walk" if prefers_walk else "symmetric"
+        self.normalization_ = automatic if self.normalization == "auto" else self.normalization
+        self.alpha_ = self._model.alpha
+        return ColumnScaling(scales, self.normalization_ == "symmetric", not self.drop_first)
 
     def _read_pair(self, X: Data, Y: Data | None, method: str) -> tuple[Rows, Rows]:
         left = require_gathered(self._read(X), method)

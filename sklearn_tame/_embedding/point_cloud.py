@@ -9,34 +9,44 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
-from sklearn.base import clone
 from sklearn.utils import check_array
 
 from sklearn_tame._analysis.heat import walk_heat
-from sklearn_tame._analysis.laplacian import JumpRate, Laplacian, apply_laplacian
+from sklearn_tame._analysis.laplacian import JumpRate, apply_laplacian, walk_laplacian
 from sklearn_tame._analysis.pseudotime import read_positions
 from sklearn_tame._analysis.signals import read_signal
+from sklearn_tame._core.bandwidth.distances import median_distance
+from sklearn_tame._core.bandwidth.rule import Width, narrow_width
 from sklearn_tame._core.data.inputs import read_training_rows
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
+from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.parameters import require_number, require_option
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.solvers.fitting.fit import Fit, Settings
-from sklearn_tame._core.solvers.interface import DEFAULT_TOL
-from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, ColumnScaling, Model
+from sklearn_tame._core.solvers.fitting.cache import Cache
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit_kernel, fit_pairs
+from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Solution
+from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, ColumnScaling, Model, reciprocals
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 from sklearn_tame._shape.calculus.shape import Shape
+from sklearn_tame._shape.dimension import cloud_dimension
 from sklearn_tame._shape.voronoi.model import VoronoiModel
+from sklearn_tame._shape.voronoi.solver import solve_cells
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
+from sklearn_tame._shape.weak_form.calculus import WeakCalculus
+from sklearn_tame._shape.weak_form.solver import WeakForm, WeakModel
+from sklearn_tame.exceptions import UnresolvedSpectrumWarning
 
-_ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0, "voronoi": 0.0}
+_ALPHAS = {"unnormalized": 0.0, "weighted": 0.5, "laplace_beltrami": 1.0}
 # A dimension above the number of features only rescales the volume, and above this is a mistake.
 _ABSURD_DIMENSION = 1000
-# Fewer points do not show a shape, so "auto" gives them a kernel.
+# Above this estimated error, an eigenvalue is not resolved.
+_UNRESOLVED = 0.2
+# Fewer points do not show a shape, so "auto" gives them no cells.
 _FEWEST_POINTS = 100
 # Below this share of the largest density, a cell's value is lost in the rounding of the others'.
 _LEAST_DENSITY = 1e-15
@@ -143,6 +153,10 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     _density: Array | None = None
     _cells: FiniteVolumes | None = None
     _fitted: ClassVar = {"_density": None, "_cells": FiniteVolumes}
+    _of_each_row = (
+        *EigenfunctionTransformer._of_each_row,
+        *("_density", "_cells", "measure_", "piece_labels_", "displacement_"),
+    )
 
     def __init__(
         self,
@@ -240,7 +254,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows, n_features) or (n_rows, n_features, r)
             A vector in the input space for each row, which is tangent to the shape.
         """
-        shape = self._shape("gradient")
+        shape = self._calculus("gradient")
         signal = read_signal("f", f, self._kept.read("gradient"), None)
         vectors = shape.gradient(signal.training, self._points(X, "gradient"))
         return vectors[..., 0] if signal.is_vector else vectors
@@ -290,13 +304,16 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows,) or (n_rows, r)
             The solution.
         """
-        shape, size = self._shape("solve"), len(self.measure_)
+        shape, size = self._calculus("solve"), len(self.measure_)
         rhs = np.full(size, rhs) if np.isscalar(rhs) else rhs
         signal = read_signal("rhs", rhs, self._kept.read("solve"), None)
         fixed = _one_a_row(
             "fixed", np.full(size, np.nan) if fixed is None else fixed, size, "allow-nan"
         )
-        return signal.shaped(shape.solve(signal.training, fixed, self._points(X, "solve")))
+        u = shape.solve(signal.training, fixed, self._points(X, "solve"))
+        if X is None:
+            u = np.where(np.isnan(fixed)[:, None], u, fixed[:, None])
+        return signal.shaped(u)
 
     def apply(self, f: Data | Callable, X: Data | None = None) -> Array:
         """Return L f, at the training rows or anywhere in the ambient space.
@@ -325,8 +342,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         signal = read_signal(
             "f", f, training, None if X is None else require_gathered(self._read(X), "apply")
         )
-        if isinstance(self._model, VoronoiModel):
-            return signal.shaped(self._shape("apply").apply(signal.training, signal.X))
+        if not self._has_kernel:
+            return signal.shaped(self._calculus("apply").apply(signal.training, signal.X))
         walk = self._checked_walk("apply", signal)
         return signal.shaped(apply_laplacian(walk, self._rate, signal))
 
@@ -348,7 +365,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         signal = read_signal("f", f, self._kept.read("smoothness", gathered=True), None)
         measure = np.asarray(self.measure_)
         values = signal.shaped(signal.training - measure @ signal.training)
-        if isinstance(self._model, VoronoiModel):
+        if not self._has_kernel:
             return measure @ (values * (self.laplacian() @ values))
         return measure @ (values * self.apply(values))
 
@@ -373,8 +390,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         require_number("time", time, 0)
         training = self._kept.read("heat", gathered=True)
         signal = read_signal("u0", u0, training, None)
-        if isinstance(self._model, VoronoiModel):
-            return signal.shaped(self._shape("heat").heat(signal.training, time))
+        if not self._has_kernel:
+            return signal.shaped(self._calculus("heat").heat(signal.training, time))
         return signal.shaped(
             walk_heat(self._spectrum.walk("heat"), self._rate, signal.training, time)
         )
@@ -391,9 +408,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         LinearOperator of shape (n_samples, n_samples)
             The operator L.
         """
-        if isinstance(self._spectrum.model, VoronoiModel):
-            return self._shape("laplacian").laplacian
-        return Laplacian(self._checked_walk("laplacian"), self._rate)
+        if not self._has_kernel:
+            return self._calculus("laplacian").laplacian
+        return walk_laplacian(self._checked_walk("laplacian"), self._rate)
 
     def stiffness_and_mass(self) -> tuple[sp.csr_array, sp.csr_array]:
         """Return the sparse pair with L = mass^-1 stiffness. This needs the Voronoi operator.
@@ -414,17 +431,40 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         kept, model, workers = self._kept, self._model, self._workers
         if not isinstance(model, VoronoiModel):
             raise ValueError(
-                f"{method} needs Voronoi cells, and this fit has the kernel {self.operator_!r}, "
-                "which joins all rows. Fit a curve, a surface or a solid with operator='voronoi'."
+                f"{method} needs Voronoi cells, and this fit has operator_={self.operator_!r}. "
+                "Fit a curve, a surface or a solid with operator='voronoi'."
             )
         rows = kept.read(method, gathered=True)
 
         def build() -> Shape:
-            # Formats before 5 hold no cells.
-            cells = self._cells or finite_volumes(rows, model.dimension, True, workers)
-            return Shape(cells, self._density, model, rows.whole(), workers)
+            # Formats before 5 hold no cells. Today's test for a manifold has no say in theirs.
+            if self._cells is None:
+                with suppress(NoManifoldError):
+                    return shape(finite_volumes(rows, model.dimension, True, workers))
+            return shape(self._cells or finite_volumes(rows, model.dimension, False, workers))
 
+        shape = partial(
+            Shape, density=self._density, model=model, data=rows.whole(), workers=workers
+        )
         return kept.once("shape", build)
+
+    def _calculus(self, method: str) -> Shape | WeakCalculus:
+        kept, model = self._kept, self._model
+        if isinstance(model, WeakModel):
+            data = (
+                kept.read(method, gathered=True).whole()._replace(weights=np.asarray(self.measure_))
+            )
+            return kept.once("calculus", partial(WeakCalculus, model, data, self._workers))
+        if self._has_kernel:
+            raise ValueError(
+                f"{method} needs Voronoi cells or the weak form, and this fit has a kernel. Leave "
+                "bandwidth, t, bandwidth_scale and solver at their defaults, with operator='auto'."
+            )
+        return self._shape(method)
+
+    @property
+    def _has_kernel(self) -> bool:
+        return type(self._spectrum.model) is Model
 
     def _points(self, X: Data | None, method: str) -> Matrix | None:
         return None if X is None else require_gathered(self._read(X), method).whole().X
@@ -450,32 +490,102 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             )
         return density / counted.max()
 
-    def _fit_rows(self, rows: Rows) -> list[Warning]:
-        self._kernel()
-        self.operator_ = self.operator
-        if self.operator == "auto":
-            self.operator_ = "voronoi"
-            has_width = (self.bandwidth, self.t, self.bandwidth_scale) != ("auto", None, None)
-            is_free = not has_width and self.solver in ("auto", "exact") and self.n_components
-            if is_free and not is_out_of_core(rows.X) and rows.n_positive >= _FEWEST_POINTS:
-                with suppress(NoManifoldError):
-                    return super()._fit_rows(rows)
-            self.operator_ = "laplace_beltrami"
-        if self._density is None or self.operator_ == "voronoi":
-            return super()._fit_rows(rows)
-        return self._fit_kernel_under(self._density, rows)
+    def _solve(self, settings: Settings, rows: Rows, cache: Cache) -> tuple[Fit, Rows]:
+        """Take cells if they apply, a kernel if given or on a sheet, and else the weak form."""
+        workers, seed = self._workers, settings.problem.seed
+        dimension = None if self.intrinsic_dim == "auto" else int(self.intrinsic_dim)
+        is_free = (self.bandwidth, self.t, self.bandwidth_scale) == ("auto", None, None)
+        is_free &= self.solver in ("auto", "exact")
+        if self.operator == "voronoi":
+            return self._solve_cells(settings, rows.for_graph(seed, workers), dimension, cache)
+        is_in_reach = not is_out_of_core(rows.X) and rows.n_positive >= _FEWEST_POINTS
+        if self.operator == "auto" and is_free and is_in_reach and self.n_components:
+            with suppress(NoManifoldError):
+                return self._solve_cells(settings, rows, dimension, cache)
+        width = Width(dimension=dimension or 0)
+        if settings.bandwidth == "auto" or not dimension:
+            measure = partial(narrow_width, rows, seed, workers, dimension)
+            width = cache(("narrow", seed, dimension), rows, measure)
+        if (
+            is_free
+            and not width.is_sheet
+            and rows.sample(_FEWEST_POINTS, 0, workers).distinct().X.shape[0] > 2
+        ):
+            return self._solve_weak_form(settings, width, rows, cache)
+        if settings.bandwidth == "median":
+            width = Width(
+                median_distance(rows, DistanceKernel(), seed, workers), (), width.dimension
+            )
+        elif settings.bandwidth != "auto":
+            width = Width(float(settings.bandwidth), (), width.dimension)
+        return self._solve_kernel(settings, width, rows, cache)
 
-    def _fit_kernel_under(self, density: Array, rows: Rows) -> list[Warning]:
-        """Weigh each point by sqrt(P) over the sample's density, which a plain fit gives."""
-        plain = clone(self).set_params(
-            operator="laplace_beltrami", n_components=1, select="leading"
+    def _solve_cells(
+        self, settings: Settings, rows: Rows, dimension: int | None, cache: Cache
+    ) -> tuple[Fit, Rows]:
+        workers, may_denoise = self._workers, bool(self.denoise)
+        if self.solver not in ("auto", "exact"):
+            raise ValueError(
+                f"solver={self.solver!r} cannot be combined with operator='voronoi'. Use 'auto'."
+            )
+
+        def solve_with_cells() -> tuple[Fit, FiniteVolumes]:
+            cells = finite_volumes(
+                rows, dimension or cloud_dimension(rows, workers), may_denoise, workers
+            )
+            solve = partial(solve_cells, cells, self._density, rows, self.solver == "auto", workers)
+            width = Width(dimension=cells.dimension, is_sheet=True)
+            return fit_pairs(solve, settings, width, rows, workers), cells
+
+        key = "voronoi", settings, dimension, may_denoise, self._density
+        found, self._cells = cache(key, rows, solve_with_cells)
+        self.operator_ = "voronoi"
+        return found, rows
+
+    def _solve_weak_form(
+        self, settings: Settings, width: Width, rows: Rows, cache: Cache
+    ) -> tuple[Fit, Rows]:
+        workers, left = self._workers, without_rows(rows, width.strays, self._workers)
+        form = WeakForm(
+            left, self.operator, width.dimension, self._density, settings.problem.seed, workers
         )
-        plain._fit_rows(rows)
-        logs = rows.map(partial(_log_density, plain._model), 1, self._workers)
-        weights = np.asarray(rows.probabilities()) * np.sqrt(density)
-        weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
-        found = super()._fit_rows(rows.reweighted(weights * rows.total_weight / weights.sum()))
-        self.volume_ = plain.volume_
+        self.operator_ = form.reweighting.operator
+        measure = left.probabilities() * left.map(form.reweighting, 1, workers)[:, 0]
+        self.measure_ = measure / measure.sum()
+        solve = partial(fit_pairs, form.solve, settings, width, left, workers)
+        return cache((self.operator_, settings, width, self._density), rows, solve), rows
+
+    def _solve_kernel(
+        self, settings: Settings, width: Width, rows: Rows, cache: Cache
+    ) -> tuple[Fit, Rows]:
+        self.operator_ = "laplace_beltrami" if self.operator == "auto" else self.operator
+
+        def solve(rows: Rows, **changes: Any) -> Fit:
+            own = replace(settings, problem=replace(settings.problem, **changes))
+            return cache((own, width), rows, partial(fit_kernel, own, width, rows, self._workers))
+
+        found = plain = solve(rows, alpha=_ALPHAS[self.operator_])
+        if self._density is not None:  # each point gets sqrt(P) over the sample's own density
+            logs = rows.map(partial(_log_density, plain.solution.model), 1, self._workers)
+            weights = np.asarray(rows.probabilities()) * np.sqrt(self._density)
+            weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
+            weights[list(width.strays)] = 0
+            rows = rows.reweighted(weights * rows.total_weight / weights.sum())
+            found = solve(rows, alpha=0.0)
+        self.volume_ = plain.solution.diagnostics.inverse_density  # in units of the kernel's own
+        return found, rows
+
+    def _fit_rows(self, rows: Rows) -> list[Warning]:
+        found = super()._fit_rows(rows)
+        if (is_unresolved := self.eigenvalue_errors_ > _UNRESOLVED).any():
+            found.append(
+                UnresolvedSpectrumWarning(
+                    f"The rows do not resolve the eigenvalues of columns "
+                    f"{np.flatnonzero(is_unresolved).tolist()}: eigenvalue_errors_ reaches "
+                    f"{np.nanmax(self.eigenvalue_errors_):.0%}. Give more rows, or fewer features, "
+                    "such as the leading principal components."
+                )
+            )
         return found
 
     @property
@@ -491,7 +601,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         return self.intrinsic_dim_ / 2 * np.log(4 * np.pi * self.t_)
 
     def _kernel(self) -> Kernel:
-        require_option("operator", self.operator, ["auto", *_ALPHAS])
+        require_option("operator", self.operator, ["auto", *_ALPHAS, "voronoi"])
         require_number("bandwidth", self.bandwidth, 0, exclusive=True, otherwise=["auto", "median"])
         require_number("t", self.t, 0, exclusive=True, otherwise=[None])
         require_number("bandwidth_scale", self.bandwidth_scale, 0, exclusive=True, otherwise=[None])
@@ -511,49 +621,43 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             )
         return DistanceKernel()
 
-    def _settings(self, kernel: Kernel, rows: Rows) -> Settings:
+    def _settings(self, rows: Rows) -> Settings:
+        problem = self._problem(self._kernel(), 0.0)
         most = max(rows.X.shape[1], _ABSURD_DIMENSION)
         require_number("intrinsic_dim", self.intrinsic_dim, 1, most, otherwise=["auto"])
-        bandwidth = self.bandwidth if self.t is None else np.sqrt(2 * self.t)
-        # Under a given density, the weights have divided the sample's own out already.
-        problem = self._problem(kernel, _ALPHAS[self.operator_] * (self._density is None))
-        if self.operator_ == "voronoi":
-            problem = replace(
-                problem, voronoi_dimension=1, density=self._density, may_denoise=bool(self.denoise)
-            )
-        return Settings(
-            problem,
-            self.solver,
-            bandwidth if isinstance(bandwidth, str) else float(bandwidth),
-            float(self.bandwidth_scale or 1),
-            self.intrinsic_dim if self.intrinsic_dim == "auto" else int(self.intrinsic_dim),
-        )
+        bandwidth = self.bandwidth if self.t is None else float(np.sqrt(2 * self.t))
+        scale = float(self.bandwidth_scale or 1)
+        select = "leading" if self._selection == "auto" else self._selection
+        return Settings(problem, self.solver, bandwidth, scale, select, 0.0)
 
     def _set_attributes(self, found: Fit, eigenvalues: Array, rows: Rows) -> ColumnScaling:
-        solution = found.solution
-        self.intrinsic_dim_ = found.dimension
-        self.t_ = solution.model.kernel.bandwidth**2 / 2
-        scaling = ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
-        if isinstance(solution.model, VoronoiModel):
-            self._cells = whole = finite_volumes(
-                rows, found.dimension, bool(self.denoise), self._workers
-            )
-            self.piece_labels_ = whole.at_rows(whole.pieces, -1)
-            self.displacement_ = whole.at_rows(whole.in_units(whole.displacements, 1), 0)
-            cells = whole.without_small_components().under(self._density)
-            self.eigenvalues_ = (1 / eigenvalues - 1) / self.t_
-            self.volume_ = float(cells.in_units(cells.volumes.sum(), cells.dimension))
-            self.measure_ = (
-                cells.row_volumes(np.asarray(rows.probabilities())) / cells.volumes.sum()
-            )
-            return scaling
+        model = self._model
+        self.intrinsic_dim_ = found.width.dimension
+        self.t_ = model.kernel.bandwidth**2 / 2
         self.displacement_ = np.broadcast_to(0.0, rows.n_rows)
-        alive = eigenvalues > EIGENVALUE_ROUNDING
-        rates = np.abs(np.log(np.where(alive, np.minimum(eigenvalues, 1), 1)))
-        self.eigenvalues_ = np.where(alive, rates / self.t_, np.inf)
+        self.eigenvalue_errors_ = np.full(len(eigenvalues), np.nan)
+        rates = reciprocals(eigenvalues) - 1
+        if isinstance(model, WeakModel):
+            self.volume_ = model.volume
+            self.eigenvalue_errors_ = np.r_[0, model.errors][int(self.drop_first) :]
+        elif self._cells is not None:
+            self._describe_cells(self._cells, rows)
+        else:
+            self._describe_kernel(found.solution, rows)
+            rates = np.log(np.maximum(rates + 1, 1))
+        self.eigenvalues_ = np.where(eigenvalues > EIGENVALUE_ROUNDING, rates / self.t_, np.inf)
+        return ColumnScaling(np.ones(len(eigenvalues)), False, not self.drop_first)
+
+    def _describe_cells(self, whole: FiniteVolumes, rows: Rows) -> None:
+        self.piece_labels_ = whole.at_rows(whole.pieces, -1)
+        self.displacement_ = whole.at_rows(whole.in_units(whole.displacements, 1), 0)
+        self.volume_ = float(whole.in_units(whole.volumes.sum(), whole.dimension))
+        cells = whole.without_small_components().under(self._density)
+        self.measure_ = cells.row_volumes(np.asarray(rows.probabilities())) / cells.volumes.sum()
+
+    def _describe_kernel(self, solution: Solution, rows: Rows) -> None:
         with np.errstate(over="ignore"):  # a volume in many dimensions may exceed every float
-            kernel_volume = np.exp(self._log_gaussian_volume)
-            self.volume_ = float(solution.diagnostics.inverse_density * kernel_volume)
+            self.volume_ = float(self.volume_ * np.exp(self._log_gaussian_volume))
         self.measure_ = rows.probabilities()
         if self.operator_ == "laplace_beltrami":
             if solution.log_degree is None:
@@ -561,7 +665,6 @@ class PointCloudLaplacian(EigenfunctionTransformer):
                 self.measure_ = self.measure_ * degrees[:, 0]
             else:
                 self.measure_ *= solution.model.trivial(solution.log_degree) ** 2
-        return scaling
 
 
 def _relative_degree(model: Model, X: Matrix, workers: Workers) -> Array:

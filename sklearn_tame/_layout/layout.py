@@ -280,6 +280,7 @@ default="diffusion"
             kernel="nearest_neighbors" if kernel.is_graph else "rbf",
             metric=kernel.metric.name,
             kernel_params=kernel.metric.params or None,
+            alpha=0.0,
             normalization="random_walk",
             select="independent",
             n_jobs=self.n_jobs,

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.bandwidth.rule import sheet_width
+from sklearn_tame._core.bandwidth.rule import narrow_width
 from sklearn_tame._core.data.inputs import read_new_rows, read_training_rows
 from sklearn_tame._core.data.labels import Labels, read_labels, require_length, require_targets
 from sklearn_tame._core.data.rows import Rows
@@ -215,9 +215,9 @@ class ManifoldLearner(StoredEstimator):
         settings: dict[str, Any] = {"n_jobs": self.n_jobs, "random_state": seed}
         n_distinct = len(rows.sample(_SAMPLE, seed, workers).distinct().numbers)
         is_table = self._coordinates is not None and self._coordinates.is_table
-        if metric is not None and not is_table and (sheet := sheet_width(rows, seed, workers)):
+        if metric and not is_table and (width := narrow_width(rows, seed, workers)).is_sheet:
             count = int(np.clip(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS))
-            settings |= {"bandwidth": sheet[0], "intrinsic_dim": sheet[1]}
+            settings |= {"bandwidth": width.sigma, "intrinsic_dim": width.dimension}
             return PointCloudLaplacian(count, **settings), None
         count = int(np.clip(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS))
         has_wide = self.penalty != "truncate" and not kernel.is_precomputed

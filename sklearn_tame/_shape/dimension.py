@@ -36,7 +36,7 @@ _CENTRAL, _INSIDE = 0.002, 0.05
 
 def cloud_dimension(rows: Rows, workers: Workers) -> int:
     """Read the dimension off the distances, and correct the three ways in which they mislead."""
-    distances = measure_distances(rows, DistanceKernel(), 0, workers, _QUERIES)
+    distances = measure_distances(rows, DistanceKernel(), 0, workers, keeps_pairs=False)
     if distances is None:
         return 1
     dimension = min(find_shape(distances).dimension, rows.X.shape[1])

@@ -27,7 +27,7 @@ def default_grid(n_components: int, rows: Rows) -> list[dict[str, Any]]:
     grid: list[dict[str, Any]] = [
         {},
         {"t": 0.5},  # halfway to whitened components
-        {"kernel": "exponential", "bandwidth": "median", "bandwidth_scale": 4.0, "rescale": True},
+        {"kernel": "exponential", "bandwidth": "median", "bandwidth_scale": 4.0},
     ]
     if 1 < n_components <= _FEW_COLUMNS:
         # Without alpha, ripples in the density mix a sheet's width with a harmonic of its length.

@@ -8,18 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
-from sklearn_tame._core.solvers.fitting.fit import (
-    Fit,
-    Settings,
-    fit,
-    require_solvable,
-    with_bandwidth,
-)
+from sklearn_tame._core.solvers.fitting.cache import Cache
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable, with_units
 from sklearn_tame._core.solvers.fitting.warnings import is_too_narrow
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -27,9 +23,8 @@ from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 # Scores a fitted candidate, given a function that embeds rows as it does.
 Criterion: TypeAlias = Callable[[TameDiffusionMap, Callable[[Matrix], Array]], float]
 
-# The settings that leave the eigenproblem alone, and those that leave the bandwidth rule alone.
+# The settings that leave the eigenproblem alone.
 _AFTER_SOLVING = {"t", "normalization", "rescale"}
-_AFTER_BANDWIDTH = {*_AFTER_SOLVING, "bandwidth_scale", "alpha", "select", "solver", "tol"}
 # An error of this size in the columns moves no score.
 _TOLERANCE = 0.01
 # An embedding has collapsed if so few squares, each this share of its width, hold this share of
@@ -66,43 +61,32 @@ def evaluate(
                 {n: Outcome(error_score, error=error) for n in numbers if n not in outcomes}
             )
 
-    def groups(ignored: set[str]) -> list[list[int]]:
-        return _groups({n: candidates[n] for n in settings if n not in outcomes}, ignored)
-
     for number, candidate in enumerate(candidates):
         with failing(number):
             require_solvable(own := eigenproblem_of(candidate, rows), rows, SERIAL)
             settings[number] = replace(
                 own, problem=replace(own.problem, small_tolerance=_TOLERANCE)
             )
-    for group in groups(_AFTER_BANDWIDTH):
-        with failing(*group):
-            found = with_bandwidth(settings[group[0]], rows, replace(workers, verbose=False))
-            for number in group:
-                problem = replace(settings[number].problem, kernel=found.problem.kernel)
-                settings[number] = replace(
-                    settings[number],
-                    problem=problem,
-                    bandwidth=found.bandwidth,
-                    sheet_dimension=found.sheet_dimension,
-                    strays=found.strays,
-                )
-
     # The widest graph is searched first, and serves every candidate of its metric.
-    kernels = {n: settings[n].problem.kernel for n in settings if n not in outcomes}
-    for number in sorted(kernels, key=lambda n: -kernels[n].highest_rank):
-        if kernels[number].is_local:
-            with failing(number):
-                graph_of(rows, kernels[number], kernels[number].highest_rank, workers)
+    for number in sorted(settings, key=lambda n: -settings[n].problem.kernel.highest_rank):
+        with failing(number):
+            kernel = with_units(settings[number].problem, rows, workers)
+            if kernel.is_local:
+                graph_of(rows, kernel, kernel.highest_rank, workers)
+            elif kernel.has_bandwidth and settings[number].bandwidth == "auto":
+                measure_distances(rows, kernel, settings[number].problem.seed, workers)
 
     def run(group: list[int]) -> None:
         with failing(*group):
-            solved, seen = fit(settings[group[0]], rows, SERIAL), dict[int, Any]()
+            solved = fit(settings[group[0]], rows, Cache(SERIAL), SERIAL)
+            seen: dict[int, Any] = {}
             for number in group:
                 with failing(number):
                     outcomes[number] = _score(candidates[number], solved, rows, criterion, seen)
 
-    workers.map(run, groups(_AFTER_SOLVING), "candidates")
+    workers.map(
+        run, _groups({n: candidates[n] for n in settings if n not in outcomes}), "candidates"
+    )
     return [outcomes[number] for number in range(len(candidates))]
 
 
@@ -135,12 +119,12 @@ def _is_a_few_dots(Z: Array, rows: Rows, n_distinct: int) -> bool:
     return bool(Z.shape[1] > 1 and masses[::-1][:n_dots].sum() > _MOST_ROWS)
 
 
-def _groups(candidates: dict[int, TameDiffusionMap], ignored: set[str]) -> list[list[int]]:
-    """Group the candidates that differ only in the ignored settings."""
+def _groups(candidates: dict[int, TameDiffusionMap]) -> list[list[int]]:
+    """Group the candidates that share an eigenproblem."""
     groups: dict[tuple, list[int]] = {}
     for number, candidate in candidates.items():
         params = candidate.get_params(deep=False)
-        key = tuple(_key(value) for name, value in params.items() if name not in ignored)
+        key = tuple(_key(value) for name, value in params.items() if name not in _AFTER_SOLVING)
         groups.setdefault(key, []).append(number)
     return list(groups.values())
 

@@ -23,16 +23,22 @@ from sklearn_tame._core.data.inputs import (
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.targets import Targets, read_targets, require_target_settings
 from sklearn_tame._core.runtime.arrays import Data
-from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
+from sklearn_tame._core.runtime.parameters import (
+    draw_seed,
+    require_flag,
+    require_number,
+    require_option,
+)
 from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.solvers.choice import require_compatible
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     SelfTuning,
     columns_of,
+    eigenproblem_of,
     finish_fit,
     fit_basis,
     kernel_of,
-    require_solvable,
     spectrum_of,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -99,8 +105,8 @@ class TameDiffusionMapCV(
     verbose : int, default=0
         1 shows progress, and each candidate's score.
     <target parameters>
-    rescale : bool or "auto", default="auto"
-        As for :class:`TameDiffusionMap`. "auto" rescales wherever the search chose the width.
+    rescale : bool, default=True
+        As for :class:`TameDiffusionMap`.
     error_score : float or "raise", default=np.nan
         The score of a candidate that fails, with a ``FitFailedWarning``, as in ``GridSearchCV``.
 
@@ -156,7 +162,7 @@ class TameDiffusionMapCV(
         verbose: int = 0,
         unlabeled: Any = "auto",
         target_type: str = "auto",
-        rescale: bool | str = "auto",
+        rescale: bool = True,
         error_score: float | str = np.nan,
     ) -> None:
         self.n_components = n_components
@@ -226,6 +232,7 @@ class TameDiffusionMapCV(
         return self._best.inverse_transform(X)
 
     score = _of_winner(TameDiffusionMap.score)
+    compact = _of_winner(TameDiffusionMap.compact)
     score_samples = _of_winner(TameDiffusionMap.score_samples)
     pseudotime = _of_winner(TameDiffusionMap.pseudotime)
     heat = _of_winner(TameDiffusionMap.heat)
@@ -330,8 +337,9 @@ class TameDiffusionMapCV(
             raise ValueError("param_grid has no candidates. Give None for the default ones.")
         if self.metric != "euclidean":
             grid = [{"metric": self.metric} | params for params in grid]
-        if self.rescale != "auto":
-            grid = [params | {"rescale": self.rescale} for params in grid]
+        require_flag("rescale", self.rescale)
+        if not self.rescale:
+            grid = [{"rescale": False} | params for params in grid]
         candidates = [_varied(base, params) for params in grid]
         for candidate in candidates:
             if ("precomputed" in (candidate.kernel, candidate.metric)) != (
@@ -343,7 +351,7 @@ class TameDiffusionMapCV(
                     "use GridSearchCV."
                 )
             if rows.is_lazy:  # a sample in memory would not show that the winner cannot be fitted
-                require_solvable(candidate, rows)
+                require_compatible(eigenproblem_of(candidate, rows).problem, candidate.solver, rows)
         return grid, candidates
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,6 +1,6 @@
 """Weighted rows that are read a chunk at a time: an array, a memory map or a Dask array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -61,6 +61,8 @@ class Rows:
         self.X, self.weights = X, weights
         self._is_unchecked = is_unchecked or is_out_of_core(X)
         self.known: dict[Any, Any] = {}  # what is costly to find out about them, such as a graph
+        # On the dense route, for each metric: the numbers of some rows, and their distances.
+        self.pairs: dict[Any, tuple[Array, Array]] = {}
         self.n_rows: int = X.shape[0]
         self.total_weight = float(self.n_rows if weights is None else weights.sum())
         self.n_positive = int(self.n_rows if weights is None else (weights > 0).sum())
@@ -84,6 +86,12 @@ class Rows:
         """Return the weights, scaled to sum to 1."""
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
         return weights / self.total_weight
+
+    def once(self, key: Hashable, compute: Callable[[], Summary]) -> Summary:
+        """Return something costly about these rows, which is computed on first use."""
+        if key not in self.known:
+            self.known[key] = compute()
+        return self.known[key]
 
     def _spans(self, width: int) -> list[slice]:
         values = min(2**22, working_bytes() // 32)
@@ -179,6 +187,7 @@ class Rows:
     def reweighted(self, weights: Array) -> "Rows":
         rows = type(self)(self.X, weights)
         rows.allow_nan = self.allow_nan
+        rows.pairs = self.pairs
         return rows
 
     def without(self, numbers: Array) -> "Rows":
@@ -191,6 +200,12 @@ class Rows:
         """Return rows that have a sample's weights, and their ascending numbers among ours."""
         weights = np.bincount(sample.numbers, sample.weights, self.n_rows)
         return self.reweighted(weights), np.arange(self.n_rows)
+
+    def some(self, size: int, seed: int, workers: Workers) -> tuple["Rows", Array]:
+        """Do the same for a sample of about this size. If that is all, these very rows serve."""
+        if self.n_positive <= size and not self.is_lazy:
+            return self, np.arange(self.n_rows)
+        return self.only(self.sample(size, seed, workers))
 
     def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.neighbors.choice import neighbors_for_queries
+from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import ranked
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import (
@@ -46,14 +46,15 @@ _STRUCTURED = 0.8
 _SAMPLE = 256
 
 
-def share_with_copies(X: Matrix, points: Matrix, kernel: Kernel, n_queries: int = 32) -> float:
-    """Estimate the share of the distinct rows X that have near copies, with no search."""
+def share_with_copies(points: Points, kernel: Kernel, n_queries: int = 32) -> float:
+    """Estimate the share of the points that have near copies, with no search."""
+    X = points.X
     size = X.shape[0]
     if size <= DEPTH:
         return 0.0
     queries = take_rows(X, np.arange(0, size, 1 + size // n_queries))
     depth = min(_SAMPLE, size // 2 + 2)  # far enough to see past a large group
-    search = neighbors_for_queries(0, points, np.arange(size), kernel.row_metric)
+    search = neighbors_among(kernel.as_points(X, points.numbers), kernel.row_metric, n_queries=0)
     chords = kernel.row_metric.to_chord(search.nearest(queries, depth)[0])
     return float((_copy_radii(chords) >= 0).mean())
 
@@ -121,7 +122,7 @@ def _with_crowds(
     kept = np.unique(merged)
     heads = np.unique(merged[is_member])
     X, centers = points.X, kernel.as_points(points.X, points.numbers)
-    search = neighbors_for_queries(2 * len(heads), centers, kept, kernel.metric, workers)
+    search = neighbors_among(take_rows(centers, kept), kernel.metric, workers, n_queries=len(heads))
     distances, nearest = search.nearest(take_rows(X, heads), 2, workers)
     # An island is far from all, so it must also be small beside the spacing of the rows there.
     spacings = search.nearest(take_rows(X, kept[nearest[:, -1]]), DEPTH // 2, workers)[0]

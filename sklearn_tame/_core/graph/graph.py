@@ -1,23 +1,24 @@
 """The neighbor graph of a sample. It is searched once, and every job reads the same one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.data.rows import Rows, Sample
+from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.graph.copies import DEPTH, find_representatives, share_with_copies
 from sklearn_tame._core.graph.interpolation import NearestRows, training_neighbors
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
+from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
 from sklearn_tame._core.neighbors.interface import Probing, ranked, ranked_distances
 from sklearn_tame._core.neighbors.margin import TAPER, TIES_ONLY, Margin
-from sklearn_tame._core.neighbors.probed import plan_probes
+from sklearn_tame._core.neighbors.scan import BruteNeighbors
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
@@ -28,6 +29,7 @@ from sklearn_tame._core.runtime.arrays import (
     stack,
     take_rows,
 )
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.threads import Workers
 
 # So many evenly spaced rows tell how far apart two rows are, and whether any have near copies.
@@ -68,6 +70,12 @@ class Graph:
         distances = np.maximum(ranked_distances(self.distances, rank), 0)
         return self.kernel.metric.to_chord(distances)
 
+    def chords(self, some: Array, others: Array | slice = slice(None)) -> Array:
+        """Return the straight distances from some points to others, or to all."""
+        X = self.points.X
+        centers = self.kernel.as_points(X, self.points.numbers)[others]
+        return self.kernel.row_metric.to_chord(self.kernel.row_metric(X[some], centers))
+
     def hubs(self, rank: int) -> tuple[Array, float]:
         """Return a mask of the points that very many list, and their share of all edges."""
         counts = np.bincount(self.neighbors(rank).ravel(), minlength=self.size)
@@ -84,6 +92,9 @@ class Graph:
         points = self.points
         return NearestRows(self.kernel, self.kernel.as_points(points.X, points.numbers), points.X)
 
+    def without(self, is_dropped: Array, workers: Workers) -> "Graph":
+        return self.merged(np.where(is_dropped, -1, np.arange(self.size)), workers)
+
     def merged(self, representatives: Array, workers: Workers) -> "Graph":
         """Move each point to its representative, or at -1 drop it, and search again as needed."""
         is_kept = representatives == np.arange(self.size)
@@ -99,15 +110,8 @@ class Graph:
         parts = [csr(distances.data, columns, distances.indptr, size)]
         if len(stale):
             centers = self.kernel.as_points(points.X, points.numbers)
-            search = neighbors_for_queries(
-                len(stale),
-                centers,
-                np.arange(size),
-                self.kernel.row_metric,
-                workers,
-                margin=self.margin,
-                probing=self.kernel.probing,
-            )
+            settings = self.margin, self.kernel.probing, len(stale)
+            search = neighbors_among(centers, self.kernel.row_metric, workers, None, *settings)
             parts.append(search.graph(take_rows(points.X, stale), self.rank, workers))
         distances = stack(parts)[inverse_permutation(np.r_[fresh, stale])]
         is_exact = self.is_exact & self.points.at_rows(is_kept, False)
@@ -122,28 +126,20 @@ def graph_of(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: boo
     return rows.known[key]
 
 
-def graph_of_sample(
-    sample: Sample, rows: Rows, kernel: Kernel, workers: Workers
-) -> tuple[Graph, Array]:
-    """Return a graph, and the numbers of its rows. One of all rows is shared with later jobs."""
-    is_whole = len(sample.numbers) == rows.n_positive
-    rows, numbers = (rows, np.arange(rows.n_rows)) if is_whole else rows.only(sample)
-    return graph_of(rows, kernel, DEPTH, workers), numbers
-
-
-def without_rows(rows: Rows, dropped: Array, workers: Workers) -> Rows:
+def without_rows(rows: Rows, dropped: Sequence[int], workers: Workers) -> Rows:
     """Give some rows no weight, and take their points out of the graphs that are known."""
-    if not len(dropped):
-        return rows
-    left = rows.without(dropped)
+    key = ("without", *sorted(dropped))
+    return rows.once(key, partial(_without, rows, key[1:], workers)) if len(dropped) else rows
+
+
+def _without(rows: Rows, dropped: Sequence[int], workers: Workers) -> Rows:
+    left = rows.without(np.array(dropped))
     left.chunks = rows.chunks
-    for key, graph in rows.known.items():
+    for key, graph in list(rows.known.items()):
         if isinstance(graph, Graph) and has_distances(graph.kernel):
             is_gone = np.isin(graph.points.numbers, dropped)
             if set(np.flatnonzero(graph.points.at_rows(is_gone, False))) == set(dropped):
-                left.known[key] = graph.merged(
-                    np.where(is_gone, -1, np.arange(graph.size)), workers
-                )
+                left.known[key] = graph.without(is_gone, workers)
     return left
 
 
@@ -154,8 +150,7 @@ def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
         return points
     if _key(kernel, True) not in rows.known:
         require_squarable(points.X)
-        centers = kernel.as_points(points.X, points.numbers)
-        if not share_with_copies(points.X, centers, kernel, _QUERIES):
+        if not share_with_copies(points, kernel, _QUERIES):
             return points
     return graph_of(rows, kernel, DEPTH, workers).points
 
@@ -174,11 +169,12 @@ def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool
     spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
     margin = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
     kernel = with_planned_probes(kernel, centers, rank, workers)
-    search = neighbors_among(centers, kernel.row_metric, workers, None, margin, kernel.probing)
-    graph = Graph(
-        kernel, points, points.inverse_index >= 0, search.graph(X, rank, workers), rank, margin
-    )
-    del search
+    if X.shape[-1] > FEW_FEATURES and (pairs := points.pairs(rows, kernel)) is not None:
+        distances = BruteNeighbors(np.asarray, len(pairs), None, margin).graph(pairs, rank, workers)
+    else:
+        settings = workers, None, margin, kernel.probing
+        distances = neighbors_among(centers, kernel.row_metric, *settings).graph(X, rank, workers)
+    graph = Graph(kernel, points, points.inverse_index >= 0, distances, rank, margin)
     if not merge:
         return graph
     by_rows = replace(kernel, metric=kernel.row_metric)
@@ -205,7 +201,9 @@ def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers
         is_dense
         and metric.has_coordinates
         and points.shape[1] > FEW_FEATURES
-        and len(points) > 16 * max(k, 600)
+        and len(points) > max(16 * k, DENSE_ROWS)
     ):
+        from sklearn_tame._core.neighbors.probed import plan_probes
+
         probing = plan_probes(metric, points, k, kernel.probing.recall, workers)
     return replace(kernel, probing=probing)

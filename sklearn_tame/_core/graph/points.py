@@ -8,7 +8,16 @@ from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.blocks import local_order
-from sklearn_tame._core.runtime.arrays import Array, Matrix, inverse_permutation, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batches_of,
+    inverse_permutation,
+    take_rows,
+)
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS
+from sklearn_tame._core.runtime.memory import gathered_bytes
+from sklearn_tame._core.runtime.threads import Workers
 
 # A larger graph outgrows the processor's cache, unless neighbors lie together in memory.
 _LARGE = 20_000
@@ -41,6 +50,33 @@ class Points(NamedTuple):
         inverse_index = np.full(rows.n_rows, -1)
         inverse_index[numbers] = groups
         return cls(X, numbers[first], np.bincount(groups, weights), inverse_index)
+
+    def measure_pairs(self, rows: Rows, kernel: Kernel, workers: Workers) -> bool:
+        """Take the dense route if the points are few: keep all their distances with the rows."""
+        size = len(self.numbers)
+        if size > DENSE_ROWS or 8 * size**2 > gathered_bytes():
+            return False
+        if self.pairs(rows, kernel) is None:
+            distances = kernel.metric.to(kernel.as_points(self.X, self.numbers))
+            pairs = np.empty((size, size))
+            workers.map(
+                lambda part: pairs.__setitem__(part, distances(self.X[part])),
+                batches_of(size, 8 * size),
+            )
+            rows.pairs[kernel.metric.key] = self.numbers, pairs
+        return True
+
+    def pairs(self, rows: Rows, kernel: Kernel) -> Array | None:
+        """Return the distances among the points, if the rows have kept them."""
+        numbers, pairs = rows.pairs.get(kernel.metric.key, (self.numbers[:0], None))
+        if pairs is None or not np.isin(self.numbers, numbers).all():
+            return None
+        if not np.array_equal(numbers, self.numbers):
+            order = numbers.argsort()
+            kept = order[numbers.searchsorted(self.numbers, sorter=order)]
+            pairs = pairs[kept].take(kept, axis=1)
+            rows.pairs[kernel.metric.key] = self.numbers, pairs
+        return pairs
 
     def merged(self, representatives: Array) -> "Points":
         """Move each point's rows and weight to its representative, or at -1 drop them."""

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, has_distances
-from sklearn_tame._core.neighbors.choice import neighbors_for_queries
+from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
@@ -113,7 +113,7 @@ class Strays:
         if np.median(sizes[pieces]) > _SMALL_SHARE * graph.size:
             return float(np.median(graph.scales()))
         firsts = np.sort(np.unique(pieces, return_index=True)[1])
-        search = neighbors_for_queries(len(firsts), self._centers, firsts, metric, workers)
+        search = neighbors_among(take_rows(self._centers, firsts), metric, workers)
         distances = search.nearest(take_rows(graph.points.X, firsts), 2, workers)[0]
         return float(np.median(metric.to_chord(distances[:, -1])))
 
@@ -127,7 +127,8 @@ class Strays:
     def _search(self, X: Matrix, sources: Array, workers: Workers) -> Array:
         """Tell which rows lie within the reach of some points."""
         reaches, metric = self._reaches[sources], self._graph.kernel.row_metric
-        search = neighbors_for_queries(X.shape[0], self._centers, sources, metric, workers, reaches)
+        centers = take_rows(self._centers, sources)
+        search = neighbors_among(centers, metric, workers, reaches, n_queries=X.shape[0])
         return _any_within(search.graph(X, 1, workers), reaches)
 
 

@@ -27,7 +27,7 @@ _ADAPTIVE_RANK = 8
 # Fewer give sharper pictures of classes, and more keep a sheet or a lineage in one piece.
 _NEIGHBORS = 10
 # Ten neighbors break a curve at a chance gap about once in 5,000 rows, and these never do.
-_CURVE_NEIGHBORS = 24
+CURVE_NEIGHBORS = 24
 # Graphs number their rows with 32 bits.
 MOST_NEIGHBORS = 2**31 - 1
 
@@ -103,6 +103,6 @@ def _neighbor_kernel(params: dict, metric: Any, bandwidth: Any, n_neighbors: Any
         scale_rank=1 if bandwidth in ("auto", "adaptive") else None,
         link=None if link == "auto" else float(link),
         margin=TAPER,
-        curve_neighbors=None if n_neighbors else _CURVE_NEIGHBORS,
+        curve_neighbors=None if n_neighbors else CURVE_NEIGHBORS,
     )
     return kernel.with_neighbors(int(n_neighbors or _NEIGHBORS))

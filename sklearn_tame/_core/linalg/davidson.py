@@ -67,13 +67,13 @@ def davidson(
         )
         if preconditioner and len(near_one):
             residuals = _columns(directions, near_one)
-            smooth = preconditioner(residuals, 1 - values[:block][-1])
-            if preconditioner.is_inverse:
-                energy = np.abs(np.einsum("ij,ij->j", smooth, residuals))
-                energy /= np.maximum(margins[near_one], 1e-16)
-                errors[near_one] = _INEXACT * np.maximum(3 * norms(project(smooth).T), 2 * energy)
-                settled = near_one[errors[near_one] <= tolerances[near_one]]
-                active[settled], good_enough[settled] = False, 1.2 * lengths[settled]
+            smooth = preconditioner.solve(residuals)
+            energy = np.abs(np.einsum("ij,ij->j", smooth, residuals))
+            energy /= np.maximum(margins[near_one], 1e-16)
+            errors[near_one] = _INEXACT * np.maximum(3 * norms(project(smooth).T), 2 * energy)
+            settled = near_one[errors[near_one] <= tolerances[near_one]]
+            active[settled] = False
+            good_enough[settled] = 1.2 * lengths[settled]
             if len(near_one) == count:
                 directions = smooth
             else:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
-from sklearn_tame._core.runtime.arrays import Array, batched, norms
+from sklearn_tame._core.runtime.arrays import Array, batched
 
 
 def _few_features(X: Array) -> Array:
@@ -41,36 +41,6 @@ def compact_blocks(X: Array, size: int) -> list[Array]:
     return blocks
 
 
-def centered(X: Array, middle: Array | None = None) -> tuple[Array, Array]:
-    """Return the middle of X, or the given one, and the rows' offsets from it as columns."""
-    # NumPy is slow along short rows.
-    columns = np.ascontiguousarray(X.T) if X.shape[1] <= FEW_FEATURES else X.T
-    if middle is None:
-        middle = columns.mean(axis=1, dtype=np.float64)
-    return middle, columns - middle[:, None]
-
-
-class BallCover:
-    """Small balls that between them hold some dense points."""
-
-    def __init__(self, points: Array) -> None:
-        blocks = compact_blocks(points, 64)
-        self._order = np.concatenate(blocks)
-        self._sizes = np.array([len(block) for block in blocks])
-        self._starts = np.cumsum(self._sizes) - self._sizes
-        ordered = points[self._order].astype(np.float64, copy=False)
-        self._middles = np.add.reduceat(ordered, self._starts) / self._sizes[:, None]
-        ordered -= np.repeat(self._middles, self._sizes, axis=0)
-        self._radii = np.maximum.reduceat(norms(ordered), self._starts)
-
-    def near(self, point: Array, reach: float | Array) -> Array:
-        """Return the points within ``reach`` (one number, or one a point), and a few more."""
-        if isinstance(reach, np.ndarray):
-            reach = np.maximum.reduceat(reach[self._order], self._starts)
-        close = norms(self._middles - point) <= (self._radii + reach) * (1 + 1e-9)
-        return self._order[np.repeat(close, self._sizes)]
-
-
 class FarLimit:
     """Ten million diameters from some points, every function of a kernel has reached its limit."""
 
@@ -80,9 +50,9 @@ class FarLimit:
 
     def clip_far_rows(self, X: Array) -> Array:
         """Move rows from beyond it to where rounding still tells the points apart."""
-        offsets = X - self._origin
-        if not max(offsets.max(), -offsets.min()) > self._distance:
+        if max(X.max(), -X.min()) + np.abs(self._origin).max() < self._distance:
             return X
+        offsets = X - self._origin
         lengths = np.maximum(np.abs(offsets).max(axis=1, keepdims=True), self._distance)
         moved = self._origin + offsets * (self._distance / lengths)
         return np.where(lengths > self._distance, moved, X)

@@ -145,11 +145,9 @@ class Neighbors(ABC):
         order = np.lexsort([graph.indices, np.where(is_tied, last, graph.data), rows])
         return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
 
-    def _candidates_of(self, X: Matrix, batch: Array, k: int) -> Edges:
-        return self._candidates(take_rows(X, batch), k)
-
     def _cut(self, X: Matrix, batch: Array, k: int) -> sp.csr_array:
-        edges, n_rows = self._candidates_of(X, batch, k).in_order(), len(batch)
+        edges = self._candidates(take_rows(X, batch), k).in_order()
+        n_rows = len(batch)
         starts = edges.starts(n_rows)
         if len(edges.rows):
             cuts = edges.distances[np.minimum(starts[:-1] + k, starts[1:]) - 1]

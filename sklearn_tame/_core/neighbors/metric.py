@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import joblib
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from sklearn_tame._core.neighbors.euclidean import SquaredDistances
-from sklearn_tame._core.neighbors.manhattan import manhattan_distances
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
@@ -57,7 +57,9 @@ class Metric:
     @property
     def key(self) -> tuple:
         """Equal metrics have equal keys."""
-        return id(self.name) if callable(self.name) else self.name, joblib.hash(self.params)
+        return id(self.name) if callable(self.name) else self.name, bool(
+            self.params
+        ) and joblib.hash(self.params)
 
     @property
     def is_linear(self) -> bool:
@@ -164,7 +166,7 @@ class Metric:
             X, Y = (csr(Z.data.astype(float), Z.indices, Z.indptr, Z.shape[1]) for Z in (X, Y))
             return pairwise_distances(X, Y, metric=self.name)
         if self.name == "manhattan" and not (sp.issparse(X) or sp.issparse(Y) or self.params):
-            return manhattan_distances(X, Y)
+            return cdist(X, Y, "cityblock")
         size = max(1, _DENSE_VALUES // max(X.shape[1:], default=1))
         parts = [batched(Z.shape[0], size if sp.issparse(Z) else Z.shape[0]) for Z in (X, Y)]
         result = np.block([[self._dense(X[i], Y[j]) for j in parts[1]] for i in parts[0]])
@@ -204,7 +206,8 @@ class Metric:
 
 
 def _columns(numbers: Array, X: Array) -> Array:
-    return np.maximum(X.take(numbers, axis=1), 0, dtype=np.float64)
+    is_whole = np.array_equal(numbers, np.arange(X.shape[1]))
+    return np.maximum(X if is_whole else X.take(numbers, axis=1), 0, dtype=np.float64)
 
 
 def _scaled(X: Matrix, factors: Array) -> Matrix:

@@ -6,10 +6,14 @@ import scipy.sparse as sp
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import DistancesTo, Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows, take_rows
-
-# Points are prepared this many at a time, so that no copy of them all is made.
-_POINTS_AT_ONCE = 1024
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    batches_of,
+    entry_rows,
+    take_rows,
+)
 
 
 class BruteNeighbors(Neighbors):
@@ -35,9 +39,9 @@ class BruteNeighbors(Neighbors):
         return Edges(i, j, distances[i, j])
 
 
-def distances_in_parts(metric: Metric, points: Matrix, numbers: Array, X: Matrix) -> Array:
-    """Return the distances to some of the points, with nothing prepared beforehand."""
-    parts = batched(numbers, _POINTS_AT_ONCE)
+def distances_in_parts(metric: Metric, points: Matrix, X: Matrix) -> Array:
+    """Return the distances to the points, of which no whole copy is made."""
+    parts = batches_of(points.shape[0], int(np.prod(points.shape[1:])) * (not sp.issparse(points)))
     return np.hstack([metric(X, take_rows(points, part)) for part in parts])
 
 

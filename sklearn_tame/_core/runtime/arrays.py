@@ -14,11 +14,19 @@ Matrix: TypeAlias = Any
 # What a user may pass before validation: an array, a list, a data frame, a Dask array.
 Data: TypeAlias = Any
 
+# The numbers in one array of a batch of work.
+_BATCH_VALUES = 2**20
+
 
 def batched(indices: Array | int, size: int) -> list[Array]:
     """Cut indices, or the numbers below a count, into consecutive runs of at most ``size``."""
     numbers = indices if isinstance(indices, np.ndarray) else np.arange(indices)
     return [numbers[start : start + size] for start in range(0, len(numbers), size)]
+
+
+def batches_of(indices: Array | int, values_each: int, most: int = _BATCH_VALUES) -> list[Array]:
+    """Cut indices into runs of at most ``most``, whose work takes little memory."""
+    return batched(indices, min(1 + _BATCH_VALUES // max(values_each, 1), most))
 
 
 def squared_norms(X: Matrix) -> Array:

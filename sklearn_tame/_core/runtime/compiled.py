@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 # Sums may be reordered into vector instructions. Infinities keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-# Where NumPy can do the same work, a loop repays loading numba only from this many rows on.
-MANY_ROWS = 2**17
+# Up to this many rows, whole matrices in NumPy take less time than loading numba does.
+DENSE_ROWS = 5000
 
 
 def compiled(loop: Loop) -> Loop:
@@ -21,6 +23,9 @@ def compiled(loop: Loop) -> Loop:
     def machine_code(on_disk: bool) -> Any:
         from numba import njit
 
+        # numba watches only a loop's own file, and names its cache after the loop.
+        shared = (Path(__file__).with_name(name) for name in ("compiled.py", "lanes.py"))
+        loop.__qualname__ = f"{loop.__name__}_{crc32(b''.join(map(Path.read_bytes, shared)))}"
         return njit(cache=on_disk, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(loop)
 
     @wraps(loop)
@@ -38,10 +43,3 @@ def compiled(loop: Loop) -> Loop:
         return machine_code(False)(*arguments)
 
     return cast(Loop, call)
-
-
-def inlined(part: Loop) -> Loop:
-    """Mark a part of a compiled loop. This imports numba at once."""
-    from numba import njit
-
-    return cast(Loop, njit(inline="always")(part))

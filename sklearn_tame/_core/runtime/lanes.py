@@ -2,24 +2,46 @@
 
 numba vectorizes a loop over memory, but cannot hold several running vector sums at once, which is
 what makes a matrix product fast. LLVM splits these vectors to fit whatever processor it finds.
+They take +, - and *, with a vector or a number on the right.
+
 This module imports numba, so it is imported only where a loop is about to run.
 """
 
+import operator
 from collections.abc import Callable
+from functools import partial
+from math import factorial, log
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, njit, types
 
-LANES = 16
+if config.DISABLE_JIT:
+    raise RuntimeError(
+        "NUMBA_DISABLE_JIT is set, and the loops for large data exist only as machine code. Unset "
+        "it, or use fewer rows."
+    )
+
+# A vector fills one line of the cache: 16 numbers in single precision, or 8 in double.
+VECTOR_BYTES = 64
+# For each size of number, the degree at which Taylor's series of 2^x is exact on [-1/2, 1/2].
+_DEGREES = {32: 6, 64: 11}
 _INT = ir.IntType(32)
+
+# With no flags of its own, an operation would get those of the loop, which may reorder it.
+_IN_ORDER = ["contract"]
+
 # A loop calls each of these functions without its first argument.
 intrinsic: Callable[[Callable], Callable[..., Any]] = extending.intrinsic
+# Marks a part of a compiled loop.
+inlined: Callable[[Callable], Callable[..., Any]] = njit(inline="always")
 
 
 class _Lanes(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
+        self.count = 8 * VECTOR_BYTES // dtype.bitwidth
         super().__init__(f"lanes({dtype})")
 
 
@@ -27,7 +49,7 @@ class _Lanes(types.Type):
 class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Lanes) -> None:
         number = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(number, LANES))
+        super().__init__(manager, kind, ir.VectorType(number, kind.count))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
@@ -36,9 +58,44 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any
     return builder.gep(builder.bitcast(start, vector.as_pointer()), [row])
 
 
-def _repeated(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+def _repeated(builder: Any, number: Any, lanes: Any) -> Any:
+    first = builder.insert_element(lanes, number, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes.type.count)(None))
+
+
+def _arithmetic(name: str, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    lanes, other = arguments
+    if not isinstance(signature.args[1], _Lanes):
+        number = context.cast(builder, other, signature.args[1], signature.return_type.dtype)
+        other = _repeated(builder, number, lanes)
+    return getattr(builder, name)(lanes, other, flags=_IN_ORDER)
+
+
+for _operation, _name in {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul"}.items():
+    extending.type_callable(_operation)(
+        lambda context: lambda lanes, other: lanes if isinstance(lanes, _Lanes) else None
+    )
+    extending.lower_builtin(_operation, _Lanes, types.Any)(partial(_arithmetic, _name))
+
+
+def _elementwise(name: str) -> Callable[..., Any]:
+    @intrinsic
+    def function(typing: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = arguments[0].type
+            declared = builder.module.declare_intrinsic(
+                f"llvm.{name}.v{lanes.count}f{lanes.dtype.bitwidth}",
+                fnty=ir.FunctionType(vector, [vector]),
+            )
+            return builder.call(declared, arguments)
+
+        return lanes(lanes), emit
+
+    return function
+
+
+magnitude = _elementwise("fabs")
+root = _elementwise("sqrt")
 
 
 @intrinsic
@@ -53,7 +110,7 @@ def zeros(typing: Any, array: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, row: Any) -> Any:
-    """Return a row of a contiguous array that has LANES columns."""
+    """Return one of the vectors that lie end to end in a contiguous array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, array, *arguments), align=4)
@@ -63,7 +120,7 @@ def load(typing: Any, array: Any, row: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
-    """Overwrite such a row."""
+    """Overwrite such a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
@@ -72,29 +129,29 @@ def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, row: Any) -> Any:
-    """Start to bring such a row into the cache, and do not wait for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, *arguments)
-        address = builder.bitcast(address, ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # to read, to keep, as data
-
-    return types.void(array, types.intp), emit
-
-
-@intrinsic
-def add_scaled(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """Return total + factor * lanes."""
+def power_of_two(typing: Any, lanes: Any, floor: Any) -> Any:
+    """Return 2^max(x, floor). A polynomial takes the fraction, and the exponent's bits the rest."""
+    n_bits = lanes.dtype.bitwidth
+    mantissa = int(np.finfo(lanes.dtype.name).nmant)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, factor, lanes = arguments
-        product = builder.fmul(_repeated(builder, factor), lanes, flags=["contract"])
-        return builder.fadd(total, product, flags=["contract"])
+        x = arguments[0]
+        floors = _repeated(builder, arguments[1], x)
+        x = builder.select(builder.fcmp_ordered(">", x, floors), x, floors)
+        # Adding this rounds x to a whole number, which then stands in the lowest bits.
+        shift = x.type(3.0 * 2 ** (mantissa - 1))
+        whole = builder.fadd(x, shift, flags=_IN_ORDER)
+        fraction = builder.fsub(x, builder.fsub(whole, shift, flags=_IN_ORDER), flags=_IN_ORDER)
+        terms = [x.type(log(2) ** n / factorial(n)) for n in range(_DEGREES[n_bits] + 1)]
+        total = terms.pop()
+        for term in reversed(terms):
+            total = builder.fmul(total, fraction, flags=_IN_ORDER)
+            total = builder.fadd(total, term, flags=_IN_ORDER)
+        bits = ir.VectorType(ir.IntType(n_bits), lanes.count)
+        exponent = builder.shl(builder.bitcast(whole, bits), bits(mantissa))
+        return builder.bitcast(builder.add(builder.bitcast(total, bits), exponent), x.type)
 
-    return total(total, total.dtype, lanes), emit
+    return lanes(lanes, lanes.dtype), emit
 
 
 @intrinsic
@@ -102,10 +159,10 @@ def at_most(typing: Any, lanes: Any, limits: Any, floor: Any) -> Any:
     """Return a bit for each lane that is at most its own limit, or at most ``floor``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, limits, floor = arguments
-        masks = (
-            builder.fcmp_ordered("<=", lanes, top) for top in (limits, _repeated(builder, floor))
-        )
-        return builder.zext(builder.bitcast(builder.or_(*masks), ir.IntType(LANES)), _INT)
+        values, limits, floor = arguments
+        floors = _repeated(builder, floor, values)
+        limits = builder.select(builder.fcmp_ordered(">", limits, floors), limits, floors)
+        mask = builder.fcmp_ordered("<=", values, limits)
+        return builder.zext(builder.bitcast(mask, ir.IntType(lanes.count)), _INT)
 
     return types.int32(lanes, lanes, lanes.dtype), emit

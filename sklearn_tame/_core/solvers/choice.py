@@ -6,13 +6,10 @@ from sklearn_tame._core.solvers.cells.solver import CellsSolver
 from sklearn_tame._core.solvers.exact import ExactSolver
 from sklearn_tame._core.solvers.interface import LAZY_ROWS, Problem, Solution, Solver, Task
 from sklearn_tame._core.solvers.low_rank.solver import LowRankSolver
-from sklearn_tame._shape.voronoi.solver import VoronoiSolver
 
-# The solvers that a user can name. The operator asks for the other one.
 SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}
-_VORONOI = VoronoiSolver()
-# An attempt this many times above tol is too far off for refinement to beat the exact solver.
-# That solver's cost grows with the pairs, so with many of them the limit does too.
+# After an attempt this many times above tol, the next solver has its turn. The exact solver's cost
+# grows with the pairs, so with many of them the limit does too.
 _FAR_OFF, _FAR_OFF_PER_PAIR = 10, 0.5
 
 
@@ -38,17 +35,18 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
     """Return the first solution within ``tol``, or the best that the effort allowed has found."""
     task, best = Task(problem, rows, workers, solver == "auto"), None
     far_off = problem.tol * max(_FAR_OFF, _FAR_OFF_PER_PAIR * (problem.n_pairs or 0))
-    for chosen in _in_turn(task, solver):
-        for solution in chosen.attempts(task):
-            error = solution.diagnostics.error
-            workers.say(
-                f"{chosen.name} solver: estimated error {error:.2g}, for tol={problem.tol:g}"
-            )
+    turns = [chosen.attempts(task) for chosen in _in_turn(task, solver)]
+    while turns:
+        attempts = turns.pop(0)
+        for solution in attempts:
+            name, error = solution.diagnostics.solver, solution.diagnostics.error
+            workers.say(f"{name} solver: estimated error {error:.2g}, for tol={problem.tol:g}")
             if error <= problem.tol:
                 return solution
             if best is None or error <= best.diagnostics.error:
                 best = solution
-            if error > far_off and task.can_go_exact:
+            if error > far_off:
+                turns.append(attempts)
                 break
     if best is None:
         raise ValueError(
@@ -60,8 +58,6 @@ def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Soluti
 
 def _in_turn(task: Task, name: str) -> list[Solver]:
     """Return the solvers that are worth trying, the most promising first."""
-    if not _VORONOI.unsupported(task.problem, task.rows):
-        return [_VORONOI]
     if not task.is_auto:
         return [SOLVERS[name]]
     able = [

@@ -1,6 +1,7 @@
 """The leading eigenpairs of a normalized kernel, without the trivial one."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, KernelOperator, Precision
 from sklearn_tame._core.linalg.davidson import basis_size, davidson
 from sklearn_tame._core.linalg.dense import Eigenpairs
-from sklearn_tame._core.linalg.pieces import Pieces
+from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING, Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.memory import require_memory
@@ -34,6 +35,7 @@ class Eigensystem(NamedTuple):
     psi: Array
     degrees: Degrees
     self_share: float  # the mean share of K(x, x) in q(x)
+    trace: float
     n_pieces: int
     error: float
     precision: Precision
@@ -86,7 +88,8 @@ def solve_measure(
     masses, sources, density, degree = degrees = find_degrees(K, weights, alpha, damping)
     require_positive_degrees(density[connected], 1e-12 * (damping * magnitude)[connected])
     require_positive_degrees(degree[connected])
-    own = damping * K.diagonal() * masses
+    own_values = K.diagonal()
+    own = damping * own_values * masses
     # A point's share of all the mass is its due under any kernel, and no sign of a narrow one.
     excess = own[connected] / density[connected] - masses[connected]
     self_share = float(np.mean(excess / np.maximum(1 - masses[connected], 1e-6)))
@@ -94,8 +97,11 @@ def solve_measure(
     trivial = np.sqrt(weights * degree)
     inverse_trivial = connected / np.where(connected, trivial, 1.0)
     scale = sources * inverse_trivial
-    sparsifier = K.sparsifier(scale, trivial)
-    pieces = Pieces(trivial, sparsifier.pieces)
+    sparsify = cache(partial(K.sparsifier, scale, trivial))
+    # A wide kernel joins one point to all others, and then may never need its sparsifier.
+    hub = density.argmax(keepdims=True)
+    is_joined = (np.abs(K.rows(hub)) * scale * scale[hub] > EDGE_ROUNDING).all()
+    pieces = Pieces(trivial, np.zeros(size, dtype=int) if is_joined else sparsify().pieces)
 
     def multiply(V: Array) -> Array:
         images = K @ (scale[:, None] * V)
@@ -114,8 +120,8 @@ def solve_measure(
         unknown = unknown[: size - pieces.dimension]
         pairs = Eigenpairs(np.empty(0), np.empty((size, 0)))
         if len(unknown):
-            preconditioner = None if signed else Preconditioner(*sparsifier, trivial, workers)
-            del sparsifier
+            preconditioner = None if signed else Preconditioner(sparsify, trivial, workers)
+            del sparsify
             pairs = davidson(
                 multiply,
                 preconditioner,
@@ -129,5 +135,12 @@ def solve_measure(
         pairs = pieces.with_contrasts(pairs, len(tolerances))
     psi = pairs.vectors * (np.sqrt(weights @ degree) * inverse_trivial)[:, None]
     return Eigensystem(
-        pairs.values, psi, degrees, self_share, pieces.count, pairs.error, K.precision
+        pairs.values,
+        psi,
+        degrees,
+        self_share,
+        own_values @ scale**2,
+        pieces.count,
+        pairs.error,
+        K.precision,
     )

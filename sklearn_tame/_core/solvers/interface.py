@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -38,22 +39,16 @@ class Problem:
     seed: int
     rounding: float = 0.0  # eigenvalues this small come from the rounding of the user's values
     small_tolerance: float = 0.0  # what a small fit may leave. Only a trial fit leaves anything
-    voronoi_dimension: int = 0  # if positive, Voronoi cells of this dimension replace the kernel
-    density: Array | None = None  # by which those are weighted, at each row
-    may_denoise: bool = True  # their points
 
     @property
     def needs_all_rows(self) -> str | None:
         """The setting that only the exact solver serves, if there is one."""
-        if self.voronoi_dimension:
-            return "operator='voronoi'"
         return self.kernel.needs_all_rows or ("n_components=None" if self.n_pairs is None else None)
 
     @property
     def needs_graph(self) -> bool:
         """Whether it stands on a search for neighbors, which needs its rows in one place."""
-        kernel = self.kernel
-        return bool(self.voronoi_dimension or (kernel.is_local and not kernel.is_precomputed))
+        return self.kernel.is_local and not self.kernel.is_precomputed
 
     @property
     def inner_tol(self) -> float:
@@ -72,14 +67,16 @@ class Diagnostics:
     """What a fit learned besides the model. Its fields are stored too."""
 
     solver: str
-    error: float
-    n_pieces: int
-    self_share: float  # the mean share of K(x, x) in a training point's density
-    other_eigenvalues: Array  # those that were found and not kept
-    min_degree: float
-    inverse_density: float  # sum_j w_j / q(x_j)
+    error: float = 0.0
+    n_pieces: int = 1
+    self_share: float = 0.0  # the mean share of K(x, x) in a training point's density
+    # Those that were found and not kept.
+    other_eigenvalues: Array = field(default_factory=lambda: np.empty(0))
+    min_degree: float = 1.0
+    inverse_density: float = np.nan  # sum_j w_j / q(x_j)
     # 1 / sum_j w_j phi(x_j)^4, from the trivial pair on. It is 0 for a zero column.
     participation: Array = field(default_factory=lambda: np.empty(0))
+    trace: float = np.nan  # of the normalized kernel, which is the sum of all its eigenvalues
 
 
 @dataclass(frozen=True)
@@ -91,6 +88,9 @@ class Solution:
     psi: Array | None
     log_degree: Array | None
     matrix: TrainingMatrix | None = None  # kept if it is sparse
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"matrix": None}
 
     def select(self, pairs: Array) -> "Solution":
         """Keep some of the pairs, in the given order."""

@@ -10,8 +10,9 @@ from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.kernel import Centers, Kernel, Link
-from sklearn_tame._core.kernels.operators.choice import bind
+from sklearn_tame._core.kernels.operators.choice import bind, bind_points
 from sklearn_tame._core.kernels.operators.interface import FULL, KernelOperator, Precision
+from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.model import Model
@@ -36,7 +37,8 @@ def training_matrix(
 ) -> TrainingMatrix:
     """Return K, whose kernel has the settings that were left to the graph."""
     if not _reads_graph(kernel):
-        return _among(Points.of(rows, kernel), None, kernel, precision, workers)
+        points = Points.of(rows, kernel)
+        return _among(points, None, kernel, precision, workers, pairs=points.pairs(rows, kernel))
     graph = graph_of(rows, kernel, kernel.highest_rank, workers)
     if isinstance(kernel, NeighborKernel):
         count = kernel.curve_neighbors
@@ -76,12 +78,21 @@ def _among(
     precision: Precision,
     workers: Workers,
     link: Link | None = None,
+    pairs: Array | None = None,
 ) -> TrainingMatrix:
     # Only a neighbor search reads float32 rows as they are.
     is_single = points.X.dtype == np.float32 and not kernel.n_neighbors
     X = points.X.astype(np.float64) if is_single else points.X
-    bound = bind(kernel, Centers(kernel.as_points(X, points.numbers), link=link), precision)
-    kernel, centers, K, is_faithful = bound.square(X, workers, graph)
+    bound = bind(
+        kernel, Centers(kernel.as_points(X, points.numbers), link=link), precision, X.shape[0]
+    )
+    if pairs is not None and kernel.has_bandwidth:
+        of_pairs = replace(kernel, metric=Metric("precomputed"))
+        square = bind_points(of_pairs, np.arange(len(pairs)), precision).square(pairs, workers)
+        square = square._replace(kernel=kernel, centers=bound.centers)
+    else:
+        square = bound.square(X, workers, graph)
+    kernel, centers, K, is_faithful = square
     is_listed = points.inverse_index >= 0 if graph is None else graph.is_exact
     unlisted = np.flatnonzero(~(is_listed & is_faithful))
     return TrainingMatrix(kernel, centers, K, points.weights, points.inverse_index, unlisted)

@@ -22,8 +22,9 @@ import numpy as np
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind
-from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
+from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.threads import Workers
 
 # An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
@@ -80,9 +81,20 @@ class Model:
         settings += ["n_neighbors"] * bool(self.kernel.n_neighbors or self.kernel.is_graph)
         return f"Raise {' and '.join(settings)}" if settings else "Use a wider kernel"
 
+    def bound(self, n_rows: float) -> BoundKernel:
+        """Return the kernel on the centers, prepared for few rows or for many."""
+        n_queries = DENSE_ROWS if n_rows <= DENSE_ROWS else np.inf
+        if n_queries not in self._bound:
+            self._bound[n_queries] = bind(self.kernel, self.centers, self._precision, n_queries)
+        return self._bound[n_queries]
+
     @cached_property
-    def bound(self) -> BoundKernel:
-        return bind(self.kernel, self.centers, SINGLE if self.single_precision else FULL)
+    def _bound(self) -> dict[float, BoundKernel]:
+        return {}
+
+    @property
+    def _precision(self) -> Precision:
+        return SINGLE if self.single_precision else FULL
 
     @cached_property
     def summands(self) -> tuple[Array, float]:
@@ -90,35 +102,32 @@ class Model:
         columns = self.coefficients
         if self.fallback is not None:
             columns = np.hstack([self.fallback, columns])
-        return np.ascontiguousarray(columns, dtype=self.bound.precision.dtype), float(
-            columns[:, 0].max()
-        )
+        return np.ascontiguousarray(columns, self._precision.dtype), float(columns[:, 0].max())
 
-    def evaluate(self, X: Matrix, workers: Workers) -> Values:
+    def evaluate(self, X: Matrix, workers: Workers, bound: BoundKernel | None = None) -> Values:
         """Return psi, q and p at the rows of X."""
         X = self.kernel.like(X, self.centers.points)
         n_rows = X.shape[0]
-        psi, log_density, log_degree = values = Values(
-            np.empty((n_rows, self.coefficients.shape[1] - PSI.start)), *np.empty((2, n_rows))
-        )
+        bound = bound or self.bound(n_rows)
+        psi = np.empty((n_rows, self.coefficients.shape[1] - PSI.start))
+        log_density, log_degree = np.empty((2, n_rows))
 
         def fill(block: Array) -> None:
-            psi[block], log_density[block], log_degree[block] = self.evaluate_block(
-                take_rows(X, block)
-            )
+            values = self.evaluate_block(bound, take_rows(X, block))
+            psi[block], log_density[block], log_degree[block] = values
 
-        workers.map(fill, self.bound.blocks(X), "blocks")
-        return values
+        workers.map(fill, bound.blocks(X), "blocks")
+        return Values(psi, log_density, log_degree)
 
     def evaluate_once(self, X: Matrix, workers: Workers) -> Values:
         """Do the same, and prepare nothing for later calls. For a few rows that is far quicker."""
-        model = replace(self)
-        model.bound.n_queries = X.shape[0]
-        return model.evaluate(X, workers)
+        return self.evaluate(
+            X, workers, bind(self.kernel, self.centers, self._precision, X.shape[0])
+        )
 
-    def evaluate_block(self, rows: Matrix) -> Values:
+    def evaluate_block(self, bound: BoundKernel, rows: Matrix) -> Values:
         """Return psi, q and p at one of the kernel's blocks of rows."""
-        sums, log_scale = self.bound.scaled_product(rows, *self.summands)
+        sums, log_scale = bound.scaled_product(rows, *self.summands)
         if self.fallback is not None:
             sums = self.blend(sums, log_scale)[0]
         isolated = sums[:, DEGREE] == 0

@@ -55,7 +55,7 @@ class Walk:
         workers: Workers,
         damping: Array | float = 1.0,
     ) -> None:
-        """``inverse_index`` gives each row's state, or -1. ``model`` lends its kernel and its centers."""
+        """``inverse_index`` gives each row's state, or -1. ``model`` lends its centers."""
         self._model, self._K, self.data, self.inverse_index, self.workers = (
             model,
             K,

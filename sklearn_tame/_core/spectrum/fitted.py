@@ -156,10 +156,8 @@ class Spectrum:
         if rows is None:
             edges = cast(sp.csr_array, matrix.K.edges)[matrix.inverse_index]
         else:
-            bound, X = (
-                bind(kernel, matrix.centers),
-                kernel.like(rows.whole().X, matrix.centers.points),
-            )
+            bound = bind(kernel, matrix.centers, n_queries=rows.n_rows)
+            X = kernel.like(rows.whole().X, matrix.centers.points)
             blocks = bound.blocks(X)
             parts = self.workers.map(lambda block: bound.block(take_rows(X, block)).edges, blocks)
             edges = stack(parts)[inverse_permutation(np.concatenate(blocks))]

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator
 
+from sklearn_tame._analysis.laplacian import SelfAdjoint
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, dense, diagonal, take_rows
+from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, diagonal, take_rows
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._shape.voronoi.model import VoronoiModel
@@ -27,16 +27,16 @@ _SHARPNESS = 30.0
 _TRACE = 1e-9
 
 
-class VoronoiLaplacian(LinearOperator):
+class VoronoiLaplacian(SelfAdjoint):
     """A function's value in a cell is the mean over its rows, towards which each decays quickly."""
 
     def __init__(
         self, cells: FiniteVolumes, model: VoronoiModel, data: Chunk, workers: Workers
     ) -> None:
-        super().__init__(np.float64, (len(cells.inverse_index),) * 2)
         self.cells, self._model, self._X, self._workers = cells, model, data.X, workers
         self._is_placed = cells.inverse_index >= 0
         self._masses = cells.row_volumes(data.weights)
+        super().__init__(self._flux, self._masses)
         self.mean = self._to_cells(cells.inverse_index, self._masses)
         # No mode of the cells around it decays faster than this.
         self._rates = 2 * cells.edges.sum(axis=1) / cells.volumes
@@ -75,8 +75,7 @@ class VoronoiLaplacian(LinearOperator):
     def nearest_rows(self) -> NearestRows:
         return self._model.nearest_rows
 
-    def _matmat(self, F: Array) -> Array:
-        F = np.asarray(dense(F))
+    def _flux(self, F: Array) -> Array:
         means = self.mean @ F
         flows = self._stiffness @ (means - means.mean(axis=0))
         values = self.at(flows / self.cells.volumes[:, None], None)
@@ -91,14 +90,6 @@ class VoronoiLaplacian(LinearOperator):
         moved = level + self._flow(roots * (means - level), roots, time) / roots
         left = np.exp(-time * self._row_rates)
         return self.at(moved, None) + left * self._within_cells(u0, means)
-
-    def _rmatmat(self, F: Array) -> Array:
-        if not self._masses.all():
-            raise NotImplementedError("The transpose needs every row to have a cell.")
-        return self._masses[:, None] * self._matmat(F / self._masses[:, None])
-
-    def _rmatvec(self, f: Array) -> Array:
-        return self._rmatmat(f.reshape(-1, 1))
 
     def _to_cells(self, places: Array, masses: Array) -> sp.csr_array:
         """Return the matrix that averages the rows of each cell."""

@@ -70,10 +70,7 @@ class Shape:
         with np.errstate(invalid="ignore"):  # a cell with no fixed row is free
             at_cells = np.bincount(places, fixed[used], count) / np.bincount(places, None, count)
         u = self._calculus.solve(laplacian.cells.in_units(laplacian.mean @ rhs, 2), at_cells)
-        u = laplacian.at(u, X)
-        if X is None:
-            u[known] = fixed[known, None]
-        return u
+        return laplacian.at(u, X)
 
     def geodesic_distance(self, sources: Array, X: Matrix | None) -> Array:
         cells, training = self._cells, self._data.X

@@ -11,10 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
+from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.linalg.local import LocalPlanes, neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.solvers.model import PSI, Model, Values
+from sklearn_tame._core.solvers.model import PSI, Model, Values, reciprocals
 
 # The plane goes through this many points for each dimension, and as many more.
 _PER_DIMENSION = 5
@@ -36,17 +37,15 @@ class VoronoiModel(Model):
     @property
     def rates(self) -> Array:
         """The Laplacian's eigenvalues mu."""
-        return 2 * (1 / self.eigenvalues - 1) / self.kernel.bandwidth**2
+        return 2 * (reciprocals(self.eigenvalues) - 1) / self.kernel.bandwidth**2
 
     @property
     def how_to_join(self) -> str:
         return "Fill the gaps with points"
 
-    def evaluate(self, X: Matrix, workers: Workers) -> Values:
+    def evaluate(self, X: Matrix, workers: Workers, bound: BoundKernel | None = None) -> Values:
         psi = self.interpolate(self.coefficients[:, PSI], X, workers, self.rates)
         return Values(psi, *np.zeros((2, X.shape[0])))
-
-    evaluate_once = evaluate
 
     def interpolate(
         self, values: Array, X: Matrix, workers: Workers, rates: Array | float = 0.0

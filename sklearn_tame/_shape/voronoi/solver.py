@@ -1,6 +1,6 @@
 """The least eigenpairs of stiffness psi = mu mass psi, as the largest of I - tau L."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.davidson import davidson
 from sklearn_tame._core.linalg.dense import Eigenpairs, signs
 from sklearn_tame._core.linalg.pieces import Pieces
-from sklearn_tame._core.linalg.preconditioner import Preconditioner
+from sklearn_tame._core.linalg.preconditioner import Preconditioner, Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, take_rows, with_values
 from sklearn_tame._core.runtime.threads import Workers
@@ -21,15 +21,12 @@ from sklearn_tame._core.solvers.interface import (
     Diagnostics,
     Problem,
     Solution,
-    Solver,
     Task,
     participation,
     phi_moments,
 )
-from sklearn_tame._core.solvers.model import Model
-from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._shape.voronoi.model import VoronoiModel
-from sklearn_tame._shape.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
+from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
 # The share of the tolerance to reach, in each dimension. Multigrid understates a curve's error.
 _OF_TOLERANCE = {1: 0.1, 2: 1, 3: 1}
@@ -39,44 +36,27 @@ _LEAST_GAP = 1e-13
 _LAST_GAP = 1e-4
 
 
-class VoronoiSolver(Solver):
-    name = "voronoi"
-
-    def unsupported(self, problem: Problem, rows: Rows) -> str | None:
-        return None if problem.voronoi_dimension else "a kernel"
-
-    def priority(self, task: Task) -> float:
-        return np.inf
-
-    def attempts(self, task: Task) -> Iterator[Solution]:
-        problem, rows, workers = task.problem, task.rows, task.workers
-        cells = finite_volumes(rows, problem.voronoi_dimension, problem.may_denoise, workers)
-        cells = cells.without_small_components().under(problem.density)
-        yield _solve(cells, problem, rows, exact_tolerance(task), workers)
-
-    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
-        return iter(())  # its operator is the stiffness and the mass
-
-
-def _solve(
-    cells: FiniteVolumes, problem: Problem, rows: Rows, tolerance: float, workers: Workers
+def solve_cells(
+    cells: FiniteVolumes,
+    density: Array | None,
+    rows: Rows,
+    is_auto: bool,
+    workers: Workers,
+    problem: Problem,
 ) -> Solution:
+    cells = cells.without_small_components().under(density)
+    tolerance = exact_tolerance(Task(problem, rows, workers, is_auto))
     size, total = len(cells.volumes), float(cells.volumes.sum())
     count = size - 1 if problem.n_pairs is None else problem.n_pairs
-    if count >= size:
-        raise NoManifoldError(
-            f"n_components asks for {count} eigenfunctions, and {size} distinct points can supply "
-            f"{size - 1}. Lower n_components."
-        )
     require_room(size, count + 1)
-    dimension = problem.voronoi_dimension
+    dimension = cells.dimension
     shares = cells.volumes / total
     pieces = Pieces(np.sqrt(shares), cells.pieces)
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
-    tau = _LAST_GAP * (total / count) ** (2 / dimension)
+    tau = _LAST_GAP * (total / max(count, 1)) ** (2 / dimension)
     tolerances = np.full(count, _OF_TOLERANCE[dimension] * tolerance)
     found = _leading_pairs(cells, tau, pieces, tolerances, workers)
-    if problem.density is not None and (1 - found.values[pieces.count - 1 :] < _LEAST_GAP).any():
+    if density is not None and (1 - found.values[pieces.count - 1 :] < _LEAST_GAP).any():
         raise ValueError(
             "density has so high a barrier that the rate of crossing it is lost to rounding. Raise "
             "the temperature, or fit each side alone."
@@ -85,7 +65,7 @@ def _solve(
     psi = found.vectors / np.sqrt(shares)[:, None]
     moments = phi_moments(shares, np.ones(size), psi)
     psi *= signs(moments[0], psi)
-    eigenvalues = 1 / (1 + np.maximum(1 - found.values, 0) / tau / 2)
+    eigenvalues = 1 / (1 + np.maximum(1 - found.values, 0) / tau / 2) * psi.any(axis=0)
     coefficients = np.column_stack([np.ones((size, 2)), psi])
     kernel = DistanceKernel(bandwidth=cells.unit)
     centers = Centers(cells.points)
@@ -94,10 +74,6 @@ def _solve(
         solver="exact",
         error=max(found.error, tolerance * (tolerance > FULL_TOLERANCE)),
         n_pieces=pieces.count,
-        self_share=0.0,
-        other_eigenvalues=np.empty(0),
-        min_degree=1.0,
-        inverse_density=total,
         participation=participation(np.r_[1.0, moments[1]]),
     )
     if is_out_of_core(rows.X):
@@ -132,9 +108,9 @@ def _leading_pairs(
         return pieces.dense_pairs(matrix.toarray(), count, 0.0, workers)
     found, rounding = Eigenpairs(np.empty(0), np.empty((size, 0))), np.finfo(float).eps * rates
     if len(unknown := tolerances[pieces.dimension - 1 :]):
-        preconditioner = Preconditioner(edges, labels, rounding, 1 / scale, workers)
-        # The rates differ too widely for a polynomial, and a rough vector's value is far below 0.
-        preconditioner.is_inverse, preconditioner.helps_above = True, -np.inf
+        sparsify = partial(Sparsifier, edges, labels, rounding)
+        preconditioner = Preconditioner(sparsify, 1 / scale, workers)
+        preconditioner.helps_above = -np.inf  # a rough vector's value is far below 0
         floor = 100 * max(np.finfo(float).eps, np.sqrt(np.mean(rounding**2)))
         multiply = ThreadedCsr(matrix, workers).__matmul__
         found = davidson(

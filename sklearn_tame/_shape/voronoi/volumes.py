@@ -109,13 +109,7 @@ class FiniteVolumes:
 def finite_volumes(
     rows: Rows, dimension: int, may_denoise: bool, workers: Workers
 ) -> FiniteVolumes:
-    """Return the cells of the rows' points. The rows remember them."""
-    if (key := ("voronoi", dimension, may_denoise)) not in rows.known:
-        rows.known[key] = _build(rows, dimension, may_denoise, workers)
-    return rows.known[key]
-
-
-def _build(rows: Rows, dimension: int, may_denoise: bool, workers: Workers) -> FiniteVolumes:
+    """Return the cells of the rows' points."""
     if dimension not in N_CANDIDATES:
         raise NoManifoldError(
             "operator='voronoi' is for curves, surfaces and solids, and the intrinsic dimension "
@@ -129,8 +123,8 @@ def _build(rows: Rows, dimension: int, may_denoise: bool, workers: Workers) -> F
     require_memory(
         (dimension + 2) * graph.size * width, "The tangent planes", "Use fewer features."
     )
-    graph = _without(
-        _enough(graph, count, dimension), Strays(graph, workers).of_points(workers), workers
+    graph = _enough(graph, count, dimension).without(
+        Strays(graph, workers).of_points(workers), workers
     )
     points, inverse_index = graph.points.X, graph.points.inverse_index
     unit = float(np.median(graph.scales(count)))
@@ -169,10 +163,6 @@ def _enough(graph: Graph, count: int, dimension: int) -> Graph:
             f"n_samples={graph.size}. Give more, or use {_OTHER_OPERATORS}."
         )
     return graph
-
-
-def _without(graph: Graph, is_dropped: Array, workers: Workers) -> Graph:
-    return graph.merged(np.where(is_dropped, -1, np.arange(graph.size)), workers)
 
 
 def _in_a_haze(graph: Graph, thickness: Array) -> Array:

@@ -11,7 +11,7 @@ from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.interface import KernelOperator, Precision
 from sklearn_tame._core.neighbors.blocks import FarLimit
-from sklearn_tame._core.neighbors.choice import neighbors_for_queries
+from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
@@ -30,7 +30,7 @@ class KernelMatrix(NamedTuple):
 
 
 class BoundKernel(ABC):
-    n_queries = np.inf  # how many rows it will ever be asked about
+    n_queries = np.inf  # about how many rows it will be asked about
 
     def __init__(self, kernel: Kernel, centers: Centers, precision: Precision) -> None:
         self.kernel, self.centers, self.precision = kernel, centers, precision
@@ -55,16 +55,6 @@ class BoundKernel(ABC):
     @abstractmethod
     def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
         """Return K(centers, centers), from their rows and perhaps their graph."""
-
-    def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
-        """Return K(X, centers) @ V."""
-        sums = np.empty((X.shape[0], V.shape[1]))
-
-        def multiply(block: Array) -> None:
-            sums[block] = self.block(X[block]) @ V
-
-        workers.map(multiply, self.blocks(X))
-        return sums
 
     def transposed_product(
         self, X: Matrix, V: RowFunction, workers: Workers, blocks: list[Array] | None = None
@@ -113,18 +103,9 @@ class BoundKernel(ABC):
 
     @cached_property
     def neighbors(self) -> Neighbors:
-        centers, kernel = self.centers, self.kernel
-        points, numbers = centers.points, np.arange(self.n_centers)
-        return neighbors_for_queries(
-            self.n_queries,
-            points,
-            numbers,
-            kernel.metric,
-            SERIAL,
-            centers.radii,
-            kernel.margin,
-            kernel.probing,
-        )
+        kernel = self.kernel
+        settings = self.centers.radii, kernel.margin, kernel.probing, self.n_queries
+        return neighbors_among(self.centers.points, kernel.metric, SERIAL, *settings)
 
     def _local_lengths(self, X: Matrix, workers: Workers) -> tuple[Array, Array]:
         """Return s and r at any rows, which are 1 and infinity for a kernel that has none."""

@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.operators.sparsifier import Sparsifier, sparsify_by_sampling
+from sklearn_tame._core.kernels.operators.sparsifier import sparsify_by_sampling
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
+from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.runtime.arrays import Array, batched
 
 Result = TypeVar("Result")

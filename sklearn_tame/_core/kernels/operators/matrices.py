@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.kernels.operators.interface import KernelOperator
-from sklearn_tame._core.kernels.operators.sparsifier import Sparsifier, sparsify_graph
+from sklearn_tame._core.kernels.operators.sparsifier import sparsify_graph
+from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.runtime.arrays import Array, csr, with_values
 from sklearn_tame._core.runtime.threads import SERIAL, Workers

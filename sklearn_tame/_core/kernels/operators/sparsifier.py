@@ -1,13 +1,13 @@
 """A sparse graph with the same pieces as a kernel matrix, and nearly the same Laplacian."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
+from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr, piece_labels
 from sklearn_tame._core.runtime.arrays import Array, entry_rows, keep_entries, stack, with_values
 
@@ -15,17 +15,6 @@ from sklearn_tame._core.runtime.arrays import Array, entry_rows, keep_entries, s
 _EDGES_DRAWN = 24
 # A row is peaked if one edge has this share of its flow.
 _PEAKED = 0.25
-
-
-class Sparsifier(NamedTuple):
-    edges: sp.csr_array  # off-diagonal entries of the normalized matrix, in size
-    labels: Array  # the piece of each node, under the edges alone
-    leak: Array | float = 0.0  # the share of each node's flow that no edge stands for
-
-    @property
-    def pieces(self) -> Array:
-        """The piece of each node. What leaks reaches every node."""
-        return np.zeros_like(self.labels) if np.any(self.leak) else self.labels
 
 
 def sparsify_graph(K: ThreadedCsr, scale: Array) -> Sparsifier:

@@ -1,7 +1,6 @@
-"""Dense kernels: K(X, centers) @ V a tile at a time, storing as much as memory allows."""
+"""Dense kernels: K(X, centers) @ V a block of rows at a time, storing as much as memory allows."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,12 +13,10 @@ from sklearn_tame._core.kernels.operators.matrices import DenseBlock
 from sklearn_tame._core.kernels.operators.sparsifier import diagonal_positions
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.neighbors.metric import DistancesTo
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, take_rows
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, batches_of, take_rows
 from sklearn_tame._core.runtime.memory import working_bytes
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
-# A tile of this many doubles, and its operands, stay in a 1 MiB level-2 cache.
-TILE_ENTRIES = 2**16
 # Exponents are raised to this, because subnormal results are many times slower.
 LOWEST_EXPONENT = -70.0
 # A row whose sum is less accurate than this is summed again, relative to its largest entry.
@@ -27,40 +24,44 @@ _ROW_ACCURACY: dict[type, float] = {np.float64: 1e-10, np.float32: 1e-5}
 # With fewer entries, starting threads costs more than they save.
 _SMALL = 4e6
 
+_BLOCK_ROWS = 128
+
 
 class TiledKernel(BoundKernel):
-    @abstractmethod
-    def tiles(self, rows: Matrix, scales: Array | None) -> Iterator[DenseBlock]:
-        """Yield K(rows, centers) in pieces, given the rows' s if the bandwidth is adaptive."""
+    """Any dense kernel, by its formula. This is the route for small data."""
 
     def blocks(self, X: Matrix) -> list[Array]:
-        return batched(X.shape[0], 256)
+        return batched(
+            X.shape[0], int(np.clip(working_bytes() // 64 // self.n_centers, 1, _BLOCK_ROWS))
+        )
 
     def stored_blocks(self, X: Matrix) -> list[Array]:
         """Partition the rows for a stored matrix, where a skipped entry pays many times."""
-        return batched(X.shape[0], max(32, self.rows_per_block()))
-
-    def rows_per_block(self) -> int:
-        """Return how many whole rows of the kernel one thread may hold."""
-        entries = min(2**21, working_bytes() // 64)
-        return int(np.clip(entries // self.n_centers, 1, 256))
+        return TiledKernel.blocks(self, X)
 
     def block(self, rows: Matrix) -> DenseBlock:
         return self.dense_block(rows, self._row_scales(rows))
 
     def dense_block(self, rows: Matrix, scales: Array | None) -> DenseBlock:
-        tiles = list(self.tiles(rows, scales))
-        if len(tiles) == 1:
-            return tiles[0]
-        tiles.append(DenseBlock(np.empty(0, int), np.empty((rows.shape[0], 0), np.float32), 0))
-        columns = np.concatenate([tile.columns for tile in tiles])
-        return DenseBlock(columns, np.hstack([tile.values for tile in tiles]), self.n_centers)
+        """Return K(rows, centers), given the rows' s if the bandwidth is adaptive."""
+        if self.kernel.has_bandwidth:
+            logs = self._logs(rows, scales)
+            np.maximum(logs, LOWEST_EXPONENT, out=logs)
+            values = np.exp(logs, dtype=self.precision.dtype)
+        else:
+            values = self.kernel.matrix(rows, self.centers.points)
+            values = values.astype(self.precision.dtype, copy=False)
+        return DenseBlock(np.arange(self.n_centers), values, self.n_centers)
+
+    def sums(self, rows: Matrix, scales: Array | None, V: Array) -> Array:
+        """Return K(rows, centers) @ V in double precision."""
+        return self.dense_block(rows, scales).product(V)
 
     def matrix(self, X: Matrix, dtype: type = np.float64) -> Array:
         """Return K(X, centers) as an array."""
         K: Array = np.empty((X.shape[0], self.n_centers), dtype)
-        for start in range(0, len(K), step := max(32, 4 * TILE_ENTRIES // self.n_centers)):
-            K[start : start + step] = self.block(X[start : start + step]).widened()
+        for part in TiledKernel.blocks(self, X):
+            K[part] = self.block(X[part]).widened()
         return K
 
     def at(self, X: Matrix, workers: Workers, store: bool = True) -> "TiledOperator":
@@ -68,6 +69,7 @@ class TiledKernel(BoundKernel):
         return TiledOperator(self, X, self._row_scales(X, workers), workers, store)
 
     def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
+        """Return K(X, centers) @ V."""
         return self.at(X, workers, store=False) @ V
 
     def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
@@ -80,15 +82,13 @@ class TiledKernel(BoundKernel):
         return KernelMatrix(self.kernel, centers, K, self.precision.dtype is np.float64)
 
     def scaled_product(self, rows: Matrix, V: Array, largest: float) -> tuple[Array, Array]:
-        scales, (cutoff, dtype) = self._row_scales(rows), self.precision
-        sums, log_scale = np.zeros((rows.shape[0], V.shape[1])), np.zeros(rows.shape[0])
-        for tile in self.tiles(rows, scales):
-            sums += tile.values @ V.take(tile.columns, axis=0)
+        scales = self._row_scales(rows)
+        sums = self.sums(rows, scales, V)
+        log_scale = np.zeros(rows.shape[0])
         if not self.kernel.has_bandwidth:
             return sums, log_scale
-        accuracy = _ROW_ACCURACY[dtype]
-        faint = np.flatnonzero(sums[:, 0] < largest * cutoff / accuracy)
-        for part in batched(faint, self.rows_per_block()):
+        least = largest * self.precision.cutoff / _ROW_ACCURACY[self.precision.dtype]
+        for part in batches_of(np.flatnonzero(sums[:, 0] < least), self.n_centers):
             logs = self._logs(rows[part], None if scales is None else scales[part])
             peaks = logs.max(axis=1)
             log_scale[part] = np.where(np.isfinite(peaks), peaks, 0)
@@ -103,36 +103,11 @@ class TiledKernel(BoundKernel):
     def _distances(self) -> DistancesTo:
         return self.kernel.metric.to(self.centers.points)
 
-    def _logs(self, rows: Matrix, scales: Array | None, columns: Array | None = None) -> Array:
-        """Return ln K(rows, centers), in full precision, at all columns or at some."""
-        kernel, centers, rows = self.kernel, self.centers, self._clip_far_rows(rows)
-        others = centers.scales
-        if columns is None:
-            distances = self._distances(rows)
-        else:
-            distances = kernel.metric(rows, take_rows(centers.points, columns))
-            others = None if others is None else others[columns]
-        return kernel.log_values(distances, None if scales is None else scales[:, None], others)
-
-
-class PairwiseKernel(TiledKernel):
-    """Any dense kernel."""
-
-    def blocks(self, X: Matrix) -> list[Array]:
-        return self.stored_blocks(X) if self.kernel.has_bandwidth else super().blocks(X)
-
-    def tiles(self, rows: Matrix, scales: Array | None) -> Iterator[DenseBlock]:
-        dtype, size = self.precision.dtype, self.n_centers
-        if self.kernel.has_bandwidth:
-            logs: Array = np.maximum(self._logs(rows, scales), LOWEST_EXPONENT).astype(
-                dtype, copy=False
-            )
-            yield DenseBlock(np.arange(size), np.exp(logs, out=logs), size)
-            return
-        # These tiles are large, because each call pays for scikit-learn's validation.
-        for columns in batched(size, 8 * TILE_ENTRIES // rows.shape[0]):
-            values = self.kernel.matrix(rows, self.centers.points[columns])
-            yield DenseBlock(columns, values.astype(dtype, copy=False), size)
+    def _logs(self, rows: Matrix, scales: Array | None) -> Array:
+        """Return ln K(rows, centers), in full precision."""
+        distances = self._distances(self._clip_far_rows(rows))
+        own = None if scales is None else scales[:, None]
+        return self.kernel.log_values(distances, own, self.centers.scales)
 
 
 class TiledOperator(KernelOperator):
@@ -180,27 +155,23 @@ class TiledOperator(KernelOperator):
     def _block(self, number: int) -> DenseBlock:
         return self._stored[number] or self._compute(self._blocks[number])
 
-    def _tiles(self, number: int) -> Iterable[DenseBlock]:
-        if self._stored[number] or self._is_cut:
-            return [self._block(number)]
-        return self._kernel.tiles(*self._rows_of(self._blocks[number]))
-
     def product(self, V: Array) -> Array:
         V = np.ascontiguousarray(V, dtype=self.precision.dtype)
         result = np.empty((self.shape[0], V.shape[1]))
 
         def multiply(number: int) -> None:
-            result[self._blocks[number]] = sum(tile.product(V) for tile in self._tiles(number))
+            numbers = self._blocks[number]
+            if self._stored[number] or self._is_cut:
+                result[numbers] = self._block(number).product(V)
+            else:
+                result[numbers] = self._kernel.sums(*self._rows_of(numbers), V)
 
         self._workers.map(multiply, range(len(self._blocks)))
         return result
 
     def transposed_product(self, V: Array) -> Array:
         def multiply(number: int) -> Array:
-            sums, part = np.zeros((self.shape[1], V.shape[1])), V[self._blocks[number]]
-            for tile in self._tiles(number):
-                sums[tile.columns] += tile.values.T @ part
-            return sums
+            return self._block(number).transposed_product(V[self._blocks[number]])
 
         return self._workers.reduce(multiply, range(len(self._blocks)), np.add)
 

@@ -77,7 +77,7 @@ def partition(
     else:
         cells, cell_importance = coarse
         index, demand = (
-            neighbors_among(cells.centroids, Metric()),
+            neighbors_among(cells.centroids, Metric(), n_queries=rows.n_rows),
             cell_importance * cells.variances + 1e-300,
         )
         chances = (size * demand / demand.sum() + 4) / cells.counts + count / rows.n_positive
@@ -87,7 +87,8 @@ def partition(
     landmarks = group_means(X, labels)
     # Rows that the sample missed may be far from every landmark. They get cells of their own.
     regroup = partial(_regroup, count=count // 2, small_enough=sizes.max() / 2)
-    index, members = neighbors_among(landmarks, Metric()), derived_seed(seed, "members")
+    index = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows)
+    members = derived_seed(seed, "members")
     summarize = partial(_summarize, index, landmarks, 4 * sizes.max(), regroup, members)
     regular, outliers = rows.reduce(summarize, partial(_combine, regroup), workers, "cells")
     cells = regular.join(outliers)

@@ -29,7 +29,7 @@ _DENSER = 1.5
 def cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> Walk:
     """Return the walk on the cells of rows that share a nearest landmark."""
     data = rows.whole()
-    nearest = neighbors_among(landmarks, Metric()).closest(data.X, workers)
+    nearest = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows).closest(data.X, workers)
     cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
     inverse_index = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
     cells = cells.select(cells.masses > 0)

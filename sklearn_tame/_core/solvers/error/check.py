@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ class _Totals(NamedTuple):
     gram: Array  # of sqrt(p) [1, psi]
     moments: Array
     inverse_density: float
+    trace: float
     min_degree: float
 
 
@@ -137,6 +139,7 @@ def check(
         min_degree=totals.min_degree,
         inverse_density=totals.inverse_density,
         participation=participation(fourth_moments / mean_degree**2),
+        trace=totals.trace,
     )
     model = replace(model.select(np.arange(n_pairs), factors), mean_degree=float(mean_degree))
     return Solution(model, diagnostics, *(output or (None, None)))
@@ -165,15 +168,18 @@ def _visit(
     chunk: Chunk,
     workers: Workers,
 ) -> _Totals:
+    bound = model.bound(np.inf)
+
     def visit_block(block: Array) -> _Totals:
         X, weights = take_rows(chunk.X, block), chunk.weights[block]
-        psi, _, log_degree = values = model.evaluate_block(X)
+        psi, _, log_degree = values = model.evaluate_block(bound, X)
         if output is not None:
             output[0][chunk.start + block] = psi[:, : output[0].shape[1]]
             output[1][chunk.start + block] = log_degree
         f = with_constant(psi)
         sources = _sources(model, weights, weights, values)
         density, degree = _density(model, weights, values), np.exp(log_degree)
+        own = sources * model.kernel.diagonal(X) * density_correction(density, model.alpha)
         # A degree that only underflows is not the zero of an isolated row.
         lowest = log_degree.min(where=weights > 0, initial=np.inf)
         return _Totals(
@@ -181,18 +187,13 @@ def _visit(
             (f.T * (weights * degree)) @ f,
             phi_moments(weights, degree, f),
             float(weights @ density_correction(density, 1)),
+            float(own @ density_correction(np.maximum(degree, own), 1)),
             max(np.exp(lowest), 1e-300) if lowest > -np.inf else 0.0,
         )
 
-    return workers.reduce(visit_block, model.bound.blocks(chunk.X), _add, "blocks")
+    return workers.reduce(visit_block, bound.blocks(chunk.X), _add, "blocks")
 
 
 def _add(first: _Totals, second: _Totals) -> _Totals:
-    return _Totals(
-        first.sums.plus(second.sums),
-        first.density + second.density,
-        first.gram + second.gram,
-        first.moments + second.moments,
-        first.inverse_density + second.inverse_density,
-        min(first.min_degree, second.min_degree),
-    )
+    totals = map(add, first[1:-1], second[1:-1])
+    return _Totals(first.sums.plus(second.sums), *totals, min(first.min_degree, second.min_degree))

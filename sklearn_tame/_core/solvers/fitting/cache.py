@@ -1,38 +1,68 @@
-"""The cache behind ``memory``. It may miss, and is never wrong."""
+"""Results that fits share: within a search, and through ``memory``. A cache may miss, never err."""
 
 import pickle
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
+from operator import add
+from typing import Any, TypeVar, cast
 
 import joblib
 import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.runtime.memory import working_bytes
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit
 from sklearn_tame._version import __version__
 
-
-def cached_fit(settings: Settings, rows: Rows, memory: joblib.Memory, workers: Workers) -> Fit:
-    """Solve the eigenproblem, or read its solution from the cache."""
-    kernel = settings.problem.kernel
-    # A callable can read anything, so only all its values could show that it has not changed.
-    is_callable = callable(kernel.function) or callable(kernel.metric.name)
-    if is_callable or getattr(memory, "location", True) is None:
-        return fit(settings, rows, workers)
-    parts = rows.reduce(_hash_chunk, list.__add__, workers, "hash")
-    source = (rows.is_lazy, rows.total_weight, str(rows.X.dtype))
-    fingerprint = joblib.hash((__version__, settings, source, parts))
-    stored = memory.cache(_stored_fit, ignore=["solve"])
-    return pickle.loads(stored(fingerprint, partial(fit, settings, rows, workers)))
+Result = TypeVar("Result")
 
 
-def _stored_fit(fingerprint: str, solve: Callable[[], Fit]) -> bytes:
-    """Return bytes, which a cache cannot map into memory that a model would then share."""
-    found = solve()
-    return pickle.dumps(found._replace(solution=replace(found.solution, matrix=None)))
+class SharedResults:
+    """The results of the clones of one clone, which is what a search fits. It dies with them."""
+
+    def __init__(self) -> None:
+        self.n_clones = 0
+        self._results: dict[str, bytes] = {}
+
+    def once(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        if (result := self._results.get(key)) is None:
+            result = compute()
+            # What came first stays: a search goes round its folds, and would evict each in turn.
+            if len(result) + sum(map(len, list(self._results.values()))) <= working_bytes():
+                self._results[key] = result
+        return result
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Results are kept as bytes, so no two models share an array."""
+
+    workers: Workers
+    shared: SharedResults | None = None
+    memory: Any = None
+
+    def __call__(self, settings: Any, rows: Rows, compute: Callable[[], Result]) -> Result:
+        """Return a result that depends on some settings and the rows alone."""
+        is_on_disk = getattr(self.memory, "location", self.memory) is not None
+        is_shared = self.shared is not None and self.shared.n_clones > 1
+        if not (is_on_disk or is_shared):
+            return compute()
+        parts = rows.once("hash", partial(rows.reduce, _hash_chunk, add, self.workers, "hash"))
+        source = rows.is_lazy, rows.total_weight, str(rows.X.dtype), parts
+        key = joblib.hash((__version__, settings, source))
+
+        def as_bytes() -> bytes:
+            return pickle.dumps(compute())
+
+        if is_on_disk:
+            return pickle.loads(self.memory.cache(_stored, ignore=["compute"])(key, as_bytes))
+        return pickle.loads(cast(SharedResults, self.shared).once(key, as_bytes))
+
+
+def _stored(key: str, compute: Callable[[], bytes]) -> bytes:
+    return compute()
 
 
 def _hash_chunk(chunk: Chunk, workers: Workers) -> list[str]:

@@ -1,0 +1,115 @@
+"""The route for large data: a kernel of the Euclidean or Manhattan distance, on dense features.
+
+This module imports numba.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from sklearn_tame._core.kernels.families import POWERS
+from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.kernels.operators.interface import Precision
+from sklearn_tame._core.kernels.operators.matrices import DenseBlock
+from sklearn_tame._core.kernels.operators.product import multiply
+from sklearn_tame._core.kernels.operators.tiled import LOWEST_EXPONENT, TiledKernel
+from sklearn_tame._core.neighbors.blocks import compact_blocks
+from sklearn_tame._core.runtime.arrays import Array, batches_of, squared_norms
+
+# Single precision loses eps times a block's radius in each distance. This many bandwidths keep that
+# below 1e-5.
+_SINGLE_RADIUS = 64
+# With more features than this, BLAS finds a Gaussian's exponents sooner than differences do.
+_MANY_FEATURES = 64
+
+
+class CompiledKernel(TiledKernel):
+    """Takes rows in compact blocks, and skips the centers that are out of a block's reach.
+
+    Lengths are in the power of two that is next above the bandwidth, which rounds nothing.
+    """
+
+    def __init__(self, kernel: Kernel, centers: Centers, precision: Precision) -> None:
+        super().__init__(kernel, centers, precision)
+        scales = np.ones(self.n_centers) if centers.scales is None else centers.scales
+        self._typical_scale = np.median(scales)
+        self._scales = scales / self._typical_scale
+        self._width, exponent = np.frexp(kernel.bandwidth * self._typical_scale)
+        self._unit = np.ldexp(1.0, exponent)
+        self._points = centers.points.astype(np.float64) / self._unit
+        self._reach = self._width * kernel.reach(precision.cutoff)
+        self._middle = self._points.mean(axis=0)
+        radius = self._from(self._middle, self._points).max()
+        self._is_wide = radius < self._reach * self._scales.min()
+        has_many_features = self._points.shape[1] > _MANY_FEATURES
+        is_plain = kernel.is_gaussian and not kernel.scale_rank
+        self._takes_blas = self._is_wide and has_many_features and is_plain
+
+    def blocks(self, X: Array) -> list[Array]:
+        # Small blocks skip more centers, and large ones spend less time in Python.
+        if self._is_wide:
+            return batches_of(len(X), X.shape[1] + self.n_centers // 2, 256 + len(X) // 8)
+        return compact_blocks(X, int(np.clip(len(X) // 48, 384, 4096)))
+
+    def stored_blocks(self, X: Array) -> list[Array]:
+        if self._is_wide:
+            return super().stored_blocks(X)
+        return compact_blocks(X, max(160, len(X) // 512))
+
+    def dense_block(self, rows: Array, scales: Array | None) -> DenseBlock:
+        if self._takes_blas:
+            return self._by_inner_products(rows)
+        columns, own, others = self._within_reach(rows, scales)
+        values = multiply(*others, *own, None, self.kernel, LOWEST_EXPONENT)
+        return DenseBlock(columns, values, self.n_centers)
+
+    def sums(self, rows: Array, scales: Array | None, V: Array) -> Array:
+        if self._takes_blas:
+            return super().sums(rows, scales, V)
+        columns, own, others = self._within_reach(rows, scales)
+        V = V.take(columns, axis=0)
+        return multiply(*own, *others, V, self.kernel, LOWEST_EXPONENT).astype(np.float64)
+
+    def _from(self, point: Array, X: Array) -> Array:
+        name = "cityblock" if self.kernel.metric.name == "manhattan" else "euclidean"
+        return cdist(point[None], X, name)[0]
+
+    def _within_reach(
+        self, rows: Array, scales: Array | None
+    ) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
+        """Return the centers that matter, and the rows and those centers with their factors."""
+        rows = self._clip_far_rows(rows).astype(np.float64, copy=False) / self._unit
+        scales = np.ones(len(rows)) if scales is None else scales / self._typical_scale
+        middle = np.full(len(rows), 1 / len(rows)) @ rows
+        radius = self._from(middle, rows).max()
+        reach = radius + self._reach * np.sqrt(scales.max() * self._scales)
+        columns = np.flatnonzero(~(self._from(middle, self._points) > reach))
+        points = self._points.take(columns, axis=0)
+        is_compact = radius < _SINGLE_RADIUS * np.sqrt(scales.min() * self._scales.min())
+        if self.precision.dtype is np.float32 and is_compact:
+            rows, points = ((part - middle).astype(np.float32) for part in (rows, points))
+        power = POWERS[self.kernel.function]
+        factors = (self._width * np.sqrt(scales)) ** -power / power
+        return columns, (rows, factors), (points, self._scales[columns] ** (-power / 2))
+
+    def _by_inner_products(self, rows: Array) -> DenseBlock:
+        """In bandwidths, ln K(x, y) = x . y - |x|^2 / 2 - |y|^2 / 2."""
+        points, halves = self._points_and_halves
+        with np.errstate(over="ignore", invalid="ignore"):  # a far row gets the lowest exponent
+            offsets = self._in_bandwidths(rows)
+            logs = offsets @ points.T
+            logs -= halves
+            logs -= squared_norms(offsets)[:, None] / 2
+        np.fmax(logs, LOWEST_EXPONENT, out=logs)
+        return DenseBlock(np.arange(self.n_centers), np.exp(logs, out=logs), self.n_centers)
+
+    def _in_bandwidths(self, X: Array) -> Array:
+        offsets = X - (self._unit * self._middle).astype(self.centers.points.dtype)
+        offsets /= self.kernel.bandwidth
+        return offsets.astype(self.precision.dtype, copy=False)
+
+    @cached_property
+    def _points_and_halves(self) -> tuple[Array, Array]:
+        points = self._in_bandwidths(self.centers.points)
+        return points, squared_norms(points) / 2
