@@ -105,9 +105,10 @@ _ATTRIBUTES = """embedding_ : array of shape (n_samples, n_components)
 
 _UNLABELED = """unlabeled : object, default="auto"
         The value of y that marks a row with no label. A missing value always does. "auto" follows
-        scikit-learn: -1 marks no label among integer codes that start at 0. In text or a category
+        scikit-learn: -1 marks no label among class codes that start at 0. In text or a category
         it is a class, as it is beside one other value. Any other doubt, such as -1, 0 and 1, is
-        refused. None means that there is no marker."""
+        refused. In a quantity, such as floats or the y of a regressor, it is a value. None
+        means that there is no marker."""
 
 _TARGET_TYPE = """target_type : {"auto", "multiclass", "continuous"}, default="auto"
         Whether y holds classes or quantities. "auto" reads text, booleans and categories

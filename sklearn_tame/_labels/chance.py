@@ -1,4 +1,4 @@
-"""Tell a prediction from random_keys."""
+"""Tell a prediction from chance."""
 
 import numpy as np
 

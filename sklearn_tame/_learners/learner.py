@@ -146,7 +146,7 @@ class ManifoldLearner(StoredEstimator):
                 self._table, _, seen = training.learn(None)
                 if seen is not training.rows:
                     rows, examples = self._read_table(training, seen, examples)
-                self.feature_types_ = self._table.types
+                self.feature_types_, features = self._table.types, rows
                 rows, examples, metric = self._in_coordinates(self._table, rows, examples, seed)
             if basis is None:
                 basis, metric = self._default_basis(rows, len(examples.Y), metric, seed)
@@ -160,6 +160,11 @@ class ManifoldLearner(StoredEstimator):
         for warning in found:  # separate pieces and spare columns do no harm in the default
             if self.basis is not None or isinstance(warning, ConvergenceWarning):
                 warnings.warn(warning, stacklevel=3)
+        if self._table is not None and self._coordinates is not None:
+            sample = features.sample(_SAMPLE, seed, workers).distinct()
+            self._coordinates = self._coordinates.with_horizons(
+                self._table, features, sample, self._function(), workers
+            )
         some = rows.sample(_SAMPLE, seed, workers).distinct().X
         return Fitted(ridge, examples, self._function()(some, workers))
 

@@ -266,6 +266,11 @@ class SupervisedDiffusionMap(Embedding):
                 features = BasisFeatures(spectrum_of(basis, rows))
                 fit = fit_features(features, examples, workers)
             directions, width = self._project(fit, features, examples, targets, sample, seed)
+            if self._table is not None and self._coordinates is not None:
+                columns = partial(_side_by_side, self._projection, self._leading)
+                self._coordinates = self._coordinates.with_horizons(
+                    self._table, rows, sample, columns, workers
+                )
             scores = fit.scores[examples.of_row[labeled]]
             left_out = scores @ directions
             self.cv_score_ = left_out_score(scores, left_out, targets, weights[labeled])

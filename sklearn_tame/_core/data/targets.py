@@ -83,7 +83,7 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
 
     readings = [readings_of(j) for j in range(len(labels.columns))]
     if is_automatic(unlabeled):
-        labels = without_marked(labels, [is_classes for is_classes, _ in readings])
+        labels = without_marked(labels, list(map(_is_scored_as_classes, labels.columns, readings)))
     numbers = np.flatnonzero(labels.labeled)
     primary, spare, outputs = list[Array](), dict[int, Array](), list[Output]()
     for j, (values, is_known) in enumerate(zip(labels.columns, labels.is_known.T, strict=True)):
@@ -96,7 +96,7 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
         first, *second = (_at_all_rows(part, is_known, shares) for part in parts)
         start = sum(part.shape[1] for part in primary)
         primary.append(first)
-        is_continuous = is_quantity and not (is_classes and values.dtype.kind in "iu")
+        is_continuous = not _is_scored_as_classes(values, readings[j])
         if second:
             spare[j] = second[0] * (_FLOAT_LEAD if is_classes and is_continuous else 1)
         outputs.append(
@@ -131,6 +131,12 @@ def _may_be(values: Array) -> tuple[bool, bool]:
         return False, True
     is_few = len(levels) <= _MOST_VALUES or (_count_up(levels) and 2 * len(levels) <= len(values))
     return is_few, bool((levels != -1).sum() > 2) or values.dtype.kind == "f"
+
+
+def _is_scored_as_classes(values: Array, readings: tuple[bool, bool]) -> bool:
+    """Of whole numbers that may be either, integers are classes first, and floats a quantity."""
+    is_classes, is_quantity = readings
+    return is_classes and (not is_quantity or values.dtype.kind in "iu")
 
 
 def _count_up(levels: Array) -> bool:

@@ -119,13 +119,17 @@ def _from_format_4(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     """Return an estimator's state in format 5, where each column of a table has its readings."""
     if "terminals_" in state:
         state["classes_"] = np.arange(len(state["terminals_"]))
+    if "ManifoldClassifier" in classes and "classes_" in state and state["unlabeled"] == "auto":
+        is_class = {"-1", "-1.0"} & set(state["classes_"].astype(str))
+        state["unlabeled"] = None if is_class else -1  # "auto" took any -1 that was no class
     if (frame := state.pop("_frame", None)) is None:
         return state
     readings = []
     for source, kind in enumerate(frame["kinds"]):
         reading = {"source": source, "kind": kind}
         if kind == "text":
-            reading |= {"kind": "words", "words": frame["words"][source].tolist()}
+            words = frame["words"][source].tolist()
+            reading |= {"kind": "words", "words": words, "matching": "exact"}
         readings.append(reading | {"has_parts": False} if kind == "date" else reading)
     return state | {"_table": {"n_columns": len(readings), "readings": readings}}
 

@@ -11,7 +11,9 @@ from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.targets import standardized
 from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, diagonal
 from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._labels.regression.horizon import DONORS, Horizon, mean_answer
 from sklearn_tame._labels.tables.readings import RARE
+from sklearn_tame._labels.tables.table import Table
 
 # A number's scale is linear between at most so many of its quantiles.
 _KNOTS = 48
@@ -32,6 +34,7 @@ class Coordinates:
     scales: dict[int, Array] = field(default_factory=dict)
     # The feature and the value of each indicator: the code of a word, or NaN for a gap.
     indicators: Array = field(default_factory=lambda: np.empty((2, 0)))
+    horizons: list[Horizon] = field(default_factory=list)
 
     @classmethod
     def as_given(cls, sample: Sample, rows: Rows) -> Self:
@@ -74,6 +77,25 @@ class Coordinates:
 
     def with_weights(self, weights: Array) -> Self:
         return replace(self, weights=weights)
+
+    def with_horizons(
+        self,
+        table: Table,
+        rows: Rows,
+        sample: Sample,
+        function: Callable[..., Array],
+        workers: Workers,
+    ) -> Self:
+        """Prepare a fitted function of the coordinates for dates beyond those of some rows."""
+        horizons = []
+        for feature, drifting in table.drifts(rows.X):
+            X = sample.X[~np.isnan(sample.X[:, feature])]
+            for sign in (1, -1) if len(X) > 1 else ():
+                end = np.nanmax(sign * rows.X[:, feature][rows.probabilities() > 0])
+                donors = self.stored(X[np.lexsort([*X.T, -sign * X[:, feature]])])
+                horizon = Horizon(feature, sign, end, np.isin(self.sources, drifting), donors)
+                horizons.append(horizon.narrowed(function, workers))
+        return replace(self, horizons=horizons)
 
     def __call__(self, X: Matrix) -> Matrix:
         return weighted(self.unweighted(X), self.weights)
@@ -150,7 +172,17 @@ def in_coordinates(
     coordinates: Coordinates | None, function: Callable[..., Array], X: Matrix, workers: Workers
 ) -> Array:
     """Apply a function of coordinates to rows of features."""
-    return function(X if coordinates is None else coordinates(X), workers)
+    if coordinates is None:
+        return function(X, workers)
+    values = function(Z := coordinates(X), workers)
+    are_past = [horizon.is_passed(X) for horizon in coordinates.horizons]
+    if len(beyond := np.flatnonzero(np.any(are_past, axis=0))):
+        copies = np.repeat(Z[beyond, None], DONORS, axis=1)
+        for horizon, is_past in zip(coordinates.horizons, are_past, strict=True):
+            is_taken = is_past[beyond, None, None] & horizon.is_borrowed
+            copies = np.where(is_taken, horizon.borrow(Z[beyond], workers), copies)
+        values[beyond] = mean_answer(function, copies, workers)
+    return values
 
 
 def weighted(Z: Matrix, weights: Array) -> Matrix:

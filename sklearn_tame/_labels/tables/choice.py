@@ -1,30 +1,32 @@
 """Which readings a column gets: every one that applies. The learned weights choose among them."""
 
-from collections import Counter
 from datetime import datetime, timedelta
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._labels.tables.columns import Column
-from sklearn_tame._labels.tables.learned import level_codes
+from sklearn_tame._labels.tables.learned import level_codes, matching_of
 from sklearn_tame._labels.tables.parsing import (
     DATE_FORMATS,
     ISO,
-    parse_amount,
+    as_typed,
     parse_date,
     parse_duration,
+    parse_phrase,
     zone_of,
 )
 from sklearn_tame._labels.tables.readings import (
-    Affixes,
     Boolean,
     Constant,
     Date,
     Duration,
     Fingerprint,
+    Forms,
     Number,
+    Numerals,
     Order,
     Reading,
     Words,
@@ -32,6 +34,8 @@ from sklearn_tame._labels.tables.readings import (
 
 # At most so many levels get an indicator. More also get a fingerprint and a mean target.
 _FEW_LEVELS = 30
+# A text gives at most so many numbers.
+_MOST_NUMBERS = 3
 # A date's format is tried on so many values before it is tried on all.
 _TRIED = 5
 
@@ -53,40 +57,48 @@ def choose_readings(source: int, column: Column, weights: Array) -> Readings:
         return Readings([number], number(column))
     masses = np.bincount(column.places, weights, len(column.values))
     levels, codes = level_codes(column)
-    level_masses = np.bincount(codes, weights, len(levels))
-    if np.count_nonzero(level_masses) == 1:
-        value = column.values[masses.argmax()]
-        constant = Constant(
-            source, None if value is None else str(column.spellings[masses.argmax()])
-        )
+    n_levels = np.count_nonzero(np.bincount(codes, weights))
+    if n_levels == 1:
+        constant = Constant(source, column.levels[masses.argmax()])
         return Readings([constant], constant(column))
-    masses *= [value is not None for value in column.values]
-    n_levels = int(np.count_nonzero(level_masses))
-    is_few = n_levels <= _FEW_LEVELS + (levels[0] is None)
-    present = [value for value, mass in zip(column.values, masses, strict=True) if mass]
-    is_typed = not (column.is_declared or any(isinstance(value, str) for value in present))
-    if times := _dates(source, column, masses) or _durations(source, column, masses):
-        return Readings(times, times[0](column).reshape(len(column), -1)[:, 0])
-    if is_typed and all(isinstance(value, int | float) for value in present):
+    is_text = np.array([isinstance(each, str | bytes) for each in column.spellings])
+    # A declared category is never parsed.
+    masses *= np.array([value is not None for value in column.values]) & ~(
+        is_text & column.is_declared
+    )
+    if not (column.is_declared or is_text.any()) and _are_numbers(column, masses):
         is_boolean = all(
-            isinstance(each, bool | np.bool_)
-            for each in np.array(column.spellings, object)[masses > 0]
+            isinstance(each, bool | np.bool_) for each in compress(column.spellings, masses)
         )
         number = (Boolean if is_boolean else Number)(source)
         return Readings([number], number(column))
-    fixed = _numbers(source, column, masses, is_few)
+    times = _dates(source, column, masses) or _durations(source, column, masses)
+    if times:
+        seconds = times[0](column).reshape(len(column), -1)[:, 0]
+        unread = compress(column.values, np.bincount(column.places, weights * np.isnan(seconds)))
+        if not any(parse_phrase(value, ".").numbers for value in unread):
+            return Readings(times, seconds)
+    is_few = n_levels <= _FEW_LEVELS + (None in levels)
+    fixed, is_free_text = _phrases(source, column, masses, weights, is_few)
     if len(column.order):
-        fixed = [Order(source, [str(each) for each in column.order])]
-    repeats = 2 * n_levels < int(np.count_nonzero(weights))
+        fixed = [Order(source, [as_typed(each) for each in column.order])]
+    repeats = 2 * n_levels < np.count_nonzero(weights)
     # Numbers that rarely repeat are measurements, and any others may be codes.
-    has_many_levels = not is_few and (repeats or not fixed)
-    has_sentences = not (is_few or fixed) and np.mean([" " in str(each) for each in present]) > 0.5
-    if words := _common_words(column, levels, codes, level_masses, weights, is_few):
-        fixed.insert(0 if is_few else len(fixed), Words(source, words))
+    has_many_levels = not is_few and (repeats or is_free_text)
+    if words := _common(levels, codes, weights):
+        fixed.insert(
+            0 if is_few else len(fixed), Words(source, words, matching=matching_of(column))
+        )
     if not is_few and repeats:
         fixed.append(Fingerprint(source))
-    fixed = fixed or [Constant(source)]
-    return Readings(fixed, codes.astype(float), has_many_levels, bool(has_sentences))
+    has_sentences = is_free_text and not is_few and is_text.any()
+    return Readings(
+        fixed + times or [Constant(source)], codes.astype(float), has_many_levels, has_sentences
+    )
+
+
+def _are_numbers(column: Column, masses: Array) -> bool:
+    return all(isinstance(value, int | float) for value in compress(column.values, masses))
 
 
 def _is_most(is_read: Array | list[bool], masses: Array) -> bool:
@@ -95,8 +107,9 @@ def _is_most(is_read: Array | list[bool], masses: Array) -> bool:
 
 def _dates(source: int, column: Column, masses: Array) -> list[Reading]:
     """Return the format that reads the most rows, and any other that reads as many otherwise."""
-    present = np.flatnonzero(masses)
-    tried = [column.values[place] for place in present[:: 1 + len(present) // _TRIED]]
+    present = list(compress(column.values, masses))
+    tried = present[:: 1 + len(present) // _TRIED]
+    tried = [value for value in tried if parse_phrase(value, ".").form != "#"]  # such as 1910.9
     is_text = any(isinstance(value, str) for value in tried)
     formats = [
         each
@@ -129,45 +142,39 @@ def _durations(source: int, column: Column, masses: Array) -> list[Reading]:
     return [Duration(source, bool(masses[~is_read].any()))] if _is_most(is_read, masses) else []
 
 
-def _numbers(source: int, column: Column, masses: Array, is_few: bool) -> list[Reading]:
-    """Return the numbers that most values spell, and any unusual text among them."""
+def _phrases(
+    source: int, column: Column, masses: Array, weights: Array, is_few: bool
+) -> tuple[list[Reading], bool]:
+    """Return the readings of the numbers that most values spell, and whether the rest is free."""
 
-    def is_read(mark: str) -> Array:
-        return ~np.isnan([number for number, _ in column.parsed(parse_amount, mark)])
+    def counts(mark: str) -> Array:
+        return np.array([len(numbers) for numbers, _ in column.parsed(parse_phrase, mark)])
 
-    mark = "," if any("," in str(value) for value in column.values) else "."
-    mark = max(".", mark, key=lambda each: masses @ is_read(each))
-    if not _is_most(is_read(mark), masses):
-        return []
-    affixes: Counter[str] = Counter()
-    for (_, affix), mass in zip(column.parsed(parse_amount, mark), masses, strict=True):
-        affixes[affix] += mass
-    usual, *others = sorted(+affixes, key=lambda affix: (-affixes[affix], affix))
-    is_lenient = bool(others or is_few or column.is_declared)
-    number = Number(source, mark, usual, is_lenient)
-    common = [
-        affix for affix in others[:_FEW_LEVELS] if affixes[affix] >= masses.sum() / _FEW_LEVELS**2
+    mark = min(".,", key=lambda each: masses @ counts(each))
+    if not (count := sum(_is_most(counts(mark) > j, masses) for j in range(_MOST_NUMBERS))):
+        return [], True
+    all_forms = [form for _, form in column.parsed(parse_phrase, mark)]
+    distinct, codes = np.unique(all_forms, return_inverse=True)
+    common = _common(distinct.tolist(), codes[column.places], weights)
+    has_units = _is_most(np.isin(all_forms, common), masses)
+    is_open = is_few or column.is_declared
+    n_forms = len(set(compress(all_forms, masses * counts(mark))))
+    is_free = count > 1 or not has_units
+    is_lenient = bool(is_open or is_free or masses[counts(mark) == 0].any())
+    has_one_form = n_forms == 1 and not is_open
+    readings: list[Reading] = [
+        Numerals(source, mark, count, common * has_units, is_lenient, has_one_form)
     ]
-    return [number, Affixes(source, common, mark)] if common and not is_few else [number]
+    if len(set(common) - {""}) > 1 and not is_few:
+        readings.append(Forms(source, common, mark))
+    return readings, is_free
 
 
-def _common_words(
-    column: Column,
-    levels: list[str | None],
-    codes: Array,
-    masses: Array,
-    weights: Array,
-    is_few: bool,
-) -> list[str]:
-    """Return a spelling of each common level. One that only one row has teaches nothing."""
-    least = weights[weights > 0].min() if len(levels) ** 2 > len(codes) else 0
-    if not is_few:  # only those of at least half an even share, as the mean targets serve the rest
-        least = max(2 * least, masses.sum() / (2 * _FEW_LEVELS))
-    is_common = (masses > least) & [level is not None for level in levels]
-    common = np.argsort(-masses * is_common, kind="stable")[: min(is_common.sum(), _FEW_LEVELS)]
-    rows = np.unique(codes, return_index=True)[1]
-    spellings = [column.spellings[column.places[rows[level]]] for level in np.sort(common)]
-    return [
-        each.decode(errors="replace") if isinstance(each, bytes) else str(each)
-        for each in spellings
-    ]
+def _common(levels: list, codes: Array, weights: Array) -> list:
+    """Return the levels that get an indicator. That of one row teaches nothing, and is private."""
+    masses = np.bincount(codes, weights, len(levels))
+    is_common = np.bincount(codes, weights > 0, len(levels)) > 1
+    if np.count_nonzero(masses) > _FEW_LEVELS + 1:  # the mean targets serve the rarer ones
+        is_common &= masses > masses.sum() / (2 * _FEW_LEVELS)
+    common = np.argsort(-masses * is_common, kind="stable")[: min(is_common.sum(), _FEW_LEVELS + 1)]
+    return [levels[code] for code in np.sort(common)]

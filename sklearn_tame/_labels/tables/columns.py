@@ -8,10 +8,12 @@ import narwhals as nw
 import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array, Data
-from sklearn_tame._labels.tables.parsing import Value, plain_value
+from sklearn_tame._labels.tables.parsing import Value, as_typed, plain_value
 
 # For so few rows, asking a frame for each column and its type costs more than reading every value.
 _FEW_ROWS = 20
+# A float cannot tell larger integers apart.
+_EXACT = 2**53
 
 
 class Column:
@@ -20,7 +22,7 @@ class Column:
     def __init__(
         self, name: Any, values: Array | list, is_declared: bool = False, order: Sequence = ()
     ) -> None:
-        """``is_declared`` means a category by its type, and ``order`` lists an ordered one's."""
+        """``is_declared`` means categories or dates by their type. ``order`` lists ordered ones."""
         self.name, self.is_declared, self.order = name, is_declared, order
         self.floats = values if isinstance(values, np.ndarray) else None
         self._given = values
@@ -45,6 +47,10 @@ class Column:
             return [plain_value(each) for each in self.spellings]
         except TypeError as error:
             raise self._nested() from error
+
+    @cached_property
+    def levels(self) -> list[str | None]:
+        return [as_typed(each) for each in self.spellings]
 
     def parsed(self, parse: Callable[..., Any], *settings: Any) -> list:
         """Return a function of each distinct value, which several readings may ask for."""
@@ -74,13 +80,13 @@ class Column:
         )
 
 
-def columns_of(X: Data, is_table: bool = False) -> list[Column] | None:
+def columns_of(X: Data, is_table: bool = False, needs_types: bool = True) -> list[Column] | None:
     """Return the columns of a data frame or of an array with text. None means plain numbers.
 
-    ``is_table`` means new rows for a fit that read more than numbers, and needs no declared types.
+    ``is_table`` means new rows for a fit that read more than numbers.
     """
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame) and is_table and 0 < len(frame) <= _FEW_ROWS:
+    if isinstance(frame, nw.DataFrame) and not needs_types and 0 < len(frame) <= _FEW_ROWS:
         return list(map(_of_values, frame.columns, zip(*frame.rows(), strict=True)))
     if isinstance(frame, nw.DataFrame):
         return [_of_series(series) for series in frame.iter_columns()] or None
@@ -105,13 +111,13 @@ def _has_text_or_times(array: Array) -> bool:
 
 
 def _of_values(name: Any, values: tuple) -> Column:
-    are_numbers = all(type(value) in (int, float) for value in values)
+    are_numbers = all(type(value) in (int, float) and abs(value) < _EXACT for value in values)
     return Column(name, np.array(values, dtype=float) if are_numbers else list(values))
 
 
 def _of_series(series: nw.Series) -> Column:
     name, dtype = series.name, series.dtype
-    if dtype.is_numeric():
+    if dtype.is_numeric() and not (dtype.is_integer() and (series.abs() >= _EXACT).any()):
         values = series.to_numpy()
         if values.dtype.kind not in "fiu":  # decimals, or numbers with a gap of their own kind
             values = series.cast(nw.Float64).to_numpy()
@@ -120,4 +126,4 @@ def _of_series(series: nw.Series) -> Column:
     order = dtype.categories if isinstance(dtype, nw.Enum) else ()
     if is_declared and series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
         order = series.to_native().combine_chunks().dictionary.to_pylist()
-    return Column(name, series.to_list(), is_declared, order)
+    return Column(name, series.to_list(), is_declared or dtype == nw.Datetime, order)

@@ -4,8 +4,10 @@ One that predicts no better than chance is dropped. Its noise would be scaled up
 and new rows could then lie far out.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +18,15 @@ from sklearn.linear_model import ridge_regression
 from sklearn_tame._core.runtime.arrays import Array, group_sums
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.tables.columns import Column
-from sklearn_tame._labels.tables.parsing import level_key
-from sklearn_tame._labels.tables.readings import DAY, Date, Reading
+from sklearn_tame._labels.tables.parsing import Value
+from sklearn_tame._labels.tables.readings import DAY, RARE, Date, Reading, Words
 
 # A reading follows at most this many combinations of the targets.
 _MOST_TARGETS = 6
 _HASHES = 2**16
 # For sentences of length 1, this is the penalty that scikit-learn's Ridge takes by default.
 _WORD_PENALTY = 1.0
+_LETTER_RUNS = re.compile(r"(?=(([^\W\d]{2})[^\W\d]?))")
 
 
 class Labeled(NamedTuple):
@@ -39,9 +42,10 @@ class Labeled(NamedTuple):
 class Means(Reading):
     """Each level's mean target, drawn towards 0 the fewer its rows are. A day can be a level."""
 
-    keys: list[str]
+    keys: list[str | None]
     means: Array
     dates: Date | None = None
+    matching: str = "loose"
 
     kind, label = "means", "mean target"
 
@@ -50,20 +54,20 @@ class Means(Reading):
         return self.means.shape[1]
 
     def __call__(self, column: Column) -> Array:
-        places = [self._places.get(key, -1) for key in _keys(column, self.dates)]
-        means = np.where(np.array(places)[:, None] >= 0, self.means[places], 0)
-        return means[column.places]
+        codes = np.nan_to_num(self._words(_levels_of(column, self.dates)), nan=RARE).astype(int)
+        return np.where(codes[:, None] == RARE, 0, self.means[codes])
 
     @cached_property
-    def _places(self) -> dict[str | None, int]:
-        return {key: place for place, key in enumerate(self.keys)}
+    def _words(self) -> Words:
+        return Words(self.source, self.keys, matching=self.matching)
 
 
 @dataclass(frozen=True)
 class Sentences(Reading):
-    """The targets as a ridge regression predicts them from the words of a text."""
+    """The targets as a ridge regression predicts them from the hashed pieces of a text."""
 
     coefficients: sp.csr_array
+    reads_letters: bool = False  # as well as words
 
     kind, label = "sentences", "text"
 
@@ -72,22 +76,27 @@ class Sentences(Reading):
         return int(self.coefficients.shape[0])
 
     def __call__(self, column: Column) -> Array:
-        return (self.coefficients @ _word_counts(column).T).toarray().T[column.places]
+        counts = _piece_counts(column, self.reads_letters)
+        return (self.coefficients @ counts.T).toarray().T[column.places]
 
 
-def level_codes(column: Column, dates: Date | None = None) -> tuple[list[str | None], Array]:
+def level_codes(column: Column) -> tuple[list[str | None], Array]:
     """Return the distinct levels, in an order of their own, and each row's place among them."""
-    keys = _keys(column, dates)
-    levels = sorted(set(keys), key=lambda key: key or "")
-    places = {key: place for place, key in enumerate(levels)}
-    return levels, np.array([places[key] for key in keys])[column.places]
+    levels = sorted(set(column.levels), key=repr)
+    codes = {level: code for code, level in enumerate(levels)}
+    return levels, np.array([codes[level] for level in column.levels])[column.places]
+
+
+def matching_of(column: Column) -> str:
+    return "text" if any(isinstance(each, str) for each in column.spellings) else "loose"
 
 
 def learn_means(
     source: int, column: Column, dates: Date | None, labeled: Labeled
 ) -> tuple[Means, Array] | None:
     """Return the reading and its left-out values, unless the levels tell nothing."""
-    levels, codes = level_codes(column, dates)
+    column = _levels_of(column, dates)
+    levels, codes = level_codes(column)
     codes, (_, Y, weights, blocks) = codes[labeled.numbers], labeled
     if not np.isfinite(prior := _prior_weight(codes, Y, weights)):
         return None
@@ -95,7 +104,8 @@ def learn_means(
     def means_of(shares: Array) -> Array:
         sums = group_sums(codes, len(levels), shares, Y - np.average(Y, 0, shares))
         means = sums / (np.bincount(codes, shares, len(levels)) + prior)[:, None]
-        return means * np.array([key is not None for key in levels])[:, None]
+        # The level of one row is not kept: it would give away that row's text and its label.
+        return means * (np.bincount(codes, shares > 0, len(levels)) > 1)[:, None]
 
     means, left_out = means_of(weights), np.empty(Y.shape)
     for block in range(blocks.max() + 1):
@@ -103,15 +113,16 @@ def learn_means(
     axes, kept = _telling_axes(left_out, labeled), np.flatnonzero(means.any(axis=1))
     if not (len(kept) and axes.size):
         return None
-    keys = [str(levels[place]) for place in kept]
-    return Means(source, keys, (means[kept] @ axes).astype(np.float32), dates), left_out @ axes
+    keys, means = [levels[code] for code in kept], (means[kept] @ axes).astype(np.float32)
+    return Means(source, keys, means, dates, matching_of(column)), left_out @ axes
 
 
 def learn_sentences(
     source: int, column: Column, labeled: Labeled
 ) -> tuple[Sentences, Array] | None:
     """Return the reading and its left-out values, unless the words tell nothing."""
-    counts, (_, Y, weights, blocks) = _word_counts(column)[column.places[labeled.numbers]], labeled
+    numbers, Y, weights, blocks = labeled
+    counts = _piece_counts(column, reads_letters=True)[column.places[numbers]]
     used = np.unique(counts.indices)
     counts = counts[:, used]
 
@@ -131,18 +142,25 @@ def learn_sentences(
         return None
     coefficients = np.zeros((axes.shape[1], _HASHES), dtype=np.float32)
     coefficients[:, used] = (coefficients_of(weights) @ axes).T
-    return Sentences(source, sp.csr_array(coefficients)), left_out @ axes
+    return Sentences(source, sp.csr_array(coefficients), reads_letters=True), left_out @ axes
 
 
-def _keys(column: Column, dates: Date | None) -> list[str | None]:
+def _levels_of(column: Column, dates: Date | None) -> Column:
     if dates is None:
-        return column.parsed(level_key)
-    return [f"{day:.0f}" if day == day else None for day in dates.seconds(column) // DAY]
+        return column
+    return Column(column.name, (dates.seconds(column) // DAY)[column.places])
 
 
-def _word_counts(column: Column) -> sp.csr_matrix:
-    texts = [value if isinstance(value, str) else "" for value in column.values]
-    return HashingVectorizer(n_features=_HASHES, token_pattern=r"\w+", binary=True).transform(texts)
+def _piece_counts(column: Column, reads_letters: bool) -> sp.csr_matrix:
+    """Hash each value's words and, for text with no spaces, its runs of two or three letters."""
+
+    def pieces(value: Value) -> list[str]:
+        text = value if isinstance(value, str) else ""
+        runs = _LETTER_RUNS.findall(text) if reads_letters else []
+        return [*re.findall(r"\w+", text.lower()), *chain.from_iterable(runs)]
+
+    vectorizer = HashingVectorizer(n_features=_HASHES, analyzer=pieces, binary=True)
+    return vectorizer.transform(column.values)
 
 
 def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:

@@ -17,6 +17,11 @@ _GAPS = {"", "na", "n/a", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "
 _BOOLEANS = {"true": 1, "false": 0}
 _NUMBER = re.compile(r"(\D{0,8}?)(\.?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?)(\D{0,12})")
 _DIGITS = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{2,3})*[,' ]\d{3})(?:\.\d+)?(?:e[-+]?\d+)?")
+_NUMERAL = re.compile(
+    r"((?:[1-9]\d{0,2}(?:[,' ]\d{2,3})*[,' ]\d{3}(?!\d)|\d+|(?<![\w.])(?=\.\d))"
+    r"(?:\.\d+)?(?:e[-+]?\d\d?(?!\w))?)"
+)
+_NEGATIVE = re.compile(r"[^#]*-[^#]*#.*|[^#]*#-|\([^#]*#[^#]*\)")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _DURATION = re.compile(
     r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?)?"
@@ -59,7 +64,7 @@ def plain_value(value: Any) -> Value:
 
 
 def level_key(value: Value) -> str | None:
-    """Return the same text for all spellings of one category, such as "01", 1 and 1.0."""
+    """Return the same text for the forms that a trip through a file can give one level."""
     if isinstance(value, str) and value[-1].isdigit():
         try:
             value = int(value) if value.isdigit() else float(value)
@@ -68,6 +73,33 @@ def level_key(value: Value) -> str | None:
     if isinstance(value, float):  # single precision keeps six digits
         return f"{value:.0f}" if value.is_integer() else f"{value:.6g}"
     return None if value is None else str(value)
+
+
+def as_typed(given: Any) -> str | None:
+    """Return a level's own text. A whole number has one, whether or not a gap made it a float."""
+    if isinstance(given, bytes):
+        return given.decode(errors="replace")
+    if not isinstance(given, str) and plain_value(given) is None:
+        return None
+    return f"{given:.0f}" if isinstance(given, float) and given.is_integer() else str(given)
+
+
+class Phrase(NamedTuple):
+    numbers: list[float]
+    form: str  # the rest of the text, such as a unit, with a # in the place of each number
+
+
+def parse_phrase(value: Value, decimal_mark: str) -> Phrase:
+    """Split any text into the numbers that it spells, and the rest."""
+    if not isinstance(value, str):
+        return Phrase([value], "#") if isinstance(value, int | float) else Phrase([], "")
+    text = value.replace("\N{MINUS SIGN}", "-")
+    parts = _NUMERAL.split(text.translate(_SWAP_MARKS) if decimal_mark == "," else text)
+    numbers = [float(re.sub("[,' ]", "", numeral)) for numeral in parts[1::2]]
+    form = "#".join(parts[::2])
+    if numbers and _NEGATIVE.fullmatch(form):
+        numbers[0] *= -1
+    return Phrase(numbers, re.sub(r"[-+() ]", "", form))
 
 
 class Amount(NamedTuple):
@@ -108,7 +140,7 @@ def parse_date(value: Value, date_format: str) -> datetime | None:
         if date_format == ISO:
             return _iso_date(value)
         if match := _DATE.fullmatch(value):
-            day = _day(" ".join(re.split(r"[-/., ]+", match[1])), date_format)
+            day = _day(" ".join(re.findall(r"\d+|[a-z]+", match[1])), date_format)
             return day + timedelta(seconds=parse_duration(match[2]) if match[2] else 0)
     except (ValueError, OverflowError):
         pass

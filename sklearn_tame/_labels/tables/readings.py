@@ -1,8 +1,8 @@
 """The ways to read a column as numbers. NaN is a gap. Each is stored under its ``kind``."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from datetime import date, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, ClassVar
 from zlib import crc32
@@ -14,10 +14,12 @@ from sklearn_tame._labels.tables.columns import Column
 from sklearn_tame._labels.tables.parsing import (
     DATE_FORMATS,
     ISO,
+    Value,
     level_key,
     parse_amount,
     parse_date,
     parse_duration,
+    parse_phrase,
     plain_value,
     time_zone,
 )
@@ -81,9 +83,7 @@ class Number(Reading):
                 if value is not None:
                     self._require_alike(column, place, *amounts[place])
             numbers = np.array([number for number, _ in amounts], dtype=float)[column.places]
-        if np.isinf(numbers).any():
-            raise ValueError(f"Column {column.name!r} of X holds infinity. Make it a gap.")
-        return numbers
+        return _finite(column, numbers)
 
     def _require_alike(self, column: Column, place: int, number: float, affix: str) -> None:
         if "%" in self.affix and not isinstance(column.values[place], str):
@@ -101,6 +101,34 @@ class Boolean(Number):
 
     def decode(self, numbers: Array) -> Array:
         return numbers > 0.5
+
+
+@dataclass(frozen=True)
+class Numerals(Reading):
+    """The first few numbers in a text. They count only beside the units that the fit knew."""
+
+    decimal_mark: str
+    count: int
+    forms: list[str]  # none if the text is free
+    is_lenient: bool  # the fit saw text with no number
+    has_one_form: bool
+
+    kind, label = "numerals", "number"
+
+    @property
+    def width(self) -> int:
+        return self.count
+
+    def __call__(self, column: Column) -> Array:
+        table = np.full((len(column.values), self.count), np.nan)
+        for place, (numbers, form) in enumerate(column.parsed(parse_phrase, self.decimal_mark)):
+            is_bare = form == "#" and self.count == 1 and "#%" not in self.forms
+            has_other_unit = self.has_one_form and len(numbers) == self.count
+            if numbers and (is_bare or form in self.forms or not self.forms):
+                table[place, : len(numbers)] = numbers[: self.count]
+            elif has_other_unit or (column.values[place] and not (numbers or self.is_lenient)):
+                raise column.refusal(place, f"and the fit read {self.forms[0]!r}. {_AS_GAP}")
+        return _finite(column, table)[column.places]
 
 
 @dataclass(frozen=True)
@@ -131,7 +159,7 @@ class Date(Reading):
     zone: str | float | None = None  # its name, or its offset
     is_lenient: bool = False
     is_ambiguous: bool = False  # the fit's day and month could be swapped, and both are read
-    has_parts: bool = True  # formats before 5 read the seconds alone, on any clock
+    has_parts: bool = True  # format 4 read the seconds alone
 
     kind = label = "date"
 
@@ -148,6 +176,11 @@ class Date(Reading):
         weekdays = (days + _EPOCH.weekday()) % 7
         parts = seconds, hours / 3600, weekdays, np.cos(angles), np.sin(angles)
         return np.column_stack(parts)[column.places]
+
+    def known_cycles(self, seconds: Array) -> Array:
+        """Return the places of the hour and the weekday, and of the season if all were seen."""
+        has_year = np.nanmax(seconds) - np.nanmin(seconds) > (_YEAR - 31) * DAY
+        return np.arange(1, 5 if has_year else 3)
 
     def seconds(self, column: Column) -> Array:
         """Return those of each distinct value."""
@@ -181,7 +214,9 @@ class Date(Reading):
         return moments.pop() if moments else None
 
     def _on_own_clock(self, column: Column, place: int, moment: datetime) -> datetime:
-        if self.has_parts and (moment.tzinfo is None) != (self.zone is None):
+        if not self.has_parts:  # a typed column kept its clock, and loose values went to UTC
+            return moment.astimezone(UTC) if moment.tzinfo and not column.is_declared else moment
+        if (moment.tzinfo is None) != (self.zone is None):
             raise column.refusal(
                 place, "and some of its dates, here or in the fit, have a time zone. Give all one."
             )
@@ -190,33 +225,48 @@ class Date(Reading):
 
 @dataclass(frozen=True)
 class Words(Reading):
-    """Each word's place in a list, which later becomes an indicator for each."""
+    """Each level's place in a list, which later becomes an indicator for each.
 
-    words: list[str]
+    A value that is not in the list may match a level that differs only in how it is written.
+    Under "text" matching that means case and spaces, or a number or a gap that a file made of the
+    level. "loose" also takes "01" for "1", and "exact" takes nothing else.
+    """
+
+    words: list[str | None]
+    matching: str = field(default="loose", kw_only=True)
 
     kind, label = "words", "category"
 
     def __call__(self, column: Column) -> Array:
-        keys = column.parsed(level_key)
-        codes = [
-            self._exact.get(spelling, np.nan if key is None else self._places.get(key, RARE))
-            for spelling, key in zip(column.spellings, keys, strict=True)
-        ]
+        codes = list(map(self._code, column.levels, column.values))
         return np.array(codes, dtype=float)[column.places]
 
     def decode(self, numbers: Array) -> Array:
-        return np.array([*self.words, None], dtype=object)[
-            np.nan_to_num(numbers, nan=RARE).astype(int)
-        ]
+        codes = np.nan_to_num(numbers, nan=RARE).astype(int)
+        return np.array([*self.words, None], dtype=object)[codes]
+
+    def _code(self, level: str | None, value: Value) -> float:
+        if level in self._exact:
+            return self._exact[level]
+        if self.matching == "exact":
+            return np.nan if level is None else RARE
+        code = self._alike.get(level_key(value), RARE)
+        if value is None and (code == RARE or self.matching == "loose"):
+            return np.nan
+        is_other_text = code != RARE and value != plain_value(self.words[code])
+        return (
+            RARE if self.matching == "text" and isinstance(value, str) and is_other_text else code
+        )
 
     @cached_property
-    def _exact(self) -> dict[Any, int]:
-        """Formats before 5 told apart words that differ in case."""
-        return {word: place for place, word in enumerate(self.words)}
+    def _exact(self) -> dict[str | None, int]:
+        return {word: code for code, word in enumerate(self.words)}
 
     @cached_property
-    def _places(self) -> dict[str | None, int]:
-        return {level_key(plain_value(word)): place for place, word in enumerate(self.words)}
+    def _alike(self) -> dict[str | None, int]:
+        return self._exact | {
+            level_key(plain_value(word)): code for word, code in self._exact.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -252,15 +302,32 @@ class Order(Words):
 
 
 @dataclass(frozen=True)
-class Affixes(Words):
-    """The unusual text in a column of numbers: another unit, a "<", or a word."""
+class Forms(Words):
+    """The text around the numbers, as a level: a unit, a "<", or a word in their place."""
 
     decimal_mark: str = "."
 
-    kind = "affixes"
+    kind = "forms"
 
     def __call__(self, column: Column) -> Array:
-        amounts = column.parsed(parse_amount, self.decimal_mark)
-        return np.array([self._exact.get(affix, RARE) for _, affix in amounts], float)[
-            column.places
-        ]
+        codes = [self._exact.get(rest, RARE) for _, rest in self._split(column)]
+        return np.array(codes, dtype=float)[column.places]
+
+    def _split(self, column: Column) -> list:
+        return column.parsed(parse_phrase, self.decimal_mark)
+
+
+@dataclass(frozen=True)
+class Affixes(Forms):
+    """The same as format 5 stored it, for text with one number."""
+
+    kind = "affixes"
+
+    def _split(self, column: Column) -> list:
+        return column.parsed(parse_amount, self.decimal_mark)
+
+
+def _finite(column: Column, numbers: Array) -> Array:
+    if np.isinf(numbers).any():
+        raise ValueError(f"Column {column.name!r} of X holds infinity. Make it a gap.")
+    return numbers

@@ -1,5 +1,6 @@
 """Read a table as it is, and new rows as the fit read its own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -34,7 +35,7 @@ class Table:
         X = unwrapped(X, "X")
         if not self.is_numeric:
             X = X.compute() if is_dask(X) else X.toarray() if sp.issparse(X) else X
-        columns = None if is_dask(X) else columns_of(X, is_table=not self.is_numeric)
+        columns = None if is_dask(X) else columns_of(X, not self.is_numeric, self._needs_types)
         if columns is None:
             return read_new_rows(estimator, X, _WITH_GAPS)
         validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -54,6 +55,13 @@ class Table:
         for reading, start in zip(self.readings, self._starts, strict=False):
             columns.setdefault(reading.source, reading.decode(numbers[:, start]))
         return list(columns.values())
+
+    def drifts(self, numbers: Array) -> Iterator[tuple[int, Array]]:
+        """Yield each date's instant, and those of its numbers that hold only within its span."""
+        for reading, start in zip(self.readings, self._starts, strict=False):
+            if isinstance(reading, Date):
+                cycles = start + reading.known_cycles(numbers[:, start])
+                yield start, np.setdiff1d(np.flatnonzero(self.sources == reading.source), cycles)
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -89,6 +97,13 @@ class Table:
             labels[reading.source][reading.label] = None
         otherwise = Constant.label if self.readings else Number.label
         return np.array([", ".join(each) or otherwise for each in labels], dtype=object)
+
+    @cached_property
+    def _needs_types(self) -> bool:
+        """Whether a column's type changes how it is read, as it did for the dates of format 4."""
+        return self.is_numeric or not all(
+            getattr(each, "has_parts", True) for each in self.readings
+        )
 
     @cached_property
     def _starts(self) -> list[int]:

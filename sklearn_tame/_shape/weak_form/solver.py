@@ -158,7 +158,12 @@ class WeakForm:
                 held_out, gaps = _held_out(halves, ridge, min(count + 2, len(centers) - 1))
                 # A pair that one half owes to a few rows is passed over. The worse half counts.
                 found.append(
-                    (np.sort(held_out + gaps / 2)[:, :count].sum(axis=1).max(), basis, ridge, halves)
+                    (
+                        np.sort(held_out + gaps / 2)[:, :count].sum(axis=1).max(),
+                        basis,
+                        ridge,
+                        halves,
+                    )
                 )
             return found
 

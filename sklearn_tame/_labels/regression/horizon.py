@@ -1,0 +1,67 @@
+"""Rows whose date lies beyond the fitted span.
+
+What a fit learned of a date, such as a trend or a day's mean target, says nothing of such a row.
+So it borrows those coordinates from the training rows that are most like it otherwise, and gets
+the mean of their answers. How recent these donors must be is measured on the last training rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sklearn_tame._core.graph.interpolation import NearestRows
+from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.threads import Workers
+
+DONORS = 10
+_MOST_KEPT = 500
+# The donors are the latest rows, as one of these shares of all.
+_WINDOWS = 4.0 ** -np.arange(4)
+_HELD_OUT = 0.2
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """One end of a date's span. Its fields are stored."""
+
+    feature: int
+    sign: int  # 1 for the future, and -1 for the past
+    end: float  # of sign times the feature
+    is_borrowed: Array  # a mask of the coordinates
+    donors: Array  # their coordinates
+
+    def is_passed(self, X: Array) -> Array:
+        return self.sign * X[:, self.feature] > self.end
+
+    def borrow(self, Z: Array, workers: Workers) -> Array:
+        """Return a copy of each row of coordinates for each of its donors."""
+        search = NearestRows.euclidean(self.donors * ~self.is_borrowed)
+        nearest = search.nearest(Z * ~self.is_borrowed, DONORS, workers)[1]
+        nearest = nearest[:, np.arange(DONORS) % nearest.shape[1]]
+        return np.where(self.is_borrowed, self.donors[nearest], Z[:, None])
+
+    def narrowed(self, function: Callable[..., Array], workers: Workers) -> Self:
+        """Keep the window of donors that serves best. They come in order, the latest first."""
+        held, earlier = np.split(self.donors, [1 + int(_HELD_OUT * len(self.donors))])
+        held = _thinned(held)
+        answers = function(held, workers)
+
+        def error(window: float) -> float:
+            copies = replace(self, donors=_latest(earlier, window)).borrow(held, workers)
+            return float(((mean_answer(function, copies, workers) - answers) ** 2).sum())
+
+        return replace(self, donors=_latest(self.donors, min(_WINDOWS, key=error)))
+
+
+def mean_answer(function: Callable[..., Array], copies: Array, workers: Workers) -> Array:
+    return function(np.vstack(copies), workers).reshape(len(copies), DONORS, -1).mean(axis=1)
+
+
+def _latest(Z: Array, window: float) -> Array:
+    return _thinned(Z[: max(DONORS, int(window * len(Z)))])
+
+
+def _thinned(Z: Array) -> Array:
+    return Z[:: 1 + len(Z) // _MOST_KEPT].copy()
