@@ -12,13 +12,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._cluster.assignment import find_centers, nearest_center
-from sklearn_tame._cluster.gaps import Gap, find_gap
-from sklearn_tame._cluster.modularity import by_modularity, holds_clusters
+from sklearn_tame._cluster.gaps import Gap, find_gap, gap_after
+from sklearn_tame._cluster.modes import count_modes
+from sklearn_tame._cluster.modularity import (
+    COMPARED,
+    by_modularity,
+    exceeds_a_cloud,
+    holds_clusters,
+)
 from sklearn_tame._core.data.inputs import make_rows, read_new_rows, read_training_rows
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
-from sklearn_tame._core.graph.graph import graph_of, has_distances, without_rows
-from sklearn_tame._core.graph.strays import Strays
+from sklearn_tame._core.graph.graph import graph_of, has_distances
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
@@ -36,6 +41,7 @@ from sklearn_tame._embedding.basis import (
     spectrum_of,
     unfrozen,
     with_input_tags,
+    without_strays,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame.exceptions import (
@@ -51,12 +57,8 @@ _FAINT_LINK = 1e-6
 _AUTO_PAIRS, _LEAST_CLUSTER = (32, 128, 512), 4
 # The last step is taken only if all eigenvalues so far are this close, as those of pieces are.
 _ALL_PIECES = 1e-5
-# Hubs hide the clusters once they take this share of all edges. They are at most that of the rows.
-_HUB_EDGES, _FEW_HUBS = 0.4, 0.05
 # Beside a group that is this many times as large, a separate one is an island.
 _ISLAND = 4
-# Under a basis that needs no graph, so many rows are searched for odd ones.
-_SAMPLE = 20_000
 
 
 class DiffusionClustering(ClusterMixin, StoredEstimator):
@@ -72,8 +74,9 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     n_clusters : int or "auto", default=8
         The number of clusters, k. "auto" finds up to 512 groups with gaps between them, by the
         jump in 1 - lambda. If there is one group, or one beside small islands, it looks for up to
-        30 that touch, by the modularity of the neighbor graph. One normal cloud, curve or sheet is
-        one cluster, with a warning.
+        30 that touch, by the peaks of the density and the modularity of the neighbor graph. One
+        population, curve or sheet is one cluster, with a warning. A given number may make a
+        cluster of strays, if they complete that many separate groups.
     basis : transformer of this package, default=None
         Supplies the eigenfunctions. It is cloned, and its ``n_components`` is raised if k needs
         more. One in a :class:`~sklearn.frozen.FrozenEstimator` is used as it is. None is the
@@ -161,11 +164,16 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         given, workers = rows, Workers.from_n_jobs(self.n_jobs)
         rows, numbers = rows_for(basis, given, seed, workers)
         kernel = graph_kernel(basis, rows, seed, workers)
-        if not is_frozen(basis):
-            rows = _without_odd_rows(rows, kernel, workers)
-        spectrum, gap, found = self._fit_basis(basis, rows)
+        bulk = without_strays(basis, rows, seed, workers)
+        spectrum, gap, found = self._fit_basis(basis, bulk)
+        has_strays = self.basis is None and bulk.n_positive < rows.n_positive
+        if has_strays and self.n_clusters != "auto" and not gap.is_clear:
+            # A given count outranks the rule on strays, where only they make up that many groups.
+            other = clone_basis(basis).set_params(bandwidth="adaptive")  # which refits for no stray
+            if (whole := self._fit_basis(other, rows))[1].is_clear:
+                basis, (spectrum, gap, found) = other, whole
         self._centers = find_centers(spectrum.psi, spectrum.weights, gap.n_groups, seed)
-        if self.n_clusters == "auto" and has_distances(kernel):
+        if self.n_clusters == "auto" and (has_distances(kernel) or kernel.has_metric):
             self._centers = _with_touching_groups(self._centers, spectrum, kernel, seed)
         count = len(self._centers)
         for warning in [*found, *_count_warnings(count, gap, spectrum.diagnostics.n_pieces)]:
@@ -225,7 +233,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             ]
             spectrum = spectrum_of(basis, rows)
             if not is_auto:
-                return spectrum, Gap(n_pairs + 1, True, False), found
+                return spectrum, gap_after(spectrum, n_pairs), found
             gap = find_gap(spectrum.model, rows.total_weight)
             is_past_pieces = n_pairs > _AUTO_PAIRS[0] and np.ptp(spectrum.eigenvalues) > _ALL_PIECES
             if not gap.needs_more_pairs or is_past_pieces:
@@ -243,31 +251,27 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         return with_input_tags(super().__sklearn_tags__(), self.basis, self.metric)
 
 
-def _without_odd_rows(rows: Rows, kernel: Kernel, workers: Workers) -> Rows:
-    """Leave out the rows that would decide the clusters of all the others."""
-    has_graph = kernel.is_local or kernel.is_precomputed
-    graph = graph_of(
-        rows if has_graph else rows.thinned(_SAMPLE), kernel, kernel.highest_rank, workers
-    )
-    is_odd = Strays(graph, workers).of_points(workers)
-    is_hub, share = graph.hubs(kernel.n_neighbors or DEPTH)
-    if share >= _HUB_EDGES and is_hub.mean() <= _FEW_HUBS and has_distances(kernel):
-        is_odd |= is_hub
-    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd, False)), workers)
-
-
 def _with_touching_groups(centers: Array, spectrum: Spectrum, kernel: Kernel, seed: int) -> Array:
     """Gaps decide, unless they part only islands from one group that holds clusters itself."""
     workers = spectrum.workers
     graph = graph_of(spectrum.training.read("fit").for_graph(seed, workers), kernel, DEPTH, workers)
-    psi = np.asarray(spectrum.psi[graph.points.numbers])
+    psi, weights = np.asarray(spectrum.psi[graph.points.numbers]), graph.points.weights
     labels = nearest_center(centers, psi, workers)[:, 0]
-    largest, *others = np.bincount(labels, graph.points.weights)
+    largest, *others = np.bincount(labels, weights)
     if largest < _ISLAND * max(others, default=0):
         return centers
-    if not holds_clusters(graph, np.flatnonzero(labels == 0), seed, workers):
+    least, members = len(centers), np.flatnonzero(labels == 0)
+    if kernel.is_graph and graph.size >= 2 * DEPTH:
+        finer, modularity = by_modularity(graph, psi, least, seed)
+        if exceeds_a_cloud(graph, modularity, seed, workers):
+            return finer
+    chosen = np.random.default_rng(seed).permutation(members)[:COMPARED]
+    if (n_modes := count_modes(graph.chords(chosen, chosen))) > 1:
+        centers = find_centers(psi, weights, min(least + n_modes - 1, psi.shape[1]), seed)
+        members = np.flatnonzero(nearest_center(centers, psi, workers)[:, 0] == 0)
+    if kernel.is_graph or not holds_clusters(graph, members, seed, workers):
         return centers
-    return by_modularity(graph, psi, len(centers), seed)[0]
+    return by_modularity(graph, psi, least, seed)[0]
 
 
 def _count_warnings(count: int, gap: Gap, n_pieces: int) -> Iterator[Warning]:

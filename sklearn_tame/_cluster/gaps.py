@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.solvers.model import DENSITY, NEARLY_ONE, Model, reciprocals
+from sklearn_tame._core.spectrum.fitted import Spectrum
 
 # Between the harmonics of one curve, 1 - lambda grows up to four times, so that proves nothing.
 _CLEAR_JUMP = 4.5
@@ -34,3 +35,13 @@ def find_gap(model: Model, n_rows: float) -> Gap:
     if jumps[best] >= _CLEAR_JUMP:
         return Gap(2 + best, True, False)
     return Gap(1, False, bool(gaps[-1] < _SLOW))
+
+
+def gap_after(spectrum: Spectrum, n_pairs: int) -> Gap:
+    """Tell whether a given number of eigenvalues stand apart from the rest."""
+    gaps = np.sort(1 - np.r_[1, spectrum.eigenvalues, spectrum.diagnostics.other_eigenvalues])
+    return Gap(
+        n_pairs + 1,
+        bool((gaps[n_pairs + 1 :] >= _CLEAR_JUMP * gaps[: n_pairs + 1][-1]).all()),
+        False,
+    )

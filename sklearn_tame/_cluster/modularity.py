@@ -2,10 +2,14 @@
 
 Modularity is the share of a neighbor graph's edges that stay within their cluster, less the share
 that would if edges were drawn at random (Newman and Girvan). It cuts up any data. So it is used
-only where it exceeds that of one normal cloud with the same covariance.
+only where it exceeds that of one population with the same marginals and rank correlations, which is
+a Gaussian copula.
 """
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from sklearn_tame._cluster.assignment import find_centers, nearest_center
 from sklearn_tame._core.bandwidth.rule import narrow_width
@@ -21,10 +25,12 @@ from sklearn_tame._core.spectrum.fitted import neighbor_spectrum
 MOST_CLUSTERS = 30
 # Modularity is nearly flat around its peak, so the least count within this share of it is taken.
 _NEAR_BEST = 0.03
-# The comparison reads this many points. Fewer are compared with as many more normal clouds.
-_COMPARED, _MOST_CLOUDS = 1000, 8
-# Two normal clouds of that size differ in modularity by less than this.
+# The comparison reads this many points. Fewer are compared with as many more populations.
+COMPARED, _MOST_CLOUDS = 1000, 8
+# Two samples of that size differ in modularity by less than this.
 _CHANCE = 0.025
+# A population that is not normal exceeds a normal one by up to this.
+_OTHER_MARGINALS = 0.12
 # k-means starts this many times for each count.
 _STARTS = 2
 
@@ -54,17 +60,31 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
 
 
 def holds_clusters(graph: Graph, members: Array, seed: int, workers: Workers) -> bool:
-    """Whether some of a graph's points are more than one cloud, or one curve or sheet."""
-    generator = np.random.default_rng(seed)
-    Z = principal_coordinates(graph, generator.permutation(members)[:_COMPARED])
+    """Whether some of a graph's points are more than one population, or one curve or sheet."""
+    generator, X = np.random.default_rng(seed), graph.points.X
+    chosen = generator.permutation(members)[:COMPARED]
+    has_features = graph.kernel.row_metric.name == "euclidean" and not sp.issparse(X)
+    Z = X[chosen] if has_features else principal_coordinates(graph, chosen)
     if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z), seed, workers).is_sheet:
         return False
     own = _best_modularity(rows, seed, workers)
-    clouds = (
-        Rows(generator.normal(size=Z.shape) * Z.std(axis=0))
-        for _ in range(min(_COMPARED // len(Z), _MOST_CLOUDS))
-    )
-    return all(own > _best_modularity(cloud, seed, workers) + _CHANCE for cloud in clouds)
+    clouds = (_copula(Z, generator) for _ in range(min(COMPARED // len(Z), _MOST_CLOUDS)))
+    return all(own > _best_modularity(Rows(cloud), seed, workers) + _CHANCE for cloud in clouds)
+
+
+def exceeds_a_cloud(graph: Graph, modularity: float, seed: int, workers: Workers) -> bool:
+    """A given graph has no features, so its peer is a normal cloud of the same spreads."""
+    generator = np.random.default_rng(seed)
+    spreads = principal_coordinates(graph, generator.permutation(graph.size)[:COMPARED]).std(axis=0)
+    cloud = Rows(generator.normal(size=(graph.size, len(spreads))) * spreads)
+    return modularity > _best_modularity(cloud, seed, workers) + _OTHER_MARGINALS
+
+
+def _copula(Z: Array, generator: np.random.Generator) -> Array:
+    """Deal each feature's values in the order of a normal sample with the same correlations."""
+    scores = ndtri(rankdata(Z, axis=0) / (len(Z) + 1))
+    normal = generator.normal(size=(len(Z), len(Z))) @ (scores - scores.mean(axis=0))
+    return np.take_along_axis(np.sort(Z, axis=0), normal.argsort(axis=0).argsort(axis=0), axis=0)
 
 
 def _best_modularity(rows: Rows, seed: int, workers: Workers) -> float:

@@ -13,12 +13,14 @@ from sklearn_tame._analysis.support import Support
 from sklearn_tame._core.data.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.graph.graph import graph_of, without_rows
+from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_type
 from sklearn_tame._core.runtime.threads import Workers
-from sklearn_tame._core.solvers.fitting.fit import Fit, Settings
+from sklearn_tame._core.solvers.fitting.fit import STRAY_SAMPLE, Fit, Settings
 from sklearn_tame._core.spectrum.fitted import Spectrum, TrainingRows
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 from sklearn_tame._embedding.kernel_base import KernelTransformer
@@ -154,3 +156,15 @@ def with_input_tags(tags: Tags, basis: Any, metric: Any = "euclidean") -> Tags:
 def _fitted(basis: Any) -> Any:
     basis = unfrozen(basis)
     return basis.best_estimator_ if isinstance(basis, SelfTuning) else basis
+
+
+def without_strays(basis: Any, rows: Rows, seed: int, workers: Workers) -> Rows:
+    """Leave out the rows that would decide a job's answers for all the others."""
+    if is_frozen(basis):
+        return rows
+    kernel = graph_kernel(basis, rows, seed, workers)
+    has_graph = kernel.is_local or kernel.is_precomputed
+    searched = rows if has_graph else rows.thinned(STRAY_SAMPLE)
+    graph = graph_of(searched, kernel, kernel.highest_rank, workers)
+    is_stray = Strays(graph, workers).of_training_rows(workers)
+    return without_rows(rows, np.flatnonzero(is_stray), workers)

@@ -21,6 +21,8 @@ from sklearn_tame._trajectory.states import choose_states
 # The walks weigh each pair by this power of its weight in pseudotime. At 1 a short branch all but
 # vanishes, and at 0.5 the noise across a branch looks like one.
 _POWER = 0.75
+# The harmonics of one curve differ in weight by up to this factor.
+_HARMONIC = 4.0
 # Few neighbors keep short branches apart, and many make the walks smooth.
 _END_NEIGHBORS, _WALK_NEIGHBORS = 15, 40
 # A row is on the way to an end if it has this share of the chance that the shortest path there has
@@ -50,6 +52,13 @@ def within_reach(spectrum: Spectrum, pseudotime: Pseudotime, roots: Array) -> Ps
         return pseudotime
     limit = (reach + beyond.min()) / 2
     return replace(pseudotime, unit=pseudotime.unit * reach, limit=float(limit / reach))
+
+
+def _without_jumps(weights: Array) -> Array:
+    """Take out each larger jump, which only tells how weakly a distant type is attached."""
+    levels = np.unique(weights[weights > 0])
+    steps = np.minimum(levels[1:] / levels[:-1], _HARMONIC)
+    return np.interp(weights, levels, np.cumprod([levels[0], *steps]), left=0)
 
 
 class Ends(NamedTuple):
@@ -85,7 +94,7 @@ class Branching:
                 "with a larger n_neighbors."
             )
         self._reached = reached = np.flatnonzero(np.isfinite(times))
-        self._scales, self._times = pseudotime.weights**_POWER, times[reached]
+        self._scales, self._times = _without_jumps(pseudotime.weights) ** _POWER, times[reached]
         self._Z = self._psi[reached] * self._scales
         self._weights = (np.asarray(spectrum.weights) * ~is_tail)[reached]
         # The draw follows the rows' values, so that their order does not matter.

@@ -25,10 +25,10 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
     An end has a firmness of at least 1.
     """
     usual = np.bincount(entry_rows(graph), graph.data) / np.diff(graph.indptr)
-    times = dijkstra(graph, indices=roots, min_only=True)
-    around = np.split(times[graph.indices], graph.indptr[1:-1])
-    times = np.minimum(times, [np.sort(each)[-_FEWEST_ROWS:][0] for each in around])
-    order = np.argsort(-times, kind="stable")
+    lengths = dijkstra(graph, indices=roots, min_only=True)
+    around = np.split(lengths[graph.indices], graph.indptr[1:-1])
+    times = np.minimum(lengths, [np.sort(each)[-_FEWEST_ROWS:][0] for each in around])
+    order = np.lexsort([lengths, -times])  # of the last few, which tie, the least extreme
     ranks, peak_of, firmness = np.argsort(order), np.full(len(times), -1), np.zeros(len(times))
 
     def measure(peak: int, fork: float) -> float:

@@ -39,6 +39,7 @@ from sklearn_tame._embedding.basis import (
     support_of,
     unfrozen,
     with_input_tags,
+    without_strays,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._trajectory.branching import Branching, Ends, within_reach
@@ -46,7 +47,7 @@ from sklearn_tame._trajectory.clock import Clock
 from sklearn_tame._trajectory.fates import Fates
 from sklearn_tame._trajectory.stability import compare, summarize
 from sklearn_tame._trajectory.terminals import read_terminals
-from sklearn_tame._trajectory.trends import trend
+from sklearn_tame._trajectory.trends import WIDTHS, trend
 from sklearn_tame.exceptions import DisconnectedGraphWarning
 
 # The default basis grows until it has this many pairs for each end, or that many in all.
@@ -216,14 +217,16 @@ class DiffusionTrajectory(StoredEstimator):
         """Fit the basis. The default one grows while it has too few pairs for the ends."""
         most = int(np.clip(max(rows.n_positive, rows.total_weight) - 1, 1, _MOST_PAIRS))
         n_pairs = min(max(ORDER_PAIRS, _PAIRS_PER_END * (count or 0)), most)
+        workers = Workers.from_n_jobs(basis.n_jobs)
+        bulk = without_strays(basis, rows, seed, workers)
         while True:
             if self.basis is None:
                 basis.set_params(n_components=n_pairs)
-            found = fit_basis(basis, rows, self)
-            spectrum = spectrum_of(basis, rows)
+            found = fit_basis(basis, bulk, self)
+            spectrum = spectrum_of(basis, bulk)
             pseudotime, _, doubts = fit_pseudotime(spectrum, named[0])
             pseudotime = within_reach(spectrum, pseudotime, named[0])
-            odd_rows = _strays_and_tails(basis, rows, spectrum.workers)
+            odd_rows = _strays_and_tails(basis, rows, workers)
             branching = Branching(spectrum, pseudotime, *odd_rows, named, seed)
             ends = Ends(named[1:], np.full(len(named) - 1, np.nan))
             ends = ends if ends.groups else branching.find_ends(count)
@@ -300,16 +303,19 @@ class DiffusionTrajectory(StoredEstimator):
         rows = self._read(X)
         return rows.map(support_of(self.basis_).score, 1, spectrum_of(self.basis_).workers)[:, 0]
 
-    def trends(self, values: Data) -> Bunch:
+    def trends(self, values: Data, *, width: float | str = "auto") -> Bunch:
         """Smooth any values of the training rows along the branch to each end.
 
         A trend runs from the root to its end, and uses only the rows on the way there. It is a
-        local straight line, whose window is about a quarter of the branch.
+        local straight line, and stays within the range of its values.
 
         Parameters
         ----------
         values : {array-like, sparse matrix} of shape (n_samples,) or (n_samples, n_values)
             A value for each training row, or many, such as the expression of genes.
+        width : float or "auto", default="auto"
+            The standard deviation of the smoother's window, as a share of the branch's time. "auto"
+            gives each column on each branch the width that predicts left-out rows best.
 
         Returns
         -------
@@ -317,8 +323,10 @@ class DiffusionTrajectory(StoredEstimator):
             ``time``, ``mean`` and ``std`` have shape (n_terminals, n_points), and ``mean`` and
             ``std`` a last axis if ``values`` has columns. ``std`` is the standard error of the mean
             from the scatter of the values. It takes the times and the branches as known.
+            ``width`` has the widths, with shape (n_terminals,) and that last axis.
         """
         check_is_fitted(self)
+        require_number("width", width, 0, exclusive=True, otherwise=["auto"])
         if self._ways is None:
             raise ValueError("A model that was stored before version 0.5 has no trends. Fit again.")
         values = check_array(
@@ -331,11 +339,11 @@ class DiffusionTrajectory(StoredEstimator):
         require_length(range(values.shape[0]), len(self._ways), "values")
         shape, times = values.shape[1:], np.asarray(self.pseudotime_)
         values = sp.csr_array(values) if sp.issparse(values) else values.reshape(len(values), -1)
-        found = [trend(times, way, values) for way in self._ways.T]
-        time, mean, std = map(np.array, zip(*found, strict=True))
-        return Bunch(
-            time=time, mean=mean.reshape(time.shape + shape), std=std.reshape(time.shape + shape)
-        )
+        widths = WIDTHS if width == "auto" else np.array([width])
+        found = [trend(times, way, values, widths) for way in self._ways.T]
+        time, *parts = map(np.array, zip(*found, strict=True))
+        mean, std, chosen = (part.reshape(part.shape[:-1] + shape) for part in parts)
+        return Bunch(time=time, mean=mean, std=std, width=chosen)
 
     def stability(
         self,

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import require_squarable
@@ -71,7 +71,10 @@ class Graph:
         return self.kernel.metric.to_chord(distances)
 
     def chords(self, some: Array, others: Array | slice = slice(None)) -> Array:
-        """Return the straight distances from some points to others, or to all."""
+        """Return the distances from some points to others, or to all. A given graph has paths."""
+        if self.kernel.is_graph:
+            paths = dijkstra(self.distances, directed=False, indices=some)[:, others]
+            return np.minimum(paths, 2 * paths.max(where=np.isfinite(paths), initial=0))
         X = self.points.X
         centers = self.kernel.as_points(X, self.points.numbers)[others]
         return self.kernel.row_metric.to_chord(self.kernel.row_metric(X[some], centers))

@@ -26,7 +26,7 @@ from sklearn_tame._core.solvers.fitting.localization import find_localized
 from sklearn_tame._core.solvers.interface import Problem, Solution
 
 # The rows among which one that took a column is judged.
-_STRAY_SAMPLE = 16_000
+STRAY_SAMPLE = 16_000
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,8 @@ def _strays_among(owners: Array, rows: Rows, kernel: Kernel, workers: Workers) -
     if not len(owners):
         return ()
     numbers = np.arange(rows.n_rows)
-    if not kernel.n_neighbors and rows.n_positive > _STRAY_SAMPLE:
-        drawn = np.union1d(rows.sample(_STRAY_SAMPLE, 0, workers).numbers, owners)
+    if not kernel.n_neighbors and rows.n_positive > STRAY_SAMPLE:
+        drawn = np.union1d(rows.sample(STRAY_SAMPLE, 0, workers).numbers, owners)
         weights = np.asarray(rows.probabilities()[drawn])
         rows, numbers = rows.only(Sample(rows.take(drawn), weights, drawn))
     graph = graph_of(rows, kernel, DEPTH, workers)
