@@ -29,6 +29,8 @@ _NEAREST = 3
 _SMOOTHING_STEPS = 4
 # New rows are searched this many at a time, which bounds the memory of their graph.
 _BATCH = 2**16
+# A row is a training row if it is this much nearer to it than to the next, as rounding leaves it.
+_SAME_ROW = 1e-3
 _TINY = 1e-300
 
 
@@ -38,7 +40,8 @@ class Support:
         size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
         has_graph = kernel.n_neighbors or kernel.is_graph
         shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH, workers)
-        X, self._numbers, masses, _ = shared.points
+        X, self._numbers, masses, inverse_index = shared.points
+        self._is_alone = np.bincount(inverse_index + 1)[1:] == 1
         self.graph, self._kernel, self._rarities = shared, kernel, _rarities(masses)
         self._count = int(np.clip(shared.size // 2, 2, DEPTH))
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
@@ -67,10 +70,16 @@ class Support:
         for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part], workers)
             around = _row_means(graph, self._log_spacings[graph.indices])
-            lengths = np.maximum(self._lengths(graph, first=1), self._least)
+            lengths = np.maximum(self._lengths(graph, 1 + self._is_own(graph)), self._least)
             lengths[np.diff(graph.indptr) == 0] = 1 / _TINY
             scores[part, 0] = around - np.log(lengths) + self._rarity(graph)
         return scores
+
+    def _is_own(self, graph: sp.csr_array) -> Array:
+        """Find the training rows with no copy. A new row would not have them as a neighbor."""
+        rows = entry_rows(graph)
+        is_equal = graph.data <= _SAME_ROW * ranked_distances(graph, 2)[rows]
+        return np.bincount(rows, is_equal & self._is_alone[graph.indices], graph.shape[0]) > 0
 
     def _lengths(self, graph: sp.csr_array, first: Array | int) -> Array:
         """Return the mean distance to the nearest points, or else the inverse of the density."""

@@ -164,7 +164,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         given, workers = rows, Workers.from_n_jobs(self.n_jobs)
         rows, numbers = rows_for(basis, given, seed, workers)
         kernel = graph_kernel(basis, rows, seed, workers)
-        bulk = without_strays(basis, rows, seed, workers)
+        bulk = without_strays(basis, rows, seed, workers, hubs_too=True)
         spectrum, gap, found = self._fit_basis(basis, bulk)
         has_strays = self.basis is None and bulk.n_positive < rows.n_positive
         if has_strays and self.n_clusters != "auto" and not gap.is_clear:

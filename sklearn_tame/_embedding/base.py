@@ -125,7 +125,8 @@ class Embedding(
         -------
         array of shape (n_rows,)
             A finite number with no units. 0 is typical, and at -0.7 a row is twice as far as
-            is usual there. For a threshold, take a low quantile over held-out rows.
+            is usual there. A training row is not its own neighbor, so a low quantile of their
+            scores serves as a threshold for new rows.
         """
         rows = self._read(X)
         return rows.map(self._on_input(self._support().score), 1, self._workers)[:, 0]

@@ -13,7 +13,8 @@ from sklearn_tame._analysis.support import Support
 from sklearn_tame._core.data.inputs import copy_input_names, require_same_input
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
-from sklearn_tame._core.graph.graph import graph_of, without_rows
+from sklearn_tame._core.graph.copies import DEPTH
+from sklearn_tame._core.graph.graph import graph_of, has_distances, without_rows
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
@@ -158,7 +159,9 @@ def _fitted(basis: Any) -> Any:
     return basis.best_estimator_ if isinstance(basis, SelfTuning) else basis
 
 
-def without_strays(basis: Any, rows: Rows, seed: int, workers: Workers) -> Rows:
+def without_strays(
+    basis: Any, rows: Rows, seed: int, workers: Workers, hubs_too: bool = False
+) -> Rows:
     """Leave out the rows that would decide a job's answers for all the others."""
     if is_frozen(basis):
         return rows
@@ -166,5 +169,7 @@ def without_strays(basis: Any, rows: Rows, seed: int, workers: Workers) -> Rows:
     has_graph = kernel.is_local or kernel.is_precomputed
     searched = rows if has_graph else rows.thinned(STRAY_SAMPLE)
     graph = graph_of(searched, kernel, kernel.highest_rank, workers)
-    is_stray = Strays(graph, workers).of_training_rows(workers)
-    return without_rows(rows, np.flatnonzero(is_stray), workers)
+    is_odd = Strays(graph, workers).of_points(workers)
+    if hubs_too and has_distances(kernel):
+        is_odd |= graph.hubs(kernel.n_neighbors or DEPTH)
+    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd, False)), workers)

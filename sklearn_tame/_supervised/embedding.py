@@ -279,7 +279,7 @@ class SupervisedDiffusionMap(Embedding):
         self.kernel_, self.metric_ = model.kernel.function, model.kernel.metric.name
         self.bandwidth_ = model.bandwidth
         self.embedding_ = rows.map(self._embedder(), width, workers)
-        self._keep(unseen, width)
+        self._keep(rows, width)
         if self._leading is not None and unseen is not rows:
             leading = unseen.map(self._on_input(self._leading), len(self._leading.offset), workers)
             left_out = np.hstack([left_out, leading[labeled]])

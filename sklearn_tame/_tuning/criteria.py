@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from sklearn.linear_model import LinearRegression
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
@@ -24,6 +25,7 @@ from sklearn_tame._core.runtime.threads import Workers
 _NEAREST, _AMONG = 5, 30
 # A vote of more than five is less noisy, and ranks embeddings alike.
 _VOTERS = 8
+_LINEAR_SHARE = 0.05
 
 
 class _ByNeighbors:
@@ -79,14 +81,25 @@ class LabelsPredicted(_ByNeighbors):
         self._sums = group_sums(
             nodes.inverse_index, len(nodes.numbers), training.probabilities(), targets
         )
+        self._targets = targets
         self._truth, self._weights = held_out_targets, self._scored.probabilities()
         self._variance = variance
         # With few labels, a vote must not outnumber a class.
         self._n_voters = int(np.clip(len(nodes.numbers) // (2 * targets.shape[1]), 1, _VOTERS))
 
     def score(self, embed: Callable[[Matrix], Array]) -> float:
-        """Return the share of the targets' variance that the neighbors' mean explains."""
+        """Return the share of the targets' variance that the neighbors' mean explains.
+
+        A linear model has a small part in it, which decides between maps that neighbors find equal.
+        """
         nearest = self._nearest(embed, self._n_voters)
         votes = self._sums[nearest].sum(axis=1) / self._nodes.weights[nearest].sum(axis=1)[:, None]
-        error = self._weights @ squared_norms(self._truth - votes[self._queries.inverse_index])
+        linear = LinearRegression()
+        linear.fit(embed(self._training.X), self._targets, self._training.probabilities())
+        planes = linear.predict(embed(self._scored.X)).reshape(self._truth.shape)
+        by_votes, by_plane = (
+            self._weights @ squared_norms(self._truth - guesses)
+            for guesses in (votes[self._queries.inverse_index], planes)
+        )
+        error = by_votes + _LINEAR_SHARE * (min(by_plane, self._variance) - by_votes)
         return float(1 - error / self._variance) if self._variance > 1e-12 else 0.0

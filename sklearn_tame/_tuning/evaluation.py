@@ -16,6 +16,7 @@ from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import SERIAL, Workers
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable, with_units
+from sklearn_tame._core.solvers.fitting.localization import SMALL_SHARE
 from sklearn_tame._core.solvers.fitting.warnings import is_too_narrow
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -103,8 +104,10 @@ def _score(
         psi, log_degree = seen[id(X)]
         return spectrum_of(fitted).scaling.columns(model, psi.astype(np.float64), log_degree)
 
-    is_collapsed = solution.diagnostics.n_pieces > 1 or _is_a_few_dots(
-        fitted.embedding_, rows, len(model.coefficients)
+    is_collapsed = (
+        solution.diagnostics.n_pieces > 1
+        or 0 < fitted.participation_[0] < SMALL_SHARE
+        or _is_a_few_dots(fitted.embedding_, rows, len(model.coefficients))
     )
     return Outcome(
         float(criterion(fitted, embed)), is_too_narrow(model, solution.diagnostics), is_collapsed

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.bandwidth.distances import NeighborDistances
+from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.runtime.arrays import Array
 
 _HIGHEST_DIMENSION = 50
@@ -42,6 +43,10 @@ def find_shape(distances: NeighborDistances, dimension: int | None = None) -> Ma
     )
     local = estimates[: max(1, int(small.sum()))]
     finest = float(np.median(local[:3]))
+    if local.min() < _NOISE_DROP * finest:  # it drops too where a separate piece runs out of rows
+        pieces = distances.graph().pieces(DEPTH)
+        is_inside = 2 * distances.ranks[4:] < np.median(np.bincount(pieces)[pieces])
+        local = local[: max(3, int(is_inside.sum()))]
     if dimension is None:
         # Noise makes the finest scales look solid. Then the manifold shows at a coarser one.
         guess = local.min() if local.min() < _NOISE_DROP * finest else finest

@@ -12,7 +12,7 @@ from sklearn_tame._core.runtime.arrays import Array, with_values
 # No practical sample resolves more dimensions, and fewer rows show nothing.
 MOST_DIMENSIONS = 3
 _FEWEST_ROWS = 30
-# In an even sample, the sparsest points have their neighbors within this many typical distances,
+# On an even surface, the sparsest points have their neighbors within this many typical distances,
 # and the data span more than that many.
 _EVEN = 3
 # The paths from so many points are measured, and so many tell the principal coordinates.
@@ -26,7 +26,8 @@ def is_resolved(distances: NeighborDistances, dimension: int) -> bool:
     """Whether one narrow width suits all rows."""
     if dimension > MOST_DIMENSIONS or distances.size < _FEWEST_ROWS:
         return False
-    return distances.tail < _EVEN * distances.tenth < distances.spread
+    unevenness = (distances.tail / distances.tenth) ** max(dimension, 2)  # a ratio of densities
+    return unevenness < _EVEN**2 and distances.spread > _EVEN * distances.tenth
 
 
 def is_folded(distances: NeighborDistances, dimension: int) -> bool:

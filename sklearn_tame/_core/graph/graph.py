@@ -38,6 +38,8 @@ _SPACED_ROWS, _QUERIES = 32, 128
 _FAR = 10
 # A row is a hub if this many times as many rows list it as each row lists.
 _HUB = 10
+# Hubs hide the structure once they take this share of all edges.
+_HUB_EDGES = 0.4
 
 
 @dataclass(frozen=True)
@@ -79,11 +81,11 @@ class Graph:
         centers = self.kernel.as_points(X, self.points.numbers)[others]
         return self.kernel.row_metric.to_chord(self.kernel.row_metric(X[some], centers))
 
-    def hubs(self, rank: int) -> tuple[Array, float]:
-        """Return a mask of the points that very many list, and their share of all edges."""
+    def hubs(self, rank: int) -> Array:
+        """Return a mask of the points that very many list, if a few such hide all structure."""
         counts = np.bincount(self.neighbors(rank).ravel(), minlength=self.size)
         is_hub = counts > _HUB * rank
-        return is_hub, float(counts[is_hub].sum() / counts.sum())
+        return is_hub & (counts[is_hub].sum() >= _HUB_EDGES * counts.sum())
 
     def pieces(self, rank: int) -> Array:
         """Return each point's piece, where each point is joined to so many."""

@@ -90,10 +90,15 @@ class Metric:
     @property
     def lacks_scales(self) -> bool:
         """Whether the metric takes its units from the data, which must fix them once."""
+        if self.name == "nan_euclidean":
+            return "far" not in self.params
         return self.name in ("seuclidean", "mahalanobis") and not self.params
 
     def with_scales(self, X: Matrix, weights: Array) -> "Metric":
         X = dense(X)
+        if self.name == "nan_euclidean":  # twice the typical distance between two rows
+            spread = np.sqrt(2 * np.ma.masked_invalid(X.astype(float)).var(axis=0).filled(0).sum())
+            return Metric(self.name, self.params | {"far": 2 * float(spread)})
         offsets = X - X[0]  # so that a constant feature has a variance of exactly 0
         offsets -= np.average(offsets, axis=0, weights=weights)
         variances = np.average(offsets**2, axis=0, weights=weights)
@@ -171,22 +176,31 @@ class Metric:
         parts = [batched(Z.shape[0], size if sp.issparse(Z) else Z.shape[0]) for Z in (X, Y)]
         result = np.block([[self._dense(X[i], Y[j]) for j in parts[1]] for i in parts[0]])
         if not (np.isfinite(result).all() and result.min() >= -DISTANCE_ROUNDING * result.max()):
-            raise self._undefined()
+            i, j = np.unravel_index(
+                np.where(result < np.inf, result, -np.inf).argmin(), result.shape
+            )
+            raise self._undefined(X[[i]], Y[[j]])
         return np.maximum(result, 0, out=result)
 
     def _dense(self, X: Matrix, Y: Matrix) -> Array:
         X, Y = (dense(Z).astype(bool if self.name in BOOLEAN else float) for Z in (X, Y))
-        return pairwise_distances(X, Y, metric=self.name, **self.params).astype(float, copy=False)
+        params = dict(self.params)
+        far = params.pop("far", None) if self.name == "nan_euclidean" else None
+        distances = pairwise_distances(X, Y, metric=self.name, **params).astype(float, copy=False)
+        if far is not None:  # rows with no feature in common are far apart, unless both are empty
+            distances[np.isnan(distances)] = far
+            distances[np.ix_(np.isnan(X).all(axis=1), np.isnan(Y).all(axis=1))] = 0
+        return distances
 
     def _standardized(self, X: Matrix) -> Matrix:
         """Scale rows to length 1 about their means, which only dense rows have subtracted."""
-        means, squares = _row_means(X), squared_norms(X)
+        given, means, squares = X, _row_means(X), squared_norms(X)
         if sp.issparse(X):
             spread, rounding = squares - X.shape[1] * means**2, 1e-14
         else:
             spread, rounding = squared_norms(X := X - means[:, None]), 1e-30
-        if (spread <= rounding * squares).any():
-            raise self._undefined()
+        if len(flat := np.flatnonzero(spread <= rounding * squares)):
+            raise self._undefined(given[flat[:1]])
         return _scaled(X, spread[:, None] ** -0.5)
 
     @cached_property
@@ -195,13 +209,14 @@ class Metric:
         units = np.sqrt(np.where(inverse.diagonal() > 0, inverse.diagonal(), 1))
         values, vectors = np.linalg.eigh((inverse + inverse.T) / 2 / np.outer(units, units))
         if values[0] < -1e-8 * values[-1]:
-            raise self._undefined()
+            raise ValueError("metric='mahalanobis' needs a positive semidefinite VI.")
         return units[:, None] * vectors * np.sqrt(np.maximum(values, 0))
 
-    def _undefined(self) -> ValueError:
+    def _undefined(self, *rows: Matrix) -> ValueError:
+        shown = " and ".join(np.array2string(dense(row)[0], threshold=8) for row in rows)
         return ValueError(
-            f"metric={self.name!r} gave a negative, NaN or infinite distance. Remove the rows "
-            "on which it is undefined, such as constant or all-zero ones, or change metric."
+            f"metric={self.name!r} gave a negative, NaN or infinite distance for {shown}. Remove "
+            "the rows on which it is undefined, such as constant or all-zero ones, or change metric."
         )
 
 

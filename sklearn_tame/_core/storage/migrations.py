@@ -139,6 +139,8 @@ def _from_format_5(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     state = {name: _renamed(part) if name[0] == "_" else part for name, part in state.items()}
     if state.get("rescale") == "auto":  # a refit keeps the size that the columns had
         state["rescale"] = getattr(state.get("best_estimator_"), "scale_", state.get("scale_")) != 1
+    if "PointCloudLaplacian" in classes and "eigenvalues_" in state:
+        state["eigenvalue_errors_"] = np.full(len(state["eigenvalues_"]), np.nan)
     if "normalization" in state and "_readout" in state:
         state["alpha_"] = state["_model"]["alpha"]
         state["normalization_"] = "symmetric" if state["_readout"]["symmetric"] else "random_walk"

@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 2**13
 
 
 class Shape:
-    """Crumbs keep their cells in what is local, and have none in the matrices or in ``solve``."""
+    """Small pieces keep their cells in what is local, and have none in the matrices or in ``solve``."""
 
     def __init__(
         self,
@@ -47,7 +47,14 @@ class Shape:
             # The mean value of a cell's near copies belongs to their mean position.
             offsets = self._offsets(self._data.X, cells.inverse_index) * is_placed[:, None]
             cells = replace(cells, positions=cells.positions + whole.mean @ offsets)
-        values = pointwise_laplacian(cells, whole.mean @ F, logs, self._workers)
+        means, stiffness = whole.mean @ F, whole.cells.stiffness
+        fitted = pointwise_laplacian(cells, means, logs, self._workers)
+        fluxes = stiffness @ (means - means.mean(axis=0)) / whole.cells.volumes[:, None]
+        # The cubic is right for a smooth function, and the flux for one that the cells made, such
+        # as an eigenfunction. Each turns the other kind into noise, so the smoother result is
+        # right.
+        roughness = [(values * (stiffness @ values)).sum(axis=0) for values in (fitted, fluxes)]
+        values = np.where(np.less(*roughness), fitted, fluxes)
         return cells.in_units(whole.at(values, X), -2)
 
     def heat(self, u0: Array, time: float) -> Array:
@@ -62,7 +69,8 @@ class Shape:
     def solve(self, rhs: Array, fixed: Array, X: Matrix | None) -> Array:
         laplacian, known = self.laplacian, np.flatnonzero(~np.isnan(fixed))
         count = len(laplacian.cells.volumes)
-        # A value on a crumb says nothing of the shape. One on a stray holds at the nearest cell.
+        # A value on a small piece says nothing of the shape. One on a stray holds at the nearest
+        # cell.
         used = known[
             (laplacian.cells.inverse_index[known] >= 0) | (self._cells.inverse_index[known] < 0)
         ]

@@ -21,8 +21,8 @@ from sklearn_tame._core.runtime.threads import Workers
 N_FITTED = {1: 16, 2: 40, 3: 60}
 _N_HELD_OUT = 500
 # Thickness is the median distance of held-out points over the neighborhoods' radius. Below the
-# first it does no harm. Above the second no surface shows, as none does in a solid.
-_THIN, _THICK = 0.04, 0.15
+# first it changes an area by about 2 %. Above the second no surface shows, as none does in a solid.
+_THIN, _THICK = 0.015, 0.15
 # With twice the points, the distance grows less than this under noise, and more under detail.
 _SAME = 1.2
 # Normal noise is within this many medians, for 993 points in 1,000.

@@ -32,7 +32,7 @@ from sklearn_tame._shape.voronoi.tangents import find_tangents
 
 # A haze is a part of at most this share of the points, which has this much variance across them.
 _HAZE_SHARE, _HAZE_THICKNESS = 0.1, 0.25
-# A piece is a crumb below this share of the largest one's volume.
+# A piece is small below this share of the largest one's volume.
 _SMALL_COMPONENT = 0.02
 _OTHER_OPERATORS = "operator='laplace_beltrami', 'weighted' or 'unnormalized'"
 
