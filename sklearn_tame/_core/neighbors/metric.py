@@ -216,7 +216,7 @@ class Metric:
         shown = " and ".join(np.array2string(dense(row)[0], threshold=8) for row in rows)
         return ValueError(
             f"metric={self.name!r} gave a negative, NaN or infinite distance for {shown}. Remove "
-            "the rows on which it is undefined, such as constant or all-zero ones, or change metric."
+            "the rows on which it is undefined, such as constant ones, or change metric."
         )
 
 

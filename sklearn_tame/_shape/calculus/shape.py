@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 2**13
 
 
 class Shape:
-    """Small pieces keep their cells in what is local, and have none in the matrices or in ``solve``."""
+    """Small pieces keep their cells in what is local, and have none in the matrices or solve."""
 
     def __init__(
         self,

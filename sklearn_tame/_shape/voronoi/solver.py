@@ -28,8 +28,8 @@ from sklearn_tame._core.solvers.interface import (
 from sklearn_tame._shape.voronoi.model import VoronoiModel
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
-# The share of the tolerance to reach, in each dimension. Multigrid understates a curve's error.
-_OF_TOLERANCE = {1: 0.1, 2: 1, 3: 1}
+# The share of the tolerance to reach. L magnifies what is left of an eigenfunction's error.
+_OF_TOLERANCE = 0.005
 # Rounding moves 1 - tau mu by about a hundredth of this.
 _LEAST_GAP = 1e-13
 # tau mu is about this for the last pair: near 1 for the preconditioner, and far above rounding.
@@ -54,7 +54,7 @@ def solve_cells(
     pieces = Pieces(np.sqrt(shares), cells.pieces)
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
     tau = _LAST_GAP * (total / max(count, 1)) ** (2 / dimension)
-    tolerances = np.full(count, _OF_TOLERANCE[dimension] * tolerance)
+    tolerances = np.full(count, max(_OF_TOLERANCE * tolerance, FULL_TOLERANCE / 10))
     found = _leading_pairs(cells, tau, pieces, tolerances, workers)
     if density is not None and (1 - found.values[pieces.count - 1 :] < _LEAST_GAP).any():
         raise ValueError(
