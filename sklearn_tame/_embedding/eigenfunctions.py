@@ -1,6 +1,7 @@
 """What the three transformers share: fit and transform."""
 
 import os
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.parameters import (
     draw_seed,
     require_flag,
@@ -172,6 +174,16 @@ class EigenfunctionTransformer(Embedding):
     def _embedder(self) -> Callable[..., Array]:
         return partial(embed, self._model, self._readout)
 
+    def _embed(self, rows: Rows) -> Any:
+        """Within a search, the candidates of one solution share its values at held-out rows."""
+        shared = vars(self).get("_computed", {}).get("shared", lambda: None)()
+        if shared is None or rows.is_lazy or rows.n_rows > DENSE_ROWS:
+            return super()._embed(rows)
+        model, workers = self._model, self._workers
+        evaluate = partial(model.evaluate, rows.whole().X, workers)
+        psi, _, log_degree = Cache(workers, shared)(model, rows, evaluate)
+        return self._readout.columns(model, psi, log_degree).astype(rows.output_dtype)
+
     def _checked_walk(self, method: str, signal: Signal | None = None) -> Walk:
         """Return a walk whose steps are accurate for these functions, or for the fitted ones."""
         walks = self._spectrum.walks(method, fine=True)
@@ -194,6 +206,8 @@ class EigenfunctionTransformer(Embedding):
             require_solvable(settings, rows, self._workers)
             found, rows = self._solve(settings, rows, cache)
         self._store_fit(found, rows)
+        if cache.shared is not None:  # weakly, so that it still dies with the search
+            self._computed["shared"] = weakref.ref(cache.shared)
         return [
             *accuracy_warnings(self._model, self._diagnostics, self.tol),
             *spectrum_warnings(self._model, self._diagnostics),

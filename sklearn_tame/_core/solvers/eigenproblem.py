@@ -18,7 +18,7 @@ from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, require_positi
 from sklearn_tame._core.solvers.walk import Degrees, find_degrees
 
 # Up to this size LAPACK is faster than iterating.
-_DENSE_SIZE = 600
+_DENSE_SIZE = 500
 # Iterations allowed when the matrix is stored, and when each product computes it again.
 MAX_ITERATIONS, _MAX_STREAMED_ITERATIONS = 400, 150
 # Faint entries and double precision cost most of the time, and matter only to eigenvalues that
