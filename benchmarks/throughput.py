@@ -44,8 +44,8 @@ def tile_loop(width, dtype):
         Workers.from_n_jobs(None),
     )
     want, plain = rbf_kernel(X, gamma=0.5) @ V, best_time(lambda: rbf_kernel(X, gamma=0.5) @ V)
-    error = np.abs(tiled.product(X, V, workers) / want - 1).max()
-    seconds = best_time(tiled.product, X, V, workers)
+    error = np.abs(tiled.product(X, V) / want - 1).max()
+    seconds = best_time(tiled.product, X, V)
     return width, dtype.__name__, len(X) ** 2 / seconds / 1e9, plain / seconds, f"{error:.0e}"
 
 

@@ -132,7 +132,8 @@ def make_lineage(
     generator = check_random_state(random_state)
     shape = (2 ** (n_splits + 1) - 1, n_features)
     changes = generator.normal(size=shape) * (generator.uniform(size=shape) < 0.5)
-    onsets, time = generator.uniform(0, 0.7, shape), generator.uniform(size=n_samples)
+    onsets = generator.uniform(0, 0.7, shape)
+    time = generator.uniform(size=n_samples)
     X = noise * generator.normal(size=(n_samples, n_features))
     branch = np.zeros(n_samples, dtype=int)
     for level in range(n_splits + 1):

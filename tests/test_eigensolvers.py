@@ -10,10 +10,7 @@ from sklearn_tame._core.linalg.lanczos import apply_functions, conjugate_residua
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize
 from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.runtime.threads import Workers
 from tests.reference import assert_close, relative_error
-
-WORKERS = Workers(2)
 
 
 def torus(*sides):
@@ -28,13 +25,13 @@ def torus(*sides):
 
 def preconditioner_of(walk):
     size = walk.shape[0]
-    return Preconditioner(walk, np.zeros(size, int), 0.0, np.ones(size), WORKERS)
+    return Preconditioner(walk, np.zeros(size, int), 0.0, np.ones(size))
 
 
 def leading_pairs(walk, count, preconditioner, iterations):
     size, tolerances = walk.shape[0], np.full(count, 1e-6)
     project = Pieces(np.ones(size), np.zeros(size, int)).project_out
-    return davidson(walk.dot, preconditioner, project, size, tolerances, 1e-13, iterations, WORKERS)
+    return davidson(walk.dot, preconditioner, project, size, tolerances, 1e-13, iterations)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -42,7 +39,7 @@ def test_davidson_finds_the_largest_pairs_of_an_indefinite_matrix(seed):
     axes = np.linalg.qr(np.random.default_rng(seed).normal(size=(300, 300)))[0]
     values = np.r_[0.9, 0.7, 0.7, 0.7, 0.5, np.linspace(0.3, -2, 295)]
     matrix = axes * values @ axes.T
-    found = davidson(matrix.dot, None, np.asarray, 300, np.full(5, 1e-8), 1e-13, 400, WORKERS)
+    found = davidson(matrix.dot, None, np.asarray, 300, np.full(5, 1e-8), 1e-13, 400)
     assert found.error == 0
     assert_close(found.values, values[:5], 1e-12)
     assert_close(found.vectors @ found.vectors.T, axes[:, :5] @ axes[:, :5].T, 1e-6)
@@ -80,7 +77,7 @@ def test_without_a_preconditioner_the_same_effort_fails_and_says_so():
 def test_a_multigrid_cycle_shrinks_the_error_at_a_rate_that_the_size_does_not_change(side):
     size = side * side
     laplacian = sp.csr_array(sp.eye(size) * (1 + 1e-10) - torus(side, side)[0])
-    cycle = Multigrid(laplacian, np.ones(size), side, True, WORKERS)
+    cycle = Multigrid(laplacian, np.ones(size), side, True)
     truth = np.random.default_rng(0).normal(size=(size, 2))
     truth[:, 1] = np.cos(2 * np.pi * np.arange(size) / size)  # Jacobi steps alone leave this one
     truth -= truth.mean(axis=0)
@@ -94,7 +91,7 @@ def test_the_linear_solvers_and_the_exponential_match_dense_ones():
     laplacian = sp.csr_array(1.01 * sp.eye(1300) - torus(26, 50)[0])
     B = np.random.default_rng(0).normal(size=(1300, 2))
     want = np.linalg.solve(laplacian.toarray(), B)
-    assert_close(factorize(laplacian, WORKERS)(B), want)
+    assert_close(factorize(laplacian)(B), want)
     assert_close(conjugate_residuals(laplacian.dot, B, 1e-12, 500), want)
     found = apply_functions(laplacian.dot, B, lambda v: np.exp(-30 * v[:, None]), 30, 1e-10)
     assert_close(found[:, :, 0], expm(-30 * laplacian.toarray()) @ B)

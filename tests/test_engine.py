@@ -26,7 +26,7 @@ def test_product_equals_the_dense_one(seed):
     width, offset = rng.choice([1, 3, 20]), rng.choice([0, 1e6])
     X, Y = (rng.standard_t(3, (n, width)) + offset for n in rng.integers(1, 1500, 2))
     sigma, V = np.sqrt(width) * 10 ** rng.uniform(-2, 1), rng.normal(size=(len(Y), 3))
-    got = bind_points(DistanceKernel(bandwidth=sigma), Y).product(X, V, Workers(2))
+    got = bind_points(DistanceKernel(bandwidth=sigma), Y).product(X, V)
     assert_close(got, rbf(sigma)(X, Y) @ V, 1e-10)
 
 

@@ -16,7 +16,6 @@ from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.margin import TAPER, TIES_ONLY
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.probed import ProbedNeighbors, plan_probes
-from sklearn_tame._core.runtime.threads import SERIAL
 from tests.reference import assert_close
 
 
@@ -42,7 +41,7 @@ def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, margin):
     distances, means = cdist(new, X, metric.name), metric.coordinates(X[:40])
     radii = np.random.default_rng(0).uniform(0, np.quantile(distances, 0.02), len(X))
     assert_lists(
-        ScreenedNeighbors(metric, X, radii, margin, SERIAL).graph(new, 7),
+        ScreenedNeighbors(metric, X, radii, margin).graph(new, 7),
         distances,
         7,
         margin,
@@ -52,7 +51,7 @@ def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, margin):
         cdist(metric.coordinates(rows), means).argsort(axis=1)[:, :3] for rows in (new, X)
     )
     meets = (mine[:, None] == theirs[:, :1]) | (mine[:, None, :1] == theirs)
-    search = ProbedNeighbors(metric, X, radii, margin, SERIAL, Probing(means, 3))
+    search = ProbedNeighbors(metric, X, radii, margin, Probing(means, 3))
     assert_lists(
         search.graph(new, 7), np.where(meets.any(axis=2), distances, np.inf), 7, margin, radii
     )
@@ -60,8 +59,8 @@ def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, margin):
 
 def test_the_reported_recall_is_the_true_one():
     X = curved(10_000)
-    probing = plan_probes(Metric(), X, 11, 0.99, SERIAL)
-    found = ProbedNeighbors(Metric(), X, None, TIES_ONLY, SERIAL, probing).nearest(X[:1500], 11)[0]
+    probing = plan_probes(Metric(), X, 11, 0.99)
+    found = ProbedNeighbors(Metric(), X, None, TIES_ONLY, probing).nearest(X[:1500], 11)[0]
     recall = (found <= np.sort(cdist(X[:1500], X))[:, 10:11] + 1e-9)[:, 1:].mean()
     assert 0.98 < recall < 1
     assert probing.recall == pytest.approx(recall, abs=0.007)

@@ -11,7 +11,6 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 
 from sklearn_tame import DiffusionLayout
-from sklearn_tame._core.runtime.threads import SERIAL
 from sklearn_tame._layout import layout
 from sklearn_tame._layout.forces import Forces
 from sklearn_tame._layout.repulsion import Mesh, exact_repulsion
@@ -45,19 +44,17 @@ def test_the_forces_are_the_gradient_of_the_loss(n_axes):
 
     steps = 1e-6 * np.eye(Y.size).reshape(-1, *Y.shape)
     gradient = np.reshape([(loss(Y + step) - loss(Y - step)) / 2e-6 for step in steps], Y.shape)
-    assert_close(Forces(sp.csr_array(12 * P), SERIAL)(Y, 3.0), -12 / 4 * gradient, 1e-6)
+    assert_close(Forces(sp.csr_array(12 * P))(Y, 3.0), -12 / 4 * gradient, 1e-6)
 
 
 @pytest.mark.parametrize("n_axes", [1, 2, 3])
 def test_the_mesh_converges_to_the_exact_repulsion(n_axes):
     Y = make_blobs(1500, n_axes, center_box=(-4, 4), random_state=0)[0].astype(np.float32)
-    exact, errors = exact_repulsion(Y.astype(float), SERIAL), []
+    exact, errors = exact_repulsion(Y.astype(float)), []
     for step in (0.5, 0.25):
         shape = tuple(int(extent / step) + 3 for extent in np.ptp(Y, axis=0))
         errors.append(
-            relative_error(
-                Mesh(shape, step).repulsion(Y, Y.min(axis=0).astype(float), SERIAL), exact
-            )
+            relative_error(Mesh(shape, step).repulsion(Y, Y.min(axis=0).astype(float)), exact)
         )
     assert errors[0] < 0.05
     assert errors[1] < errors[0] / 2

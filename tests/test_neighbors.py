@@ -15,7 +15,6 @@ from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime import memory
-from sklearn_tame._core.runtime.threads import Workers
 
 RNG = np.random.default_rng(0)
 BLOBS = make_blobs(2200, 30, centers=12, cluster_std=np.linspace(0.1, 4, 12), random_state=0)[0]
@@ -54,12 +53,12 @@ def true_distances(X, Y, metric):
 
 def assert_search_is_exact(search, queries, truth, k, radii=None):
     ordered, rounding = np.sort(truth, axis=1), 1e-12 * np.median(truth)
-    distances, numbers = search.nearest(queries, k, Workers(2))
+    distances, numbers = search.nearest(queries, k)
     np.testing.assert_allclose(distances, ordered[:, :k], rtol=1e-8, atol=rounding)
     np.testing.assert_allclose(np.take_along_axis(truth, numbers, 1), distances, 1e-8, rounding)
     cuts = ordered[:, k - 1, None] * (1 + 1e-9)
     want = truth <= (cuts if radii is None else np.maximum(cuts, radii))
-    graph = search.graph(queries, k, Workers(2))
+    graph = search.graph(queries, k)
     np.testing.assert_array_equal(np.diff(graph.indptr), want.sum(axis=1))
     assert want[np.repeat(np.arange(len(want)), want.sum(axis=1)), graph.indices].all()
     closest = truth[np.arange(len(truth)), search.closest(queries)]

@@ -39,15 +39,13 @@ CENTERED = X - X.mean(axis=0)
 def square(kernel, data=X, points=X, precision=FULL, **config):
     with config_context(**config):
         if kernel.is_local and not kernel.is_graph:
-            return training_matrix(kernel, Rows(data), precision, Workers(2)).K
-        return bind(kernel, Centers(points), precision).square(data, Workers(2)).K
+            return training_matrix(kernel, Rows(data), precision).K
+        return bind(kernel, Centers(points), precision).square(data).K
 
 
 def nystrom():
     kernel = ProductKernel("linear")
-    return NystromOperator(
-        bind_points(kernel, X[:3]).at(X, Workers(2)), Landmarks.whitened(kernel, X[:3])
-    )
+    return NystromOperator(bind_points(kernel, X[:3]).at(X), Landmarks.whitened(kernel, X[:3]))
 
 
 CASES = {
@@ -135,10 +133,10 @@ def test_operations_on_a_whole_chunk_equal_the_dense_formulas(kernel, want):
     def weigh(block, rows):
         return (rows @ F[::3, 0]) ** 2
 
-    gram, squares = bound.gram(X, factor, signs, weigh, workers)
+    gram, squares = bound.gram(X, factor, signs, weigh)
     for found, true in [
-        (bound.product(X, factor, workers), features),
-        (bound.transposed_product(X, lambda block, rows: F[block], workers), K.T @ F),
+        (bound.product(X, factor), features),
+        (bound.transposed_product(X, lambda block, rows: F[block]), K.T @ F),
         (gram, features.T * weights @ features),
         (squares, features**2 @ signs),
     ]:

@@ -5,7 +5,6 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.runtime.threads import SERIAL
 from sklearn_tame._labels.regression.block_ridge import EXPONENTS, BlockRidge
 from sklearn_tame._labels.regression.examples import Examples
 from sklearn_tame._labels.regression.features import Features
@@ -27,7 +26,7 @@ def examples(has_gaps):
     X[50:] = X[:10] + 1e-5 * generator.normal(size=(10, 5))
     Y = X[:, :2] + generator.normal(size=(60, 2))
     is_known = np.c_[np.ones(60, bool), (generator.random(60) < 0.7) | (not has_gaps)]
-    return Examples.of(Rows(X), np.arange(60), Y, is_known, weights, 0, SERIAL)
+    return Examples.of(Rows(X), np.arange(60), Y, is_known, weights, 0)
 
 
 def refits(given, parts, column, penalty):
@@ -43,14 +42,14 @@ def refits(given, parts, column, penalty):
 def test_leaving_a_group_out_equals_refitting():
     given = examples(has_gaps=False)
     assert len(np.unique(given.groups)) == 50
-    ridge = Moments(Plain(), given, SERIAL).ridge(np.ones(5), 0.1, np.sum)
+    ridge = Moments(Plain(), given).ridge(np.ones(5), 0.1, np.sum)
     assert_close(ridge.left_out[:, 1], refits(given, given.groups, 1, 0.1))
 
 
 @pytest.mark.parametrize("has_gaps", [False, True])
 def test_leaving_a_block_out_equals_refitting(has_gaps):
     given = examples(has_gaps)
-    found = BlockRidge.fit(Plain(), given, [0], SERIAL).left_out(given, SERIAL)[:, 1]
+    found = BlockRidge.fit(Plain(), given, [0]).left_out(given)[:, 1]
     penalties = STEP ** np.array(EXPONENTS) / given.is_known[:, 1].sum()
     misfits = [np.abs(found - refits(given, given.blocks, 1, each)).max() for each in penalties]
     assert min(misfits) < 1e-8 < 1e-4 < np.median(misfits)

@@ -9,7 +9,6 @@ from scipy.spatial.distance import cdist
 
 from sklearn_tame import NormalizedGraphLaplacianEmbedding, PointCloudLaplacian, TameDiffusionMap
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers import choice
 from tests.reference import (
     SOLVERS,
@@ -60,7 +59,7 @@ def test_a_row_does_not_depend_on_its_batch(solver, transformer):
 def test_the_walk_moves_the_fitted_functions_as_their_eigenvalues_say(solver, fine):
     fitted = TameDiffusionMap(t=0, bandwidth=0.8, alpha=0.5, normalization="random_walk")
     psi = fitted.set_params(solver=solver).fit_transform(X)
-    walk = next(choice.SOLVERS[solver].walks(fitted._model, Rows(X), Workers(2), fine))
+    walk = next(choice.SOLVERS[solver].walks(fitted._model, Rows(X), fine))
     assert relative_error(walk.average(walk.restrict(psi)).psi, psi * fitted.eigenvalues_) < 0.01
     assert_close(walk.step(np.ones((len(walk.weights), 1))), 1)
 

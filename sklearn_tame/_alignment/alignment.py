@@ -139,7 +139,8 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         """
         self._forget_fit()
         require_option("method", self.method, ["orthogonal", "linear"])
-        estimator, target = clone(self.estimator), self._reference_columns(X)
+        estimator = clone(self.estimator)
+        target = self._reference_columns(X)
         is_started = _start_from(estimator, target)
         params |= {} if sample_weight is None else {"sample_weight": sample_weight}
         if get_config()["enable_metadata_routing"]:
@@ -167,7 +168,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 "do not describe the same thing. Check that the rows and the features match, use "
                 "method='linear' or more components, or train the next step again.",
                 AlignmentWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         if (n_models := _count_references(self)) > 1:
             warnings.warn(
@@ -175,7 +176,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 "models and their training rows. Give the first model each time, or the array "
                 "reference.transform(X).",
                 AlignmentWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self._mapped(returned)
 
@@ -297,8 +298,10 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         return "embedding_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
-        tags.input_tags, tags.target_tags = inner.input_tags, inner.target_tags
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator)
+        tags.input_tags = inner.input_tags
+        tags.target_tags = inner.target_tags
         if inner.transformer_tags:
             tags.transformer_tags = inner.transformer_tags
         return tags

@@ -10,10 +10,11 @@ from sklearn.utils import _safe_indexing, get_tags, indexable  # all three are d
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import is_dask
-from sklearn_tame._core.runtime.arrays import Array, Data, dense
+from sklearn_tame._core.runtime.arrays import Array, Data, dense, positive_or
 
 # Each half has at least the first number of rows for each column, and at most the second in all.
-_ROWS_PER_COLUMN, _MOST_ROWS = 10, 2000
+_ROWS_PER_COLUMN = 10
+_MOST_ROWS = 2000
 
 
 class Mapping(NamedTuple):
@@ -35,12 +36,14 @@ def fit_mapping(
     """Return the closest map, with each of its columns multiplied by a gain."""
     mean, target_mean = (np.average(each, 0, weights) for each in (Z, target))
     roots = np.sqrt(weights)[:, None]
-    centered, wanted = roots * (Z - mean), roots * (target - target_mean)
+    centered = roots * (Z - mean)
+    wanted = roots * (target - target_mean)
     if method == "orthogonal":
         matrix = orthogonal_procrustes(centered, wanted)[0]
     else:
         # Plain least squares would shrink the columns by their correlation, at every refit.
-        (own, to_own), (other, _) = _orthonormal(centered), _orthonormal(wanted)
+        own, to_own = _orthonormal(centered)
+        other, _ = _orthonormal(wanted)
         loadings = other.T @ wanted
         units = loadings / _sizes(wanted)  # so that small columns are matched as large ones are
         left, _, right = np.linalg.svd(own.T @ other @ units @ units.T, full_matrices=False)
@@ -67,7 +70,9 @@ def gains_for_unseen_rows(
     size = min(len(distinct) // 2, _MOST_ROWS)
     if size < _ROWS_PER_COLUMN * target.shape[1]:
         return 1.0
-    halves, losses, misses = np.sort(distinct[: 2 * size].reshape(2, -1)), [], []
+    halves = np.sort(distinct[: 2 * size].reshape(2, -1))
+    losses = []
+    misses = []
     for seen, unseen in (halves, halves[::-1]):
         try:
             Z, new = _columns_of_half(estimator, data, seen, unseen, len(target))
@@ -75,11 +80,13 @@ def gains_for_unseen_rows(
             return 1.0
         mapping = fit_mapping(Z, target[seen], np.ones(size), "linear")
         misses.append((mapping(Z) - target[seen]).var(axis=0))
-        wanted, got = target[unseen].var(axis=0), mapping(new).var(axis=0)
-        losses.append(np.log(_positive(wanted) / _positive(got)) / 2)
+        wanted = target[unseen].var(axis=0)
+        got = mapping(new).var(axis=0)
+        losses.append(np.log(positive_or(wanted) / positive_or(got)) / 2)
     # Half of what the whole fit misses is the reference's own noise.
-    noise, of_half = (mapped - target)[distinct].var(axis=0) / 2, np.mean(misses, axis=0)
-    share = np.minimum(noise / _positive(of_half - noise), np.sqrt(size / len(distinct)))
+    noise = (mapped - target)[distinct].var(axis=0) / 2
+    of_half = np.mean(misses, axis=0)
+    share = np.minimum(noise / positive_or(of_half - noise), np.sqrt(size / len(distinct)))
     return np.exp(share * np.mean(losses, axis=0))
 
 
@@ -97,7 +104,8 @@ def _columns_of_half(
         if each.shape[:1] == (n_rows,)
     }
     given.pop("sample_weight", None)
-    X, new = given.pop("X"), _safe_indexing(arrays["X"], unseen)
+    X = given.pop("X")
+    new = _safe_indexing(arrays["X"], unseen)
     if get_tags(estimator).input_tags.pairwise:
         X, new = (_safe_indexing(each, seen, axis=1) for each in (X, new))
     with warnings.catch_warnings(action="ignore"):  # they concern the half alone
@@ -105,12 +113,8 @@ def _columns_of_half(
         return [np.asarray(dense(half.transform(each)), dtype=np.float64) for each in (X, new)]
 
 
-def _positive(values: Array) -> Array:
-    return np.where(values > 0, values, 1)
-
-
 def _sizes(Z: Array) -> Array:
-    return _positive(np.linalg.norm(Z, axis=0))
+    return positive_or(np.linalg.norm(Z, axis=0))
 
 
 def _orthonormal(Z: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from sklearn.impute import SimpleImputer
 
 from sklearn_tame._core.neighbors.metric import ANGULAR, BOOLEAN, Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, norms
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, dense, norms
 
 # An average of these metrics' rows is no valid row, so the nearest one stands for it.
 _DISCRETE = (*BOOLEAN, "hamming", "matching")
@@ -15,9 +15,11 @@ _FAINT = 1e-6
 
 class Averaging:
     def __init__(self, metric: Metric, X: Matrix) -> None:
-        self._name, self.is_discrete = metric.name, metric.name in _DISCRETE
+        self._name = metric.name
+        self.is_discrete = metric.name in _DISCRETE
         self.keeps_rows = metric.name not in (*ANGULAR, "haversine", "nan_euclidean")
-        self._lowest, self._highest = _bounds(X, -1), _bounds(X, 1)
+        self._lowest = _bounds(X, -1)
+        self._highest = _bounds(X, 1)
         self._least_longitude = -np.pi
         if metric.name == "haversine":
             self._least_longitude = 0.0 if dense(X)[:, 1].max() > np.pi else -np.pi
@@ -32,7 +34,7 @@ class Averaging:
         levels = np.zeros((X.shape[0], 1))
         if self._name == "correlation" and not sp.issparse(X):
             X = X - (levels := X.mean(axis=1, keepdims=True))
-        lengths = np.maximum(norms(X), 1e-300)[:, None]
+        lengths = np.maximum(norms(X), TINY)[:, None]
         extras = _FAINT * np.hstack([np.log(lengths), levels / lengths])
         if sp.issparse(X):
             return sp.csr_array(sp.hstack([X.multiply(1 / lengths), sp.csr_array(extras)]))
@@ -50,7 +52,8 @@ class Averaging:
 def _bounds(X: Matrix, side: int) -> Array:
     """Return each feature's extreme on one side if several rows sit on it, or else 0 if beyond."""
     if sp.issparse(X):
-        extremes, counts = dense((X.max if side > 0 else X.min)(axis=0)).ravel(), 0
+        extremes = dense((X.max if side > 0 else X.min)(axis=0)).ravel()
+        counts = 0
     else:
         extremes = (np.fmax if side > 0 else np.fmin).reduce(X, axis=0).astype(np.float64)
         counts = (X == extremes).sum(axis=0)

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.linalg import eigvalsh
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, centered, positions
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
 from sklearn_tame._core.spectrum.fitted import Spectrum
@@ -86,15 +85,15 @@ class ErrorBounds(PickledByPublicName):
 
 
 def error_bounds(spectrum: Spectrum, delta: float) -> ErrorBounds:
-    model, diagnostics = spectrum.model, spectrum.diagnostics
+    model = spectrum.model
+    diagnostics = spectrum.diagnostics
     rows = spectrum.training.read("error_bounds", gathered=True)
-    _require_theory(model, rows, spectrum.workers)
-    walk, m = spectrum.walk("error_bounds"), rows.total_weight
+    _require_theory(model, rows)
+    walk = spectrum.walk("error_bounds")
+    m = rows.total_weight
     X, weights, _ = walk.data
     kappa2 = float(
-        model.kernel.diagonal(X, model.kernel.as_points(X, np.arange(len(weights))))[
-            weights > 0
-        ].max()
+        model.kernel.diagonal(X, model.kernel.as_points(X, positions(weights)))[weights > 0].max()
     )
     p0 = diagnostics.min_degree
     lambdas = np.r_[1.0, model.eigenvalues]
@@ -127,15 +126,16 @@ def _standard_errors(model: Model, walk: Walk, m: float) -> Array:
     which a solver's small errors do not swamp.
     """
     X, weights, _ = walk.data
-    psi, eigenvalues = model.evaluate(X, walk.workers).psi, model.eigenvalues
+    psi = model.evaluate(X).psi
+    eigenvalues = model.eigenvalues
     means, _, log_degree = walk.average(walk.restrict(np.hstack([psi, psi * psi])))
     first, second = np.hsplit(means, 2)
     influence = (1 - eigenvalues**2) * psi * psi - (second - first * first)
     influence *= eigenvalues * model.trivial(log_degree)[:, None] ** 2
-    return np.sqrt(weights @ (influence - weights @ influence) ** 2 / m)
+    return np.sqrt(weights @ centered(influence, weights) ** 2 / m)
 
 
-def _require_theory(model: Model, rows: Rows, workers: Workers) -> None:
+def _require_theory(model: Model, rows: Rows) -> None:
     kernel = model.kernel
     if model.alpha:
         raise ValueError(f"The error bounds need alpha=0, and this fit has alpha={model.alpha:g}.")
@@ -144,7 +144,7 @@ def _require_theory(model: Model, rows: Rows, workers: Workers) -> None:
             "The error bounds need a fixed Mercer kernel. With n_neighbors, a neighbor graph or "
             "bandwidth='adaptive', the kernel depends on the sample and is not one."
         )
-    X, _, numbers = rows.sample(_MERCER_SAMPLE, 0, workers)
+    X, _, numbers = rows.sample(_MERCER_SAMPLE, 0)
     values = eigvalsh(kernel.matrix(X, kernel.as_points(X, numbers)))
     if values[0] < -1e-6 * values[-1]:
         raise ValueError(

@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY
-from sklearn_tame._core.runtime.arrays import stack
+from sklearn_tame._core.runtime.arrays import TINY, stack
+from sklearn_tame._core.runtime.threads import say
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
 
@@ -29,27 +30,30 @@ def checked_walk(model: Model, walks: Iterable[Walk], signal: Signal | None, tol
         if walk.is_exact:
             return walk
         if signal is None:
-            psi = model.evaluate(walk.data.X, walk.workers).psi[:, :3]
+            psi = model.evaluate(walk.data.X).psi[:, :3]
             signal = Signal(psi, None, psi, False)
         error = _MARGIN * _step_error(model, walk, signal)
-        walk.workers.say(f"the operator is off by {error:.2g}")
+        say(f"the operator is off by {error:.2g}")
         if error <= tol:
             return walk
     warnings.warn(
         f"The operator's estimated error is {error:.2g}, above tol={tol:g}. Fit with a "
         "larger bandwidth or with solver='exact', or raise tol.",
         ConvergenceWarning,
-        stacklevel=4,
+        stacklevel=5,
     )
     return walk
 
 
 def _step_error(model: Model, walk: Walk, signal: Signal) -> float:
     """Return the largest relative error in f - P f, in root mean square over random rows."""
-    (X, weights, _), generator = walk.data, np.random.default_rng(0)
+    X, weights, _ = walk.data
+    generator = np.random.default_rng(0)
     mean = weights @ signal.training
     drawn = np.unique(generator.choice(len(weights), _N_CHECK_ROWS, p=weights))
-    check_rows, values, functions = X[drawn], signal.training[drawn], signal.training - mean
+    check_rows = X[drawn]
+    values = signal.training[drawn]
+    functions = signal.training - mean
     if signal.X is not None:  # rows off the sample are checked as well
         drawn = generator.permutation(len(signal.at_X))[:_N_CHECK_ROWS]
         check_rows = stack([check_rows, model.kernel.like(signal.X[drawn], check_rows)])
@@ -57,11 +61,11 @@ def _step_error(model: Model, walk: Walk, signal: Signal) -> float:
     ours = walk.average(walk.restrict(functions), check_rows).psi
     sources = weights * walk.correction[walk.inverse_index] if model.alpha else weights
     columns = sources[:, None] * np.column_stack([np.ones(len(weights)), functions])
-    K = bind_points(model.kernel, check_rows, CONNECTIVITY).at(X, walk.workers, store=False)
+    K = bind_points(model.kernel, check_rows, CONNECTIVITY).at(X, store=False)
     sums = K.transposed_product(columns)
     reached = np.abs(sums[:, 0]) > _FAINT * np.abs(sums[:, 0]).max()
     true = sums[reached, 1:] / sums[reached, :1]
     errors = np.linalg.norm(ours[reached] - true, axis=0)
     sizes = np.linalg.norm(values[reached] - mean - true, axis=0)
-    rounding = 1e-4 * np.linalg.norm(true, axis=0) + 1e-300
+    rounding = 1e-4 * np.linalg.norm(true, axis=0) + TINY
     return float((errors / np.maximum(sizes, rounding)).max(initial=0))

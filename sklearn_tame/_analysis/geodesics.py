@@ -11,8 +11,7 @@ from scipy.stats import rankdata
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix, entry_rows, take_rows
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, draw, entry_rows, take_rows
 
 # The sizes of the graph and of the rows scored bound the cost. Nine neighbors rarely cross a fold.
 _NODES, _QUERIES, _LANDMARKS, _NEIGHBORS = 4000, 1000, 100, 9
@@ -21,19 +20,19 @@ _NODES, _QUERIES, _LANDMARKS, _NEIGHBORS = 4000, 1000, 100, 9
 class ShortestPaths:
     """Paths through the training rows to about 100 of them, which no kernel width moves."""
 
-    def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
+    def __init__(self, kernel: Kernel, training: Rows) -> None:
         # A sample of a sparse graph would fall apart.
         rows = training if kernel.is_graph else training.thinned(_NODES)
         self._count = int(np.diff(training.X.indptr).max()) if kernel.is_graph else _NEIGHBORS
-        self._graph = graph = graph_of(rows, kernel, self._count, workers)
-        sources = np.random.default_rng(0).permutation(graph.size)[:_LANDMARKS]
+        self._graph = graph = graph_of(rows, kernel, self._count)
+        sources = draw(graph.size, _LANDMARKS)
         self.landmarks = take_rows(graph.points.X, sources)
         edges = self._lengths(graph.within(self._count))
         self._paths = dijkstra(edges, directed=False, indices=sources).T
 
-    def __call__(self, X: Matrix, workers: Workers) -> Array:
+    def __call__(self, X: Matrix) -> Array:
         """Return the length of the path from each row to each landmark."""
-        edges = self._lengths(self._graph.nearest_rows.graph(X, self._count, workers))
+        edges = self._lengths(self._graph.nearest_rows.graph(X, self._count))
         lengths = np.empty((X.shape[0], self._paths.shape[1]))
         for row, span in enumerate(map(slice, edges.indptr[:-1], edges.indptr[1:])):
             ways = edges.data[span, None] + self._paths[edges.indices[span]]
@@ -49,10 +48,10 @@ class ShortestPaths:
 class Geodesics:
     """The order of the landmarks along the data, as seen from some rows."""
 
-    def __init__(self, paths: ShortestPaths, rows: Rows, workers: Workers) -> None:
+    def __init__(self, paths: ShortestPaths, rows: Rows) -> None:
         self._landmarks = paths.landmarks
-        self._queries = rows.sample(_QUERIES, 1, workers).X
-        self._ranks = _unit_ranks(paths(self._queries, workers))  # other pieces tie as the farthest
+        self._queries = rows.sample(_QUERIES, 1).X
+        self._ranks = _unit_ranks(paths(self._queries))  # other pieces tie as the farthest
 
     def score(self, embed: Callable[[Matrix], Array]) -> float:
         """Return the mean rank correlation of an embedding's distances with the paths."""
@@ -62,4 +61,4 @@ class Geodesics:
 
 def _unit_ranks(distances: Array) -> Array:
     ranks = rankdata(distances, axis=1) - (distances.shape[1] + 1) / 2
-    return ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-300)
+    return ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), TINY)

@@ -11,7 +11,7 @@ from sklearn_tame._core.data.validation import unwrapped
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, batched
 from sklearn_tame._core.runtime.parameters import require_number
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_map, using_n_jobs
 from sklearn_tame._core.solvers.model import Model
 
 IN_BATCHES = "Pass X and Y in batches."
@@ -85,48 +85,42 @@ def kernel_distance(
             raise ValueError("A squared distance is negative, so this is not a Mercer kernel.")
         return np.sqrt(np.where(squares > 1e-14 * own, squares, 0))
 
-    return pairwise(
-        compute, rows.whole().X, rows.allocate(others.n_rows, IN_BATCHES), Workers.from_n_jobs(None)
-    )
+    with using_n_jobs(None):
+        return pairwise(compute, rows.whole().X, rows.allocate(others.n_rows, IN_BATCHES))
 
 
-def pairwise(
-    compute: Callable[[Matrix], Array], X: Matrix, result: Array, workers: Workers
-) -> Array:
+def pairwise(compute: Callable[[Matrix], Array], X: Matrix, result: Array) -> Array:
     """Fill the result with ``compute`` of a few rows of X at a time."""
 
     def fill(part: Array) -> None:
         result[part] = compute(X[part])
 
-    workers.map(fill, batched(len(result), max(16, 2**20 // result.shape[1])))
+    thread_map(fill, batched(len(result), max(16, 2**20 // result.shape[1])))
     return result
 
 
-def normalized_kernel(model: Model, left: Rows, right: Rows, workers: Workers) -> Array:
+def normalized_kernel(model: Model, left: Rows, right: Rows) -> Array:
     """Return Kn between two sets of rows."""
-    kernel, degrees = model.kernel, model.degrees_only
+    kernel = model.kernel
+    degrees = model.degrees_only
     if kernel.is_precomputed:
         raise ValueError(
             "normalized_kernel needs the kernel between X and Y, which precomputed input cannot "
             "supply. diffusion_kernel(X, Y, t=1) gives its part in the fitted pairs."
         )
-    result, Y = (
-        left.allocate(right.n_rows, IN_BATCHES),
-        kernel.like(right.whole().X, model.centers.points),
-    )
+    result = left.allocate(right.n_rows, IN_BATCHES)
+    Y = kernel.like(right.whole().X, model.centers.points)
 
-    def log_normalizer(X: Matrix, threads: Workers) -> Array:
-        _, log_density, log_degree = degrees.evaluate(X, threads)
+    def log_normalizer(X: Matrix) -> Array:
+        _, log_density, log_degree = degrees.evaluate(X)
         logs = model.alpha * np.where(np.isfinite(log_density), log_density, 0) + log_degree / 2
         return np.where(np.isfinite(logs), logs, np.inf)
 
-    of_others, scaled_kernel = (
-        log_normalizer(Y, workers),
-        model.bound(Y.shape[0]).against(Y, workers),
-    )
+    of_others = log_normalizer(Y)
+    scaled_kernel = model.bound(Y.shape[0]).against(Y)
 
     def compute(X: Matrix) -> Array:
         X = kernel.like(X, Y)
-        return scaled_kernel(X, -log_normalizer(X, SERIAL)[:, None] - of_others)
+        return scaled_kernel(X, -log_normalizer(X)[:, None] - of_others)
 
-    return pairwise(compute, left.whole().X, result, workers)
+    return pairwise(compute, left.whole().X, result)

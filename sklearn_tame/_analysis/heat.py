@@ -14,7 +14,7 @@ from scipy.special import exprel
 from sklearn_tame._analysis.laplacian import JumpRate, over_root_degree
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._core.linalg.lanczos import apply_functions
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, positive_or
 from sklearn_tame._core.solvers.walk import Walk
 
 # By this time every mode that is not exactly constant has died.
@@ -52,7 +52,8 @@ def _interpolation(points: Array, tolerance: float) -> tuple[Array, Array]:
 
     As a function of ln D, h is analytic within pi / 2 of the real line, which sets the count.
     """
-    middle, radius = (points.max() + points.min()) / 2, np.ptp(points) / 2 + 1e-12
+    middle = (points.max() + points.min()) / 2
+    radius = np.ptp(points) / 2 + 1e-12
     degree = min(int(-np.log(tolerance) / np.arcsinh(np.pi / 2 / radius)), 200)
     nodes = chebpts1(degree + 1)
     to_points = chebvander((points - middle) / radius, degree) @ np.linalg.inv(
@@ -67,15 +68,18 @@ def _received(walk: Walk, rate: JumpRate, start: Array, nodes: Array, time: floa
     rates = rate(np.log(np.where(alive, walk.degree, 1))) * alive
     unit = rates.max()
     roots = np.sqrt(walk.weights * (alive if rate.with_degree else walk.degree))[:, None]
-    inverse_roots = alive[:, None] / np.where(roots > 0, roots, 1)
-    rates, nodes, time = rates[:, None] / unit, nodes / unit, unit * min(time, _LONGEST_TIME / unit)
+    inverse_roots = alive[:, None] / positive_or(roots)
+    rates = rates[:, None] / unit
+    nodes = nodes / unit
+    time = unit * min(time, _LONGEST_TIME / unit)
 
     def multiply(V: Array) -> Array:
         return rates * (V - roots * walk.step(inverse_roots * V))
 
     def functions(values: Array) -> Array:
         values = values[:, None]
-        slower, gap = np.minimum(values, nodes), np.abs(values - nodes)
+        slower = np.minimum(values, nodes)
+        gap = np.abs(values - nodes)
         return np.exp(-time * slower) * exprel(-time * gap) / exprel(-time * nodes)
 
     # The constant is known to stay, so it is kept out of the iteration.

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._core.runtime.arrays import Array, dense
+from sklearn_tame._core.runtime.threads import using, workers
 from sklearn_tame._core.solvers.walk import Walk
 
 
@@ -35,12 +36,14 @@ class SelfAdjoint(LinearOperator):
     def __init__(self, multiply: Callable[[Array], Array], weights: Array) -> None:
         super().__init__(np.float64, (len(weights),) * 2)
         self._multiply = multiply
+        self._workers = workers.get()
         self._weights = weights[:, None]
 
     def _matmat(self, F: Array) -> Array:
         if np.iscomplexobj(F):
             return self._matmat(F.real) + 1j * self._matmat(F.imag)
-        return self._multiply(np.asarray(dense(F), dtype=np.float64))
+        with using(self._workers):
+            return self._multiply(np.asarray(dense(F), dtype=np.float64))
 
     def _rmatmat(self, F: Array) -> Array:
         if not self._weights.all():

@@ -10,20 +10,29 @@ from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.linalg.local import LocalPlanes
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, dense, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    csr,
+    dense,
+    positions,
+    squared_norms,
+)
+from sklearn_tame._core.runtime.threads import thread_map
 
 # More training rows than this would cost much and add little.
 MOST_ROWS = 100_000
 # The sizes of neighborhood and the ridges to choose from, by leaving out this many rows in turn.
-_COUNTS, _RIDGES, _LEFT_OUT = (8, 16, 32, 64, 128, 256), (1e-4, 0.03, 0.3, 1.0, 3.0), 300
+_COUNTS = (8, 16, 32, 64, 128, 256)
+_RIDGES = (1e-4, 0.03, 0.3, 1.0, 3.0)
+_LEFT_OUT = 300
 # A smaller neighborhood is faster, and is kept unless a larger one errs less by this share.
 _NEAR_TIE = 0.01
 # Where trusting every query lowers the error this many times, the columns lose next to nothing.
 # Then a query counts as noisy only beyond this eccentricity.
-_LOSSLESS, _FAR = 4, 100.0
-# The noise floor is read from this many rows and features, and spans at least this many.
-_FLOOR_ROWS, _FLOOR_FEATURES, _FLAT = 4000, 200, 12
+_LOSSLESS = 4
+_FAR = 100.0
 # One thread takes as many rows as hold this many values.
 _BLOCK_VALUES = 2**20
 
@@ -37,34 +46,36 @@ class _Choice(NamedTuple):
 class Preimage:
     """Maps back to the rows X, whose embedding is Z. It refers to X, and does not copy it."""
 
-    def __init__(
-        self, Z: Array, X: Matrix, weights: Array, metric: Metric, workers: Workers
-    ) -> None:
+    def __init__(self, Z: Array, X: Matrix, weights: Array, metric: Metric) -> None:
         positive = np.flatnonzero(weights > 0)
         if len(positive) > MOST_ROWS:
             positive = np.sort(np.random.default_rng(0).choice(positive, MOST_ROWS, replace=False))
         first = positive[
             merge_copies(X if len(positive) == len(Z) else X[positive], weights[positive]).first
         ]
-        self._X, self._numbers, self._Z = X, first, Z[first].astype(np.float64)
+        self._X = X
+        self._numbers = first
+        self._Z = Z[first].astype(np.float64)
         self._averaging = Averaging(metric, X if len(positive) == len(Z) else X[positive])
         if not self._averaging.keeps_rows:
-            self._X, self._numbers = self._averaging.encode(X[first]), np.arange(len(first))
+            self._X = self._averaging.encode(X[first])
+            self._numbers = positions(first)
         self._neighbors = NearestRows.euclidean(self._Z)
-        self._choice = self._choose(workers) if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
+        self._choice = self._choose() if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
 
-    def __call__(self, Z: Array, workers: Workers) -> Array:
+    def __call__(self, Z: Array) -> Array:
         Z = self._neighbors.within_reach(Z.astype(np.float64))
         if self._averaging.is_discrete:
-            return dense(self._X[self._numbers[self._neighbors.nearest(Z, 1, workers)[1][:, 0]]])
-        result, (count, ridge, usual) = np.empty((len(Z), self._X.shape[1])), self._choice
+            return dense(self._X[self._numbers[self._neighbors.nearest(Z, 1)[1][:, 0]]])
+        result = np.empty((len(Z), self._X.shape[1]))
+        count, ridge, usual = self._choice
 
         def fill(part: Array) -> None:
             planes = self._planes(Z[part], *self._neighbors.nearest(Z[part], count))
             result[part] = self._rows(planes.mixture(ridge, usual))
 
         size = count * max(Z.shape[1], self._X.shape[1] // 8)
-        workers.map(fill, batched(len(Z), max(1, _BLOCK_VALUES // size)), "blocks")
+        thread_map(fill, batched(len(Z), max(1, _BLOCK_VALUES // size)), "blocks")
         return self._averaging.decode(result)
 
     def _planes(self, Z: Array, distances: Array, found: Array) -> LocalPlanes:
@@ -76,49 +87,31 @@ class Preimage:
         weights = csr(mixture.data, places, mixture.indptr, len(used))
         return dense(weights @ self._X[self._numbers[used]])
 
-    def _choose(self, workers: Workers) -> _Choice:
+    def _choose(self) -> _Choice:
         """Minimize Stein's estimate of the error against the rows without their noise.
 
         That is the error when a row is left out, plus twice the noise that passes through the fit.
         """
-        (size, width), generator = self._Z.shape, np.random.default_rng(0)
+        size, width = self._Z.shape
+        generator = np.random.default_rng(0)
         counts = sorted({min(count, size - 1) for count in (*_COUNTS, max(8, 4 * width))})
         order = generator.permutation(size)
         widest = max(counts[-1] * width, self._X.shape[1])
         left_out = order[: np.clip(4 * _BLOCK_VALUES // widest, 20, _LEFT_OUT)]
-        Z, truth = self._Z[left_out], dense(self._X[self._numbers[left_out]])
+        Z = self._Z[left_out]
+        truth = dense(self._X[self._numbers[left_out]])
         here = self._neighbors.nearest_others(Z, counts[-1], left_out)
-        steps = generator.normal(size=Z.shape) * here[0][:, -1:] / (10 * np.sqrt(width))
-        there = self._neighbors.nearest_others(Z + steps, counts[-1], left_out)
-        gauge = steps * width / (squared_norms(steps)[:, None] + 1e-300)
 
-        def judge(count: int) -> list[tuple[float, float, float, float]]:
+        def judge(count: int) -> list[tuple[float, float, float]]:
             planes = self._planes(Z, *(part[:, :count] for part in here))
-            moved = self._planes(Z + steps, *(part[:, :count] for part in there))
-            median, results = float(np.median(planes.eccentricity)), []
-            for ridge, usual in [*((ridge, median) for ridge in _RIDGES), (_RIDGES[0], _FAR)]:
-                mixture = planes.mixture(ridge, usual)
-                error = squared_norms(self._rows(mixture) - truth).mean()
-                response = moved.mixture(ridge, usual) @ self._Z - mixture @ self._Z
-                results.append((error, (gauge * response).sum(axis=1).mean(), ridge, usual))
-            return results
+            median = float(np.median(planes.eccentricity))
+            return [
+                (squared_norms(self._rows(planes.mixture(*choice)) - truth).mean(), *choice)
+                for choice in [*((ridge, median) for ridge in _RIDGES), (_RIDGES[0], _FAR)]
+            ]
 
-        errors, freedoms, ridges, usuals = np.array(workers.map(judge, counts)).transpose(2, 0, 1)
-        # Noise is no more than what the best fit leaves in each direction that it cannot follow.
-        left = errors.min() / max(self._X.shape[1] - width, 1)
-        noise = min(left, _noise_floor(self._X[self._numbers[order[:_FLOOR_ROWS]]]))
-        risks = errors + 2 * noise * freedoms
-        risks[:, -1] *= _LOSSLESS
-        row = int(np.argmax(risks.min(axis=1) <= risks.min() + _NEAR_TIE * errors.min()))
-        column = int(risks[row].argmin())
+        errors, ridges, usuals = np.array(thread_map(judge, counts)).transpose(2, 0, 1)
+        errors[:, -1] *= _LOSSLESS
+        row = int(np.argmax(errors.min(axis=1) <= (1 + _NEAR_TIE) * errors.min()))
+        column = errors[row].argmin()
         return _Choice(counts[row], ridges[row, column], usuals[row, column])
-
-
-def _noise_floor(X: Matrix) -> float:
-    """Return the variance of white noise, if the least principal variances look like it."""
-    count = max(1, min(X.shape[1], _FLOOR_FEATURES, X.shape[0] // 4))
-    X = dense(X[:, np.linspace(0, X.shape[1] - 1, count).astype(int)])
-    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(X, rowvar=False)))
-    lowest, highest = (1 + np.array([-1, 1]) * np.sqrt(count / len(X))) ** 2  # Marchenko and Pastur
-    noise = max(variances[0], 0) / lowest
-    return noise if (variances <= noise * highest).sum() >= max(_FLAT, count / 3) else 0.0

@@ -12,7 +12,6 @@ from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, norms
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.model import NEARLY_ONE
 from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame.exceptions import DisconnectedGraphWarning, PseudotimeWarning
@@ -26,7 +25,8 @@ _NEGLIGIBLE = 0.15
 # Below this first eigenvalue, one step of the walk crosses the data.
 _WIDE = 0.5
 # There may be one gap to an island for this many rows, and at most this many.
-_ROWS_PER_GAP, _MOST_GAPS = 50, 32
+_ROWS_PER_GAP = 50
+_MOST_GAPS = 32
 # A gap is long at this many times the stretches that have rows. An ordinary tail's reach four.
 _LONG_GAP = 5
 # Closer to 1 than this, an eigenvalue has no digit of its own.
@@ -55,17 +55,18 @@ class Pseudotime:
     unit: float = 1.0
     limit: float = np.inf  # a later row counts as out of reach
 
-    def at(self, psi: Data, workers: Workers) -> Any:
-        return make_rows(psi).map(self._column, 1, workers)[:, 0]
+    def at(self, psi: Data) -> Any:
+        return make_rows(psi).map(self._column, 1)[:, 0]
 
-    def _column(self, psi: Array, workers: Workers) -> Array:
+    def _column(self, psi: Array) -> Array:
         roots = np.atleast_2d(self.origin)
         # A root in another piece is farther than any in the row's own.
         weights = np.where(self.tells_pieces, self.weights.max() / _SAME_PIECE, self.weights)
-        nearest = NearestRows.euclidean(roots * weights).nearest(psi * weights, 1, workers)[1]
+        nearest = NearestRows.euclidean(roots * weights).nearest(psi * weights, 1)[1]
         offsets = psi - roots[nearest[:, 0]]
         is_apart = (np.abs(offsets[:, self.tells_pieces]) > _SAME_PIECE).any(axis=1)
-        distances, (starts, lengths, shares) = norms(offsets * self.weights), self.gaps
+        distances = norms(offsets * self.weights)
+        starts, lengths, shares = self.gaps
         distances -= np.clip(distances[:, None] - starts, 0, lengths) @ shares
         is_apart |= distances > self.limit * self.unit
         # Only a row that touches no training point has psi = 0.
@@ -93,7 +94,7 @@ def _left_out_share(spectrum: Spectrum) -> float:
 
 def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, list[Warning]]:
     """Return the pseudotime from a root, its training values, and the reasons to distrust it."""
-    rows, workers = spectrum.training.read("pseudotime"), spectrum.workers
+    rows = spectrum.training.read("pseudotime")
     roots = np.asarray(spectrum.psi[read_positions("root", root, rows.n_rows)])
     tells_pieces = _tells_pieces(spectrum)
     weights = multiscale(spectrum.eigenvalues, _ROUNDING) * ~tells_pieces
@@ -103,11 +104,11 @@ def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, l
             "pieces apart. Raise n_components, widen the kernel, or fit the root's piece alone."
         )
     pseudotime = Pseudotime(roots.astype(np.float64), weights, tells_pieces)
-    times = np.asarray(pseudotime.at(spectrum.psi, workers))
+    times = np.asarray(pseudotime.at(spectrum.psi))
     counted = np.isfinite(times) & np.asarray(spectrum.weights > 0)
     pseudotime = replace(pseudotime, gaps=_long_gaps(times[counted]))
     if pseudotime.gaps.size:
-        times = np.asarray(pseudotime.at(spectrum.psi, workers))
+        times = np.asarray(pseudotime.at(spectrum.psi))
     longest = times.max(where=counted, initial=0) or 1
     found = list(_warnings(spectrum, int(np.isinf(times).sum())))
     return replace(pseudotime, unit=float(longest)), times / longest, found

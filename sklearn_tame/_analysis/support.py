@@ -16,12 +16,12 @@ from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.neighbors.scan import BruteNeighbors
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, entry_rows
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, batched, entry_rows
 
 # The training rows to compare with: the first number, or down to the second if they are wide
 # or no fast search serves them.
-_MANY_ROWS, _FEW_ROWS = 100_000, 20_000
+_MANY_ROWS = 100_000
+_FEW_ROWS = 20_000
 # A row's distance is the mean over this many nearest points.
 _NEAREST = 3
 # An unseen kind of row mostly lands by the sparse rim of a group, whose own spacing would excuse
@@ -31,18 +31,19 @@ _SMOOTHING_STEPS = 4
 _BATCH = 2**16
 # A row is a training row if it is this much nearer to it than to the next, as rounding leaves it.
 _SAME_ROW = 1e-3
-_TINY = 1e-300
 
 
 class Support:
-    def __init__(self, kernel: Kernel, training: Rows, workers: Workers) -> None:
+    def __init__(self, kernel: Kernel, training: Rows) -> None:
         is_fast = kernel.has_metric and kernel.metric.has_coordinates and not training.is_sparse
         size = training.bounded(_MANY_ROWS, _FEW_ROWS) if is_fast else _FEW_ROWS
         has_graph = kernel.n_neighbors or kernel.is_graph
-        shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH, workers)
+        shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH)
         X, self._numbers, masses, inverse_index = shared.points
         self._is_alone = np.bincount(inverse_index + 1)[1:] == 1
-        self.graph, self._kernel, self._rarities = shared, kernel, _rarities(masses)
+        self.graph = shared
+        self._kernel = kernel
+        self._rarities = _rarities(masses)
         self._count = int(np.clip(shared.size // 2, 2, DEPTH))
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
         self._has_distances = kernel.function != "precomputed"
@@ -50,7 +51,7 @@ class Support:
         if not (self._has_distances or kernel.is_graph):
             self._neighbors = BruteNeighbors(self._negated_values, shared.size)
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
-        graph = shared.within(self._count) if kernel.has_metric else self._graph(X, workers)
+        graph = shared.within(self._count) if kernel.has_metric else self._graph(X)
         lists_itself = ranked_distances(graph, 1) <= 0 if kernel.is_graph else True
         lengths = self._lengths(graph, first=1 + lists_itself)
         # Distinct rows can be at distance 0, in the cosine metric for one.
@@ -62,16 +63,16 @@ class Support:
 
     @cached_property
     def strays(self) -> Strays:
-        return Strays(self.graph, SERIAL)
+        return Strays(self.graph)
 
-    def score(self, X: Matrix, workers: Workers) -> Array:
+    def score(self, X: Matrix) -> Array:
         """Return the logarithm of the ratio, as a column."""
         scores = np.empty((X.shape[0], 1))
         for part in batched(X.shape[0], _BATCH):
-            graph = self._graph(X[part], workers)
+            graph = self._graph(X[part])
             around = _row_means(graph, self._log_spacings[graph.indices])
             lengths = np.maximum(self._lengths(graph, 1 + self._is_own(graph)), self._least)
-            lengths[np.diff(graph.indptr) == 0] = 1 / _TINY
+            lengths[np.diff(graph.indptr) == 0] = 1 / TINY
             scores[part, 0] = around - np.log(lengths) + self._rarity(graph)
         return scores
 
@@ -92,24 +93,24 @@ class Support:
             return np.bincount(rows, graph.data * is_near, len(counts)) / np.maximum(counts, 1)
         # A training row's own value would set it apart from new rows, so the largest is capped.
         values = np.maximum(np.minimum(-graph.data, -ranked_distances(graph, 2)[rows]), 0)
-        return 1 / np.maximum(np.bincount(rows, values, graph.shape[0]), _TINY)
+        return 1 / np.maximum(np.bincount(rows, values, graph.shape[0]), TINY)
 
     def _rarity(self, graph: sp.csr_array) -> Array:
         """Interpolate the neighbors' rarities, so that a training row gets its own."""
         if not (self._has_distances and self._rarities.any()):
             return np.zeros(graph.shape[0])
         nearest = ranked_distances(graph, 1)[entry_rows(graph)]
-        shares = ((nearest + _TINY) / (graph.data + _TINY)) ** 2
+        shares = ((nearest + TINY) / (graph.data + TINY)) ** 2
         return _row_means(graph, shares * self._rarities[graph.indices]) / (
-            _row_means(graph, shares) + _TINY
+            _row_means(graph, shares) + TINY
         )
 
     def _negated_values(self, X: Matrix) -> Array:
         return -self._kernel.matrix(X, self._numbers)
 
-    def _graph(self, X: Matrix, workers: Workers) -> sp.csr_array:
+    def _graph(self, X: Matrix) -> sp.csr_array:
 
-        graph = self._neighbors.graph(X, self._count, workers)
+        graph = self._neighbors.graph(X, self._count)
         if self._largest_own is not None:  # from an order of the points to kernel distances
             own = self._kernel.diagonal(X)[entry_rows(graph)] + self._largest_own
             graph.data = np.sqrt(np.maximum(graph.data + own, 0))

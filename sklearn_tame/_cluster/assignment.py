@@ -5,10 +5,10 @@ from sklearn.cluster import KMeans
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.runtime.arrays import Array, Data, norms, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
 
 # k-means reads at most this many rows, and starts this many times.
-_ROWS, _STARTS = 20_000, 10
+_ROWS = 20_000
+_STARTS = 10
 
 
 def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = _STARTS) -> Array:
@@ -30,7 +30,7 @@ def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = 
     return means.cluster_centers_[order]
 
 
-def nearest_center(centers: Array, psi: Array, workers: Workers) -> Array:
+def nearest_center(centers: Array, psi: Array) -> Array:
     """Return each row's cluster, as a column."""
     closeness = _directions(psi, len(centers)) @ centers.T - squared_norms(centers) / 2
     return closeness.argmax(axis=1)[:, None]

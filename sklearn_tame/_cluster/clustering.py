@@ -25,9 +25,8 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of, has_distances
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.arrays import Array, Data, draw
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
@@ -54,7 +53,8 @@ from sklearn_tame.exceptions import (
 # Enough to say which spare pieces belong together, and too little to blur a gap.
 _FAINT_LINK = 1e-6
 # "auto" solves for more pairs while there may be more groups, each of at least this many rows.
-_AUTO_PAIRS, _LEAST_CLUSTER = (32, 128, 512), 4
+_AUTO_PAIRS = (32, 128, 512)
+_LEAST_CLUSTER = 4
 # The last step is taken only if all eigenvalues so far are this close, as those of pieces are.
 _ALL_PIECES = 1e-5
 # Beside a group that is this many times as large, a separate one is an island.
@@ -161,24 +161,26 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             raise ValueError(
                 f"n_samples={rows.n_rows} must be at least n_clusters={self.n_clusters}."
             )
-        given, workers = rows, Workers.from_n_jobs(self.n_jobs)
-        rows, numbers = rows_for(basis, given, seed, workers)
-        kernel = graph_kernel(basis, rows, seed, workers)
-        bulk = without_strays(basis, rows, seed, workers, hubs_too=True)
+        given = rows
+        rows, numbers = rows_for(basis, given, seed)
+        kernel = graph_kernel(basis, rows, seed)
+        bulk = without_strays(basis, rows, seed, hubs_too=True)
         spectrum, gap, found = self._fit_basis(basis, bulk)
         has_strays = self.basis is None and bulk.n_positive < rows.n_positive
         if has_strays and self.n_clusters != "auto" and not gap.is_clear:
             # A given count outranks the rule on strays, where only they make up that many groups.
             other = clone_basis(basis).set_params(bandwidth="adaptive")  # which refits for no stray
             if (whole := self._fit_basis(other, rows))[1].is_clear:
-                basis, (spectrum, gap, found) = other, whole
+                basis = other
+                spectrum, gap, found = whole
         self._centers = find_centers(spectrum.psi, spectrum.weights, gap.n_groups, seed)
         if self.n_clusters == "auto" and (has_distances(kernel) or kernel.has_metric):
             self._centers = _with_touching_groups(self._centers, spectrum, kernel, seed)
         count = len(self._centers)
         for warning in [*found, *_count_warnings(count, gap, spectrum.diagnostics.n_pieces)]:
-            warnings.warn(warning, stacklevel=2)
-        self.basis_, self.n_clusters_ = unfrozen(basis), count
+            warnings.warn(warning, stacklevel=3)
+        self.basis_ = unfrozen(basis)
+        self.n_clusters_ = count
         self.n_samples_fit_ = spectrum.training.read("fit").n_positive
         if len(numbers) < given.n_rows:
             self.labels_ = self._labels(spectrum.psi_at(given))
@@ -242,7 +244,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
 
     def _labels(self, psi: Any) -> Any:
         label = partial(nearest_center, self._centers)
-        return make_rows(psi).map(label, 1, spectrum_of(self.basis_).workers)[:, 0].astype(np.int64)
+        return make_rows(psi).map(label, 1)[:, 0].astype(np.int64)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_clusters_" in vars(self)
@@ -253,23 +255,24 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
 
 def _with_touching_groups(centers: Array, spectrum: Spectrum, kernel: Kernel, seed: int) -> Array:
     """Gaps decide, unless they part only islands from one group that holds clusters itself."""
-    workers = spectrum.workers
-    graph = graph_of(spectrum.training.read("fit").for_graph(seed, workers), kernel, DEPTH, workers)
-    psi, weights = np.asarray(spectrum.psi[graph.points.numbers]), graph.points.weights
-    labels = nearest_center(centers, psi, workers)[:, 0]
+    graph = graph_of(spectrum.training.read("fit").for_graph(seed), kernel, DEPTH)
+    psi = np.asarray(spectrum.psi[graph.points.numbers])
+    weights = graph.points.weights
+    labels = nearest_center(centers, psi)[:, 0]
     largest, *others = np.bincount(labels, weights)
     if largest < _ISLAND * max(others, default=0):
         return centers
-    least, members = len(centers), np.flatnonzero(labels == 0)
+    least = len(centers)
+    members = np.flatnonzero(labels == 0)
     if kernel.is_graph and graph.size >= 2 * DEPTH:
         finer, modularity = by_modularity(graph, psi, least, seed)
-        if exceeds_a_cloud(graph, modularity, seed, workers):
+        if exceeds_a_cloud(graph, modularity, seed):
             return finer
-    chosen = np.random.default_rng(seed).permutation(members)[:COMPARED]
+    chosen = draw(members, COMPARED, seed)
     if (n_modes := count_modes(graph.chords(chosen, chosen))) > 1:
         centers = find_centers(psi, weights, min(least + n_modes - 1, psi.shape[1]), seed)
-        members = np.flatnonzero(nearest_center(centers, psi, workers)[:, 0] == 0)
-    if kernel.is_graph or not holds_clusters(graph, members, seed, workers):
+        members = np.flatnonzero(nearest_center(centers, psi)[:, 0] == 0)
+    if kernel.is_graph or not holds_clusters(graph, members, seed):
         return centers
     return by_modularity(graph, psi, least, seed)[0]
 

@@ -10,7 +10,8 @@ from sklearn_tame._core.spectrum.fitted import Spectrum
 # Between the harmonics of one curve, 1 - lambda grows up to four times, so that proves nothing.
 _CLEAR_JUMP = 4.5
 # Separate pieces have 1 - lambda anywhere below this share of the last one, or this many links.
-_OF_LAST, _LINKS = 2e-4, 2.0
+_OF_LAST = 2e-4
+_LINKS = 2.0
 # More groups may lie beyond the last pair while its 1 - lambda is below this.
 _SLOW = 0.02
 

@@ -18,15 +18,15 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.runtime.arrays import Array, entry_rows
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, entry_rows, shares_of
 from sklearn_tame._core.spectrum.fitted import neighbor_spectrum
 
 MOST_CLUSTERS = 30
 # Modularity is nearly flat around its peak, so the least count within this share of it is taken.
 _NEAR_BEST = 0.03
 # The comparison reads this many points. Fewer are compared with as many more populations.
-COMPARED, _MOST_CLOUDS = 1000, 8
+COMPARED = 1000
+_MOST_CLOUDS = 8
 # Two samples of that size differ in modularity by less than this.
 _CHANCE = 0.025
 # A population that is not normal exceeds a normal one by up to this.
@@ -40,13 +40,16 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
 
     ``psi`` has a row for each of the graph's points.
     """
-    edges, weights = graph.within(DEPTH), graph.points.weights
+    edges = graph.within(DEPTH)
+    weights = graph.points.weights
     is_other = entry_rows(edges) != edges.indices
-    starts, ends = entry_rows(edges)[is_other], edges.indices[is_other]
-    shares = weights[starts] / weights[starts].sum()
+    starts = entry_rows(edges)[is_other]
+    ends = edges.indices[is_other]
+    shares = shares_of(weights[starts])
 
     def modularity(centers: Array) -> float:
-        labels, count = nearest_center(centers, psi, SERIAL)[:, 0], len(centers)
+        labels = nearest_center(centers, psi)[:, 0]
+        count = len(centers)
         given = np.bincount(labels[starts], shares, count)
         received = np.bincount(labels[ends], shares, count)
         return float(shares @ (labels[starts] == labels[ends]) - given @ received)
@@ -59,25 +62,26 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
     return candidates[int(np.argmax(scores >= best - _NEAR_BEST * abs(best)))], best
 
 
-def holds_clusters(graph: Graph, members: Array, seed: int, workers: Workers) -> bool:
+def holds_clusters(graph: Graph, members: Array, seed: int) -> bool:
     """Whether some of a graph's points are more than one population, or one curve or sheet."""
-    generator, X = np.random.default_rng(seed), graph.points.X
+    generator = np.random.default_rng(seed)
+    X = graph.points.X
     chosen = generator.permutation(members)[:COMPARED]
     has_features = graph.kernel.row_metric.name == "euclidean" and not sp.issparse(X)
     Z = X[chosen] if has_features else principal_coordinates(graph, chosen)
-    if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z), seed, workers).is_sheet:
+    if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z), seed).is_sheet:
         return False
-    own = _best_modularity(rows, seed, workers)
+    own = _best_modularity(rows, seed)
     clouds = (_copula(Z, generator) for _ in range(min(COMPARED // len(Z), _MOST_CLOUDS)))
-    return all(own > _best_modularity(Rows(cloud), seed, workers) + _CHANCE for cloud in clouds)
+    return all(own > _best_modularity(Rows(cloud), seed) + _CHANCE for cloud in clouds)
 
 
-def exceeds_a_cloud(graph: Graph, modularity: float, seed: int, workers: Workers) -> bool:
+def exceeds_a_cloud(graph: Graph, modularity: float, seed: int) -> bool:
     """A given graph has no features, so its peer is a normal cloud of the same spreads."""
     generator = np.random.default_rng(seed)
     spreads = principal_coordinates(graph, generator.permutation(graph.size)[:COMPARED]).std(axis=0)
     cloud = Rows(generator.normal(size=(graph.size, len(spreads))) * spreads)
-    return modularity > _best_modularity(cloud, seed, workers) + _OTHER_MARGINALS
+    return modularity > _best_modularity(cloud, seed) + _OTHER_MARGINALS
 
 
 def _copula(Z: Array, generator: np.random.Generator) -> Array:
@@ -87,8 +91,8 @@ def _copula(Z: Array, generator: np.random.Generator) -> Array:
     return np.take_along_axis(np.sort(Z, axis=0), normal.argsort(axis=0).argsort(axis=0), axis=0)
 
 
-def _best_modularity(rows: Rows, seed: int, workers: Workers) -> float:
+def _best_modularity(rows: Rows, seed: int) -> float:
     kernel = make_kernel("nearest_neighbors", None)
-    graph = graph_of(rows, kernel, DEPTH, workers)
-    psi = neighbor_spectrum(rows, kernel, MOST_CLUSTERS, workers).embedding
+    graph = graph_of(rows, kernel, DEPTH)
+    psi = neighbor_spectrum(rows, kernel, MOST_CLUSTERS).embedding
     return by_modularity(graph, psi[graph.points.numbers], 1, seed)[1]

@@ -18,7 +18,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import on_own_threads
 from sklearn_tame._core.spectrum.fitted import TrainingRows
 from sklearn_tame._core.storage.persistence import StoredEstimator
 
@@ -56,7 +56,7 @@ class Embedding(
 
     @abstractmethod
     def _embedder(self) -> Callable[..., Array]:
-        """Return the function (X, workers) -> columns, which can be sent to another process."""
+        """Return the function X -> columns, which can be sent to another process."""
 
     def transform(self, X: Data) -> Any:
         """Embed any rows. A row's result does not depend on the others.
@@ -74,6 +74,7 @@ class Embedding(
         return self._embed(self._read(X))
 
     @available_if(_reads_features)
+    @on_own_threads
     def inverse_transform(self, X: Data) -> Any:
         """Return rows of the input space whose embedding is near the given one.
 
@@ -95,7 +96,7 @@ class Embedding(
             Dense rows. If X is a data frame and ``fit`` saw feature names, so is the result.
         """
         check_is_fitted(self)
-        training, workers = self._known_rows("inverse_transform"), self._workers
+        training = self._known_rows("inverse_transform")
         if training.X.dtype.kind not in "fiub":
             raise ValueError("inverse_transform averages training rows, so they must be numbers.")
         rows = read_embedding(X, self.get_feature_names_out())
@@ -103,7 +104,7 @@ class Embedding(
         def build() -> Preimage:
             metric = self._fitted_kernel.row_metric
             Z = self._at_training if self._sample is None else self._embed_known(training)
-            return Preimage(Z, training.X, training.probabilities(), metric, workers)
+            return Preimage(Z, training.X, training.probabilities(), metric)
 
         return self._as_input(self._kept.once("preimage", build), rows, X)
 
@@ -129,13 +130,11 @@ class Embedding(
             scores serves as a threshold for new rows.
         """
         rows = self._read(X)
-        return rows.map(self._on_input(self._support().score), 1, self._workers)[:, 0]
+        return rows.map(self._on_input(self._support().score), 1)[:, 0]
 
     def _support(self) -> Support:
         training = self._known_rows("score_samples")
-        return self._kept.once(
-            "support", lambda: Support(self._fitted_kernel, training, self._workers)
-        )
+        return self._kept.once("support", lambda: Support(self._fitted_kernel, training))
 
     # An estimator that encodes its input overrides these three.
 
@@ -146,12 +145,8 @@ class Embedding(
         return function
 
     def _as_input(self, preimage: Preimage, rows: Rows, given: Data) -> Any:
-        values = rows.map(preimage, self.n_features_in_, self._workers)
+        values = rows.map(preimage, self.n_features_in_)
         return like_frame(values, given, getattr(self, "feature_names_in_", None))
-
-    @property
-    def _workers(self) -> Workers:
-        return Workers.from_n_jobs(self.n_jobs, self.verbose)
 
     @property
     def _kept(self) -> TrainingRows:
@@ -174,7 +169,7 @@ class Embedding(
         self._n_features_out = width
 
     def _keep_sample(self, rows: Rows, size: int) -> None:
-        X, weights, _ = rows.sample(size, 0, self._workers)
+        X, weights, _ = rows.sample(size, 0)
         self._sample = X.astype(rows.output_dtype), weights
 
     def _known_rows(self, method: str) -> Rows:
@@ -189,7 +184,7 @@ class Embedding(
             self._computed[name] = getattr(self, name)
             setattr(self, name, as_given(getattr(self, name), rows))
         for warning in found:
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=4)
 
     @property
     def _at_training(self) -> Any:
@@ -201,7 +196,7 @@ class Embedding(
         return read_new_rows(self, X, self._fitted_kernel)
 
     def _embed(self, rows: Rows) -> Any:
-        return rows.map(self._embedder(), self._n_features_out, self._workers)
+        return rows.map(self._embedder(), self._n_features_out)
 
     def _own_embedding(self) -> Any:
         """Return ``embedding_``, as a copy unless the data are too large to hold."""

@@ -20,7 +20,7 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_type
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import threads_of
 from sklearn_tame._core.solvers.fitting.fit import STRAY_SAMPLE, Fit, Settings
 from sklearn_tame._core.spectrum.fitted import Spectrum, TrainingRows
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
@@ -60,22 +60,20 @@ def kernel_of(basis: Any) -> Kernel:
 
 
 def rows_for(
-    basis: Any, rows: Rows, seed: int, workers: Workers, required: Array | None = None
+    basis: Any, rows: Rows, seed: int, required: Array | None = None
 ) -> tuple[Rows, Array]:
     """Return the rows on which a job fits, and their numbers: all, or a sample in memory."""
     kernel = kernel_of(basis)
     if kernel.is_precomputed or not kernel.is_local:
         return rows, np.arange(rows.n_rows)
-    return gathered_for_graph(rows, seed, workers, required)
+    return gathered_for_graph(rows, seed, required)
 
 
-def gathered_for_graph(
-    rows: Rows, seed: int, workers: Workers, required: Array | None = None
-) -> tuple[Rows, Array]:
+def gathered_for_graph(rows: Rows, seed: int, required: Array | None = None) -> tuple[Rows, Array]:
     """Return rows in memory, and their numbers. Of too many, a sample with the required ones."""
     if not is_out_of_core(rows.X):
         return rows, np.arange(rows.n_rows)
-    sample = rows.for_graph(seed, workers, required)
+    sample = rows.for_graph(seed, required)
     X, weights, numbers = sample.positive()
     return Rows(X.astype(rows.output_dtype), weights * sample.total_weight), numbers
 
@@ -90,7 +88,8 @@ def fit_basis(basis: Any, rows: Rows, reader: BaseEstimator | None) -> list[Warn
         basis.n_features_in_ = rows.X.shape[-1]
     else:
         copy_input_names(reader, basis)
-    return basis._fit_rows(rows)
+    with threads_of(basis):
+        return basis._fit_rows(rows)
 
 
 def spectrum_of(basis: Any, rows: Rows | None = None) -> Spectrum:
@@ -122,18 +121,19 @@ def eigenproblem_of(basis: EigenfunctionTransformer, rows: Rows) -> Settings:
 
 def with_solution(basis: EigenfunctionTransformer, found: Fit, rows: Rows) -> Any:
     """Return a fitted copy, from a solution of its eigenproblem that others may share."""
-    fitted, psi = copy(basis), found.solution.psi
+    fitted = copy(basis)
+    psi = found.solution.psi
     fitted._store_fit(found._replace(solution=replace(found.solution, psi=copy(psi))), rows)
     fitted.n_features_in_ = rows.X.shape[1]
     return fitted
 
 
-def graph_kernel(basis: Any, rows: Rows, seed: int, workers: Workers) -> Kernel:
+def graph_kernel(basis: Any, rows: Rows, seed: int) -> Kernel:
     """Return the kernel under which a basis would search these rows for neighbors."""
     kernel = kernel_of(basis)
     if isinstance(basis, KernelTransformer):
         kernel = eigenproblem_of(basis, rows).problem.kernel
-    return kernel.with_metric_scales(rows, seed, workers)
+    return kernel.with_metric_scales(rows, seed)
 
 
 def require_default_metric(basis: Any, metric: Any) -> None:
@@ -159,17 +159,15 @@ def _fitted(basis: Any) -> Any:
     return basis.best_estimator_ if isinstance(basis, SelfTuning) else basis
 
 
-def without_strays(
-    basis: Any, rows: Rows, seed: int, workers: Workers, hubs_too: bool = False
-) -> Rows:
+def without_strays(basis: Any, rows: Rows, seed: int, hubs_too: bool = False) -> Rows:
     """Leave out the rows that would decide a job's answers for all the others."""
     if is_frozen(basis):
         return rows
-    kernel = graph_kernel(basis, rows, seed, workers)
+    kernel = graph_kernel(basis, rows, seed)
     has_graph = kernel.is_local or kernel.is_precomputed
     searched = rows if has_graph else rows.thinned(STRAY_SAMPLE)
-    graph = graph_of(searched, kernel, kernel.highest_rank, workers)
-    is_odd = Strays(graph, workers).of_points(workers)
+    graph = graph_of(searched, kernel, kernel.highest_rank)
+    is_odd = Strays(graph).of_points()
     if hubs_too and has_distances(kernel):
         is_odd |= graph.hubs(kernel.n_neighbors or DEPTH)
-    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd, False)), workers)
+    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd, False)))

@@ -189,8 +189,8 @@ class TameDiffusionMap(KernelTransformer):
         spectrum = spectrum_for_order(self._spectrum)
         pseudotime, times, found = fit_pseudotime(spectrum, root)
         for warning in found:
-            warnings.warn(warning, stacklevel=2)
-        return times if X is None else pseudotime.at(spectrum.psi_at(self._read(X)), self._workers)
+            warnings.warn(warning, stacklevel=3)
+        return times if X is None else pseudotime.at(spectrum.psi_at(self._read(X)))
 
     def _compare(
         self, compare: Callable, X: Data, Y: Data | None, t: float | None, method: str
@@ -205,9 +205,9 @@ class TameDiffusionMap(KernelTransformer):
         left, right = self._read_pair(X, Y, method)
         scaling = ColumnScaling(_scales(np.r_[1.0, self._spectrum.eigenvalues], time), True, True)
         result = left.allocate(right.n_rows, IN_BATCHES)
-        first = embed(self._model, scaling, left.whole().X, self._workers)
-        second = first if Y is None else embed(self._model, scaling, right.whole().X, self._workers)
-        return pairwise(lambda part: compare(part, second), first, result, self._workers)
+        first = embed(self._model, scaling, left.whole().X)
+        second = first if Y is None else embed(self._model, scaling, right.whole().X)
+        return pairwise(lambda part: compare(part, second), first, result)
 
     def _kernel(self) -> Kernel:
         require_number("t", self.t, 0, otherwise=["multiscale"])

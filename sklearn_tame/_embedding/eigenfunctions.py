@@ -25,7 +25,7 @@ from sklearn_tame._core.runtime.parameters import (
     require_number,
     require_option,
 )
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas
 from sklearn_tame._core.solvers.choice import SOLVERS
 from sklearn_tame._core.solvers.fitting.cache import Cache, SharedResults
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable
@@ -133,13 +133,10 @@ class EigenfunctionTransformer(Embedding):
         float
             A number in [-1, 1].
         """
-        rows, training = self._read(X), self._known_rows("score")
-        paths = self._kept.once(
-            "paths", lambda: ShortestPaths(self._model.kernel, training, self._workers)
-        )
-        return Geodesics(paths, rows, self._workers).score(
-            partial(self._embedder(), workers=self._workers)
-        )
+        rows = self._read(X)
+        training = self._known_rows("score")
+        paths = self._kept.once("paths", lambda: ShortestPaths(self._model.kernel, training))
+        return Geodesics(paths, rows).score(partial(self._embedder()))
 
     def compact(self) -> Self:
         """Return a fitted copy that holds only what ``transform`` needs, and so is small to store.
@@ -165,7 +162,7 @@ class EigenfunctionTransformer(Embedding):
     def _spectrum(self) -> Spectrum:
         check_is_fitted(self)
         parts = self._model, self._diagnostics, self._readout, self._at_training
-        return Spectrum(*parts, self._kept, self._workers)
+        return Spectrum(*parts, self._kept)
 
     @property
     def _fitted_kernel(self) -> Kernel:
@@ -179,9 +176,9 @@ class EigenfunctionTransformer(Embedding):
         shared = vars(self).get("_computed", {}).get("shared", lambda: None)()
         if shared is None or rows.is_lazy or rows.n_rows > DENSE_ROWS:
             return super()._embed(rows)
-        model, workers = self._model, self._workers
-        evaluate = partial(model.evaluate, rows.whole().X, workers)
-        psi, _, log_degree = Cache(workers, shared)(model, rows, evaluate)
+        model = self._model
+        evaluate = partial(model.evaluate, rows.whole().X)
+        psi, _, log_degree = Cache(shared)(model, rows, evaluate)
         return self._readout.columns(model, psi, log_degree).astype(rows.output_dtype)
 
     def _checked_walk(self, method: str, signal: Signal | None = None) -> Walk:
@@ -194,16 +191,16 @@ class EigenfunctionTransformer(Embedding):
         self._check_settings()
         is_path = isinstance(self.memory, os.PathLike)
         memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
-        cache = Cache(self._workers, vars(self).pop("_shared", None), memory)
+        cache = Cache(vars(self).pop("_shared", None), memory)
         settings = self._settings(rows)
         kernel = settings.problem.kernel
         # A callable can read anything, so only all its values could show that it has not changed.
         if callable(kernel.function) or callable(kernel.metric.name):
-            cache = Cache(self._workers)
+            cache = Cache()
         with blas.limit(1):
             if settings.problem.needs_graph:
-                rows = rows.for_graph(settings.problem.seed, self._workers)
-            require_solvable(settings, rows, self._workers)
+                rows = rows.for_graph(settings.problem.seed)
+            require_solvable(settings, rows)
             found, rows = self._solve(settings, rows, cache)
         self._store_fit(found, rows)
         if cache.shared is not None:  # weakly, so that it still dies with the search
@@ -216,13 +213,15 @@ class EigenfunctionTransformer(Embedding):
 
     def _solve(self, settings: Settings, rows: Rows, cache: Cache) -> tuple[Fit, Rows]:
         """Return the solution, and the rows with the weights that it gave them."""
-        return cache(settings, rows, partial(fit, settings, rows, cache, self._workers)), rows
+        return cache(settings, rows, partial(fit, settings, rows, cache)), rows
 
     def _store_fit(self, found: Fit, rows: Rows) -> None:
         """Set the fitted attributes. The solution's psi becomes ``embedding_``."""
-        model, diagnostics = found.solution.model, found.solution.diagnostics
-        self._model, self._diagnostics = model, diagnostics
-        rows = without_rows(rows, found.width.strays, self._workers)
+        model = found.solution.model
+        diagnostics = found.solution.diagnostics
+        self._model = model
+        self._diagnostics = diagnostics
+        rows = without_rows(rows, found.width.strays)
         self.solver_ = diagnostics.solver
         self.strays_ = np.array(sorted(found.width.strays), dtype=np.intp)
         self.n_samples_fit_ = rows.n_positive
@@ -235,7 +234,8 @@ class EigenfunctionTransformer(Embedding):
         self.participation_ = diagnostics.participation[columns]
         self._keep(rows, len(eigenvalues))
         self._readout = self._set_attributes(found, eigenvalues, rows)
-        psi, log_degree = found.solution.psi, found.solution.log_degree
+        psi = found.solution.psi
+        log_degree = found.solution.log_degree
         known = {"log_degree": log_degree, "matrix": found.solution.matrix}
         self._computed |= {name: value for name, value in known.items() if value is not None}
         if psi is None or log_degree is None:
@@ -255,7 +255,6 @@ class EigenfunctionTransformer(Embedding):
         require_flag("drop_first", self.drop_first)
         require_option("solver", self.solver, ["auto", *SOLVERS])
         require_number("tol", self.tol, 0, exclusive=True)
-        Workers.from_n_jobs(self.n_jobs, self.verbose)
 
     @property
     def _selection(self) -> str:

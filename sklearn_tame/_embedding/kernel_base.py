@@ -17,7 +17,6 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import require_number, require_option
-from sklearn_tame._core.runtime.threads import SERIAL
 from sklearn_tame._core.solvers.fitting.fit import Settings
 from sklearn_tame._core.solvers.model import ColumnScaling
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
@@ -51,7 +50,7 @@ class KernelTransformer(EigenfunctionTransformer):
             The normalized kernel. Its degrees have the accuracy of the fit.
         """
         left, right = self._read_pair(X, Y, "normalized_kernel")
-        return normalized_kernel(self._spectrum.model, left, right, self._workers)
+        return normalized_kernel(self._spectrum.model, left, right)
 
     def neighbor_graph(self, X: Data | None = None) -> sp.csr_array:
         """Return the sparse part of K(X, training rows), without the neighbor kernel's link.
@@ -181,6 +180,6 @@ def _rounding(kernel: Kernel, rows: Rows) -> float:
     """
     dtype: Any = rows.X.dtype if kernel.function == "precomputed" else np.dtype(float)
     if isinstance(kernel, CallableKernel):
-        X = rows.sample(64, 0, SERIAL).X
+        X = rows.sample(64, 0).X
         dtype = np.result_type(getattr(kernel.function(X, X, **kernel.params), "dtype", float))
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0

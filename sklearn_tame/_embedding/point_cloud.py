@@ -23,9 +23,8 @@ from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
 from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, shares_of
 from sklearn_tame._core.runtime.parameters import require_number, require_option
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit_kernel, fit_pairs
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Solution
@@ -304,7 +303,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         ndarray of shape (n_rows,) or (n_rows, r)
             The solution.
         """
-        shape, size = self._calculus("solve"), len(self.measure_)
+        shape = self._calculus("solve")
+        size = len(self.measure_)
         rhs = np.full(size, rhs) if np.isscalar(rhs) else rhs
         signal = read_signal("rhs", rhs, self._kept.read("solve"), None)
         fixed = _one_a_row(
@@ -428,7 +428,8 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         return self._shape("stiffness_and_mass").laplacian.matrices()
 
     def _shape(self, method: str) -> Shape:
-        kept, model, workers = self._kept, self._model, self._workers
+        kept = self._kept
+        model = self._model
         if not isinstance(model, VoronoiModel):
             raise ValueError(
                 f"{method} needs Voronoi cells, and this fit has operator_={self.operator_!r}. "
@@ -440,21 +441,20 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             # Formats before 5 hold no cells. Today's test for a manifold has no say in theirs.
             if self._cells is None:
                 with suppress(NoManifoldError):
-                    return shape(finite_volumes(rows, model.dimension, True, workers))
-            return shape(self._cells or finite_volumes(rows, model.dimension, False, workers))
+                    return shape(finite_volumes(rows, model.dimension, True))
+            return shape(self._cells or finite_volumes(rows, model.dimension, False))
 
-        shape = partial(
-            Shape, density=self._density, model=model, data=rows.whole(), workers=workers
-        )
+        shape = partial(Shape, density=self._density, model=model, data=rows.whole())
         return kept.once("shape", build)
 
     def _calculus(self, method: str) -> Shape | WeakCalculus:
-        kept, model = self._kept, self._model
+        kept = self._kept
+        model = self._model
         if isinstance(model, WeakModel):
             data = (
                 kept.read(method, gathered=True).whole()._replace(weights=np.asarray(self.measure_))
             )
-            return kept.once("calculus", partial(WeakCalculus, model, data, self._workers))
+            return kept.once("calculus", partial(WeakCalculus, model, data))
         if self._has_kernel:
             raise ValueError(
                 f"{method} needs Voronoi cells or the weak form, and this fit has a kernel. Leave "
@@ -492,30 +492,28 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
     def _solve(self, settings: Settings, rows: Rows, cache: Cache) -> tuple[Fit, Rows]:
         """Take cells if they apply, a kernel if given or on a sheet, and else the weak form."""
-        workers, seed = self._workers, settings.problem.seed
+        seed = settings.problem.seed
         dimension = None if self.intrinsic_dim == "auto" else int(self.intrinsic_dim)
         is_free = (self.bandwidth, self.t, self.bandwidth_scale) == ("auto", None, None)
         is_free &= self.solver in ("auto", "exact")
         if self.operator == "voronoi":
-            return self._solve_cells(settings, rows.for_graph(seed, workers), dimension, cache)
+            return self._solve_cells(settings, rows.for_graph(seed), dimension, cache)
         is_in_reach = not is_out_of_core(rows.X) and rows.n_positive >= _FEWEST_POINTS
         if self.operator == "auto" and is_free and is_in_reach and self.n_components:
             with suppress(NoManifoldError):
                 return self._solve_cells(settings, rows, dimension, cache)
         width = Width(dimension=dimension or 0)
         if settings.bandwidth == "auto" or not dimension:
-            measure = partial(narrow_width, rows, seed, workers, dimension)
+            measure = partial(narrow_width, rows, seed, dimension)
             width = cache(("narrow", seed, dimension), rows, measure)
         if (
             is_free
             and not width.is_sheet
-            and rows.sample(_FEWEST_POINTS, 0, workers).distinct().X.shape[0] > 2
+            and rows.sample(_FEWEST_POINTS, 0).distinct().X.shape[0] > 2
         ):
             return self._solve_weak_form(settings, width, rows, cache)
         if settings.bandwidth == "median":
-            width = Width(
-                median_distance(rows, DistanceKernel(), seed, workers), (), width.dimension
-            )
+            width = Width(median_distance(rows, DistanceKernel(), seed), (), width.dimension)
         elif settings.bandwidth != "auto":
             width = Width(float(settings.bandwidth), (), width.dimension)
         return self._solve_kernel(settings, width, rows, cache)
@@ -523,19 +521,17 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     def _solve_cells(
         self, settings: Settings, rows: Rows, dimension: int | None, cache: Cache
     ) -> tuple[Fit, Rows]:
-        workers, may_denoise = self._workers, bool(self.denoise)
+        may_denoise = bool(self.denoise)
         if self.solver not in ("auto", "exact"):
             raise ValueError(
                 f"solver={self.solver!r} cannot be combined with operator='voronoi'. Use 'auto'."
             )
 
         def solve_with_cells() -> tuple[Fit, FiniteVolumes]:
-            cells = finite_volumes(
-                rows, dimension or cloud_dimension(rows, workers), may_denoise, workers
-            )
-            solve = partial(solve_cells, cells, self._density, rows, self.solver == "auto", workers)
+            cells = finite_volumes(rows, dimension or cloud_dimension(rows), may_denoise)
+            solve = partial(solve_cells, cells, self._density, rows, self.solver == "auto")
             width = Width(dimension=cells.dimension, is_sheet=True)
-            return fit_pairs(solve, settings, width, rows, workers), cells
+            return fit_pairs(solve, settings, width, rows), cells
 
         key = "voronoi", settings, dimension, may_denoise, self._density
         found, self._cells = cache(key, rows, solve_with_cells)
@@ -545,14 +541,12 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     def _solve_weak_form(
         self, settings: Settings, width: Width, rows: Rows, cache: Cache
     ) -> tuple[Fit, Rows]:
-        workers, left = self._workers, without_rows(rows, width.strays, self._workers)
-        form = WeakForm(
-            left, self.operator, width.dimension, self._density, settings.problem.seed, workers
-        )
+        left = without_rows(rows, width.strays)
+        form = WeakForm(left, self.operator, width.dimension, self._density, settings.problem.seed)
         self.operator_ = form.reweighting.operator
-        measure = left.probabilities() * left.map(form.reweighting, 1, workers)[:, 0]
-        self.measure_ = measure / measure.sum()
-        solve = partial(fit_pairs, form.solve, settings, width, left, workers)
+        measure = left.probabilities() * left.map(form.reweighting, 1)[:, 0]
+        self.measure_ = shares_of(measure)
+        solve = partial(fit_pairs, form.solve, settings, width, left)
         return cache((self.operator_, settings, width, self._density), rows, solve), rows
 
     def _solve_kernel(
@@ -562,11 +556,11 @@ class PointCloudLaplacian(EigenfunctionTransformer):
 
         def solve(rows: Rows, **changes: Any) -> Fit:
             own = replace(settings, problem=replace(settings.problem, **changes))
-            return cache((own, width), rows, partial(fit_kernel, own, width, rows, self._workers))
+            return cache((own, width), rows, partial(fit_kernel, own, width, rows))
 
         found = plain = solve(rows, alpha=_ALPHAS[self.operator_])
         if self._density is not None:  # each point gets sqrt(P) over the sample's own density
-            logs = rows.map(partial(_log_density, plain.solution.model), 1, self._workers)
+            logs = rows.map(partial(_log_density, plain.solution.model), 1)
             weights = np.asarray(rows.probabilities()) * np.sqrt(self._density)
             weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
             weights[list(width.strays)] = 0
@@ -661,18 +655,18 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.measure_ = rows.probabilities()
         if self.operator_ == "laplace_beltrami":
             if solution.log_degree is None:
-                degrees = rows.map(partial(_relative_degree, solution.model), 1, self._workers)
+                degrees = rows.map(partial(_relative_degree, solution.model), 1)
                 self.measure_ = self.measure_ * degrees[:, 0]
             else:
                 self.measure_ *= solution.model.trivial(solution.log_degree) ** 2
 
 
-def _relative_degree(model: Model, X: Matrix, workers: Workers) -> Array:
-    return model.trivial(model.evaluate(X, workers).log_degree)[:, None] ** 2
+def _relative_degree(model: Model, X: Matrix) -> Array:
+    return model.trivial(model.evaluate(X).log_degree)[:, None] ** 2
 
 
-def _log_density(model: Model, X: Matrix, workers: Workers) -> Array:
-    return model.evaluate(X, workers).log_density[:, None]
+def _log_density(model: Model, X: Matrix) -> Array:
+    return model.evaluate(X).log_density[:, None]
 
 
 def _one_a_row(name: str, values: Data, n_rows: int, finite: bool | str) -> Array:

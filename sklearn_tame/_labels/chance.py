@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, centered, shares_of
 
 # Two standard errors, which are larger by sqrt(2) since each pair of rows predicts one another.
 _SIGNIFICANT = 2 * 2**0.5
@@ -10,9 +10,10 @@ _SIGNIFICANT = 2 * 2**0.5
 
 def beats_chance(scores: Array, Y: Array, weights: Array) -> bool:
     """Whether left-out scores follow the targets more closely than shuffled ones would."""
-    weights = weights / weights.sum()
-    scores, Y = (np.sqrt(weights)[:, None] * (part - weights @ part) for part in (scores, Y))
-    agreement, sizes = (scores * Y).sum(), np.linalg.norm(scores) * np.linalg.norm(Y)
+    weights = shares_of(weights)
+    scores, Y = (np.sqrt(weights)[:, None] * centered(part, weights) for part in (scores, Y))
+    agreement = (scores * Y).sum()
+    sizes = np.linalg.norm(scores) * np.linalg.norm(Y)
     if agreement <= np.finfo(float).eps * (Y**2).sum():
         return False
     unexplained = max(1 - (agreement / sizes) ** 2, 0)

@@ -11,39 +11,44 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     entry_rows,
     keep_entries,
+    positive_or,
+    span_of,
     stack,
     with_values,
 )
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # A row's weights are as even as this share of its neighbors would be, so the last has almost none.
-_PERPLEXITY_SHARE, _LEAST_PERPLEXITY = 1 / 3, 2.0
+_PERPLEXITY_SHARE = 1 / 3
+_LEAST_PERPLEXITY = 2.0
 # ln beta is found by bisection within this range, in units of the mean squared distance.
-_LOG_RANGE, _BISECTIONS = 10.0, 14
+_LOG_RANGE = 10.0
+_BISECTIONS = 14
 # Weights below this share of a usual one are a quarter of the edges, and 2 % of the pull.
 _NEGLIGIBLE = 0.04
 _BATCH = 2**12
 
 
-def affinities(distances: sp.csr_array, count: int, metric: Metric, workers: Workers) -> Matrix:
+def affinities(distances: sp.csr_array, count: int, metric: Metric) -> Matrix:
     """Return symmetric affinities whose rows sum to 1 on average. ``count`` includes the row."""
     n_others = min(count, float(np.median(np.diff(distances.indptr)))) - 1
     perplexity = max(_PERPLEXITY_SHARE * n_others, _LEAST_PERPLEXITY)
 
     def convert(rows: Array) -> sp.csr_array:
-        part = distances[rows[0] : rows[-1] + 1]
+        part = distances[span_of(rows)]
         part = keep_entries(part, part.indices != rows[entry_rows(part)])
         weights = _gaussian_weights(part, metric, perplexity)
         return keep_entries(with_values(part, weights), weights > _NEGLIGIBLE / perplexity)
 
-    forward = stack(workers.map(convert, batched(distances.shape[0], _BATCH)))
+    forward = stack(thread_map(convert, batched(distances.shape[0], _BATCH)))
     return sp.csr_array((forward + forward.T) * np.float32(0.5))
 
 
 def _gaussian_weights(graph: sp.csr_array, metric: Metric, perplexity: float) -> Array:
     """Return exp(-beta d^2) on the edges, with each row's sum 1 and its entropy ln(perplexity)."""
     counts = np.diff(graph.indptr)
-    starts, counts = graph.indptr[:-1][counts > 0], counts[counts > 0]
+    starts = graph.indptr[:-1][counts > 0]
+    counts = counts[counts > 0]
     if not len(counts):
         return np.empty(0, np.float32)
 
@@ -55,8 +60,9 @@ def _gaussian_weights(graph: sp.csr_array, metric: Metric, perplexity: float) ->
     least_unit = (TIE_FACTOR - 1) ** 0.5 * squares[starts]
     squares -= np.repeat(squares[starts], counts)
     units = np.maximum(sums(squares) / counts, least_unit)
-    squares = (squares / np.repeat(np.where(units > 0, units, 1), counts)).astype(np.float32)
-    log_beta, step = np.zeros(len(counts), np.float32), _LOG_RANGE
+    squares = (squares / np.repeat(positive_or(units), counts)).astype(np.float32)
+    log_beta = np.zeros(len(counts), np.float32)
+    step = _LOG_RANGE
     for _ in range(_BISECTIONS):
         exponents = np.minimum(squares * np.repeat(np.exp(log_beta), counts), np.float32(60))
         weights = np.exp(-exponents)

@@ -4,7 +4,6 @@ The loss is ``attraction`` sum_ij p_ij ln(1 + |y_i - y_j|^2) + ln Z, for affinit
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,21 +11,19 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.compiled import compiled
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_count, thread_map
 from sklearn_tame._layout.repulsion import Repulsion
 
 _ROWS_AT_ONCE = 2**13
 
 
 class Forces:
-    def __init__(self, affinities: sp.csr_array, workers: Workers) -> None:
+    def __init__(self, affinities: sp.csr_array) -> None:
         self.degrees = np.asarray(affinities.sum(axis=1), dtype=affinities.dtype)
-        self._repulsion, self._workers = Repulsion(), workers
+        self._repulsion = Repulsion()
         # Unsigned numbers spare the loop a test for negative ones.
-        starts, neighbors = (
-            affinities.indptr.astype(np.uint64),
-            affinities.indices.astype(np.uint32),
-        )
+        starts = affinities.indptr.astype(np.uint64)
+        neighbors = affinities.indices.astype(np.uint32)
         self._edges = starts, neighbors, affinities.data
         self._spans = [
             (part[0], part[-1] + 1) for part in batched(len(self.degrees), _ROWS_AT_ONCE)
@@ -34,14 +31,15 @@ class Forces:
 
     def __call__(self, Y: Array, attraction: float) -> Array:
         """Return -n / 4 times the gradient, at positions with a row for each point."""
-        pulls, axes = np.empty_like(Y), (0,) * Y.shape[1]
-        repel = partial(self._repulsion, Y, replace(self._workers, pool=None))
+        pulls = np.empty_like(Y)
+        axes = (0,) * Y.shape[1]
         attract = partial(_attract, *self._edges, Y, axes, attraction, pulls)
         if len(self._spans) == 1:  # a thread would cost more than it saves
             attract(self._spans[0])
-            return pulls + repel()
+            return pulls + self._repulsion(Y, thread_count())
+        repel = partial(self._repulsion, Y, thread_count())
         tasks: list[Callable] = [repel, *(partial(attract, span) for span in self._spans)]
-        pushes = self._workers.map(lambda task: task(), tasks)[0]
+        pushes = thread_map(lambda task: task(), tasks)[0]
         return pulls + pushes
 
 
@@ -58,9 +56,12 @@ def _attract(
 ) -> None:
     """The length of ``axes`` is known to the compiler, which drops the code of absent ones."""
     flat, width, zero, one = Y.ravel(), np.uint64(len(axes)), np.float32(0), np.float32(1)
-    second, third = np.uint64(1), np.uint64(2)
+    second = np.uint64(1)
+    third = np.uint64(2)
     for i in range(span[0], span[1]):
-        x, y, z = Y[i, 0], Y[i, min(1, len(axes) - 1)], Y[i, len(axes) - 1]
+        x = Y[i, 0]
+        y = Y[i, min(1, len(axes) - 1)]
+        z = Y[i, len(axes) - 1]
         pull_x = pull_y = pull_z = zero
         for edge in range(starts[i], starts[i + 1]):
             j = neighbors[edge] * width
@@ -68,10 +69,8 @@ def _attract(
             dy = flat[j + second] - y if len(axes) > 1 else zero
             dz = flat[j + third] - z if len(axes) > 2 else zero
             weight = strengths[edge] / (one + dx * dx + dy * dy + dz * dz)
-            pull_x, pull_y, pull_z = (
-                pull_x + weight * dx,
-                pull_y + weight * dy,
-                pull_z + weight * dz,
-            )
+            pull_x = pull_x + weight * dx
+            pull_y = pull_y + weight * dy
+            pull_z = pull_z + weight * dz
         for axis in range(len(axes)):
             pulls[i, axis] = attraction * (pull_x, pull_y, pull_z)[axis]

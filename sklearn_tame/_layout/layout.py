@@ -15,7 +15,7 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import MOST_NEIGHBORS, make_kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
-from sklearn_tame._core.runtime.threads import blas
+from sklearn_tame._core.runtime.threads import blas, lasting_threads
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._layout.affinities import affinities
@@ -31,14 +31,16 @@ from sklearn_tame._layout.start import (
     usual_points,
 )
 
-_NEIGHBORS, _ITERATIONS = 30, 300
+_NEIGHBORS = 30
+_ITERATIONS = 300
 # In three columns the mesh grows as the cube of the picture. Beyond this it would be too coarse.
 _MOST_ROWS_IN_SPACE = 100_000
 # No picture of n rows spreads more than this many times sqrt(n). A wider start is shrunk.
 _WIDEST_START = 2.0
 # The neighbors that probing misses are the far ones, which hardly attract. So a picture probes
 # sooner than a kernel does, and for a lower recall.
-_MOST_SEARCHED_EXACTLY, _RECALL = 30_000, 0.96
+_MOST_SEARCHED_EXACTLY = 30_000
+_RECALL = 0.96
 
 
 class DiffusionLayout(Embedding):
@@ -160,19 +162,21 @@ default="diffusion"
             The fitted estimator.
         """
         self._forget_fit()
-        kernel, workers, seed = self._kernel(), self._workers, draw_seed(self.random_state)
+        kernel = self._kernel()
+        seed = draw_seed(self.random_state)
         rows = read_training_rows(self, X, sample_weight, kernel)
         given = self._given_start(rows)
-        rows = rows.for_graph(seed, workers)
+        rows = rows.for_graph(seed)
         with blas.limit(1):
             kernel = replace(kernel, is_graph=kernel.is_precomputed and rows.is_sparse)
-            graph = self._graph(kernel.with_metric_scales(rows, seed, workers), rows)
+            graph = self._graph(kernel.with_metric_scales(rows, seed), rows)
             self.n_iter_ = int(self.max_iter or _ITERATIONS)
             positions = self._positions(graph, given, seed)
         points = graph.kernel.as_points(graph.points.X, graph.points.numbers)
         self._picture = Picture(graph.kernel, points, positions)
         self.embedding_ = self._training_positions(graph, rows)
-        self.n_samples_fit_, self.neighbor_recall_ = rows.n_positive, graph.kernel.recall
+        self.n_samples_fit_ = rows.n_positive
+        self.neighbor_recall_ = graph.kernel.recall
         self._keep(rows, self.n_components)
         self._finish(rows)
         return self
@@ -240,23 +244,25 @@ default="diffusion"
         if kernel.is_graph and not self.n_neighbors:
             kernel = replace(kernel, n_neighbors=int(np.diff(rows.X.indptr).max(initial=1)))
         kernel = kernel.for_sample(rows.n_positive, _MOST_SEARCHED_EXACTLY, _RECALL)
-        graph = graph_of(rows, kernel, kernel.highest_rank, self._workers)
+        graph = graph_of(rows, kernel, kernel.highest_rank)
         return replace(graph, kernel=replace(kernel, probing=graph.kernel.probing))
 
     def _positions(self, graph: Graph, given: Array | None, seed: int) -> Array:
         if graph.size == 1:
             return np.zeros((1, self.n_components))
-        workers, count = self._workers, graph.kernel.highest_rank
-        strengths = affinities(graph.within(count), count, graph.kernel.metric, workers)
-        start, is_picture = self._start(graph, given, seed), given is not None
-        with workers.lasting() as lasting:
-            forces, attraction = Forces(strengths, lasting), float(self.attraction)
-            positions = descend(forces, start, attraction, self.n_iter_, is_picture, workers)
+        count = graph.kernel.highest_rank
+        strengths = affinities(graph.within(count), count, graph.kernel.metric)
+        start = self._start(graph, given, seed)
+        is_picture = given is not None
+        with lasting_threads():
+            forces = Forces(strengths)
+            attraction = float(self.attraction)
+            positions = descend(forces, start, attraction, self.n_iter_, is_picture)
         return positions if given is None else in_frame_of(given[graph.points.numbers], positions)
 
     def _training_positions(self, graph: Graph, rows: Rows) -> Any:
         if is_out_of_core(rows.X):
-            return rows.map(self._picture.place, self.n_components, self._workers)
+            return rows.map(self._picture.place, self.n_components)
         # A point that is its own nearest, with no tie, keeps its position.
         zero = graph.kernel.metric.to_chord(np.zeros(1))
         is_own = (graph.scales(1) <= zero) & (graph.scales(2) > graph.scales(1))
@@ -265,12 +271,14 @@ default="diffusion"
             rows.output_dtype
         )
         if len(others := np.flatnonzero(~is_own)):
-            positions[others] = self._picture.place(rows.take(others), self._workers)
+            positions[others] = self._picture.place(rows.take(others))
         return positions
 
     def _start(self, graph: Graph, given: Array | None, seed: int) -> Array:
-        kernel, (X, numbers, _, _) = graph.kernel, graph.points
-        width, sample = self.n_components, usual_points(graph, seed, self._workers)
+        kernel = graph.kernel
+        X, numbers, _, _ = graph.points
+        width = self.n_components
+        sample = usual_points(graph, seed)
         if given is not None:
             spread = np.clip(given.std(axis=0).mean(), 1, _WIDEST_START * np.sqrt(len(numbers)))
             return jittered(spread * standardized(given[numbers]), width, seed)

@@ -15,8 +15,8 @@ import numpy as np
 
 from sklearn_tame._core.graph.interpolation import ROUNDING, NearestRows, nearness
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, positive_or
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.warnings import isolated_rows_warning
 
 # More neighbors keep neighborhoods a little better, and classes a little worse.
@@ -36,8 +36,8 @@ class Picture:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def place(self, X: Matrix, workers: Workers) -> Array:
-        distances, numbers = self._nearest_rows.nearest(X, _NEIGHBORS + 1, workers)
+    def place(self, X: Matrix) -> Array:
+        distances, numbers = self._nearest_rows.nearest(X, _NEIGHBORS + 1)
         if not np.isfinite(distances[:, 0]).all():
             warnings.warn(isolated_rows_warning(), stacklevel=2)
 
@@ -46,7 +46,7 @@ class Picture:
             around = np.ascontiguousarray(self.positions.T[:, numbers[part]])
             return _modes(around, weights)
 
-        return np.vstack(workers.map(place_part, batched(len(numbers), _BATCH)))
+        return np.vstack(thread_map(place_part, batched(len(numbers), _BATCH)))
 
     @cached_property
     def _nearest_rows(self) -> NearestRows:
@@ -62,5 +62,5 @@ def _modes(around: Array, weights: Array) -> Array:
     for _ in range(_REWEIGHTINGS):
         shares = weights / (1 + ((around - Y[:, :, None]) ** 2).sum(axis=0))
         totals = shares.sum(axis=1)
-        Y = (around * shares).sum(axis=2) / np.where(totals > 0, totals, 1)
+        Y = (around * shares).sum(axis=2) / positive_or(totals)
     return Y.T

@@ -11,12 +11,13 @@ from scipy import fft
 
 from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.compiled import compiled
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # The mesh's step, for each number of axes. q is 1 wide, and a step as long as that leaves clumps.
 _STEPS = {1: 0.1, 2: 0.5, 3: 0.75}
 # A small picture still gets this many steps across, and no mesh has more nodes than this.
-_LEAST_STEPS, _MOST_NODES = {1: 256, 2: 48, 3: 16}, 2**24
+_LEAST_STEPS = {1: 256, 2: 48, 3: 16}
+_MOST_NODES = 2**24
 # Sizes grow by this factor, so that one transform of the kernel serves many iterations.
 _GROWTH = 1.08
 # One node of a mesh costs as much as this many exact pairs.
@@ -26,11 +27,12 @@ _PAIRS_AT_ONCE = 2**21
 _THREADED_NODES = 2**18
 
 
-def exact_repulsion(Y: Array, workers: Workers) -> Array:
-    columns, forces = np.zeros((3, len(Y)), dtype=Y.dtype), np.empty_like(Y)
+def exact_repulsion(Y: Array) -> Array:
+    columns = np.zeros((3, len(Y)), dtype=Y.dtype)
+    forces = np.empty_like(Y)
     columns[: Y.shape[1]] = Y.T
     spans = [(part[0], part[-1] + 1) for part in batched(len(Y), 1 + _PAIRS_AT_ONCE // len(Y))]
-    total = sum(workers.map(partial(_repel, columns, forces), spans))
+    total = sum(thread_map(partial(_repel, columns, forces), spans))
     return forces * np.float32(len(Y) / total)
 
 
@@ -48,10 +50,14 @@ def _repel(columns: Array, forces: Array, span: tuple[int, int]) -> float:
     for i in range(span[0], span[1]):
         push_x = push_y = push_z = own_total = zero
         for j in range(len(x)):
-            dx, dy, dz = x[i] - x[j], y[i] - y[j], z[i] - z[j]
+            dx = x[i] - x[j]
+            dy = y[i] - y[j]
+            dz = z[i] - z[j]
             q = one / (one + dx * dx + dy * dy + dz * dz) if j != i else zero
             own_total += q
-            push_x, push_y, push_z = push_x + q * q * dx, push_y + q * q * dy, push_z + q * q * dz
+            push_x = push_x + q * q * dx
+            push_y = push_y + q * q * dy
+            push_z = push_z + q * q * dz
         total += float(own_total)
         for axis in range(forces.shape[1]):
             forces[i, axis] = (push_x, push_y, push_z)[axis]
@@ -62,7 +68,8 @@ class Mesh:
     """Nodes a step apart, with the Fourier transforms of q and of its force."""
 
     def __init__(self, shape: tuple[int, ...], step: float) -> None:
-        self.shape, self.step = shape, step
+        self.shape = shape
+        self.step = step
         # Twice the size keeps the convolution from wrapping around.
         self._padded = [fft.next_fast_len(2 * size, real=True) for size in shape]
         frequencies = [fft.fftfreq(size).astype(np.float32) for size in self._padded]
@@ -78,30 +85,24 @@ class Mesh:
         potential[..., 1 : (self._padded[-1] + 1) // 2] *= 2  # the half that rfftn leaves out
         self._potential = potential / np.size(q)
 
-    def repulsion(self, Y: Array, origin: Array, workers: Workers) -> Array:
+    def repulsion(self, Y: Array, origin: Array) -> Array:
         strides = tuple(int(each) for each in np.cumprod([1, *self.shape[:0:-1]])[::-1])
-        masses, place = np.zeros(self.shape, dtype=np.float32), (Y, origin, self.step, strides)
+        masses = np.zeros(self.shape, dtype=np.float32)
+        place = (Y, origin, self.step, strides)
         own = _spread(*place, self._own, masses.ravel())
-        workers = workers if masses.size > _THREADED_NODES else SERIAL
-        spectrum = self._forward(masses, workers)
+        spectrum = fft.rfftn(masses, self._padded)
         total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=np.float64)
         fields = np.empty((len(strides), *self.shape), dtype=np.float32)
         for field, force in zip(fields, self._forces, strict=True):
-            field[:] = self._backward(force * spectrum, workers)
+            field[:] = self._backward(force * spectrum)
         return _read_out(*place, fields.reshape(len(strides), -1), len(Y) / (total - own))
 
-    def _forward(self, values: Array, workers: Workers) -> Array:
-        """Transform one axis at a time, which skips the padding's zeros."""
-        values = fft.rfft(values, self._padded[-1], workers=workers.n_threads)
-        for axis in reversed(range(values.ndim - 1)):
-            values = fft.fft(values, self._padded[axis], axis, workers=workers.n_threads)
-        return values
-
-    def _backward(self, values: Array, workers: Workers) -> Array:
+    def _backward(self, values: Array) -> Array:
+        """Transform one axis at a time, which skips the padding."""
         for axis in range(values.ndim - 1):
-            values = fft.ifft(values, axis=axis, overwrite_x=True, workers=workers.n_threads)
+            values = fft.ifft(values, axis=axis, overwrite_x=True)
             values = values[(slice(None),) * axis + (slice(self.shape[axis]),)]
-        values = fft.irfft(values, self._padded[-1], workers=workers.n_threads)
+        values = fft.irfft(values, self._padded[-1])
         return values[..., : self.shape[-1]]
 
 
@@ -110,15 +111,16 @@ def _spread(
     Y: Array, origin: Array, step: float, strides: tuple[int, ...], own: Array, masses: Array
 ) -> float:
     """Share each point among its cell's corners. Return what they add to Z by themselves."""
-    n_axes, total = len(strides), 0.0
+    n_axes = len(strides)
+    total = 0.0
     for i in range(len(Y)):
         for corner in range(1 << n_axes):
-            node, weight, overlap = 0, 1.0, 1.0
+            node = 0
+            weight = 1.0
+            overlap = 1.0
             for axis in range(n_axes):
-                place, is_upper = (
-                    (Y[i, axis] - origin[axis]) / step,
-                    corner >> n_axes - 1 - axis & 1,
-                )
+                place = (Y[i, axis] - origin[axis]) / step
+                is_upper = corner >> n_axes - 1 - axis & 1
                 share = place - int(place)
                 node += (int(place) + is_upper) * strides[axis]
                 weight *= share if is_upper else 1 - share
@@ -134,13 +136,16 @@ def _read_out(
     Y: Array, origin: Array, step: float, strides: tuple[int, ...], fields: Array, factor: float
 ) -> Array:
     """Interpolate the fields at the points."""
-    n_axes, forces = len(strides), np.zeros_like(Y)
+    n_axes = len(strides)
+    forces = np.zeros_like(Y)
     for i in range(len(Y)):
         x = y = z = 0.0
         for corner in range(1 << n_axes):
-            node, weight = 0, factor
+            node = 0
+            weight = factor
             for axis in range(n_axes):
-                place, is_upper = (Y[i, axis] - origin[axis]) / step, corner >> axis & 1
+                place = (Y[i, axis] - origin[axis]) / step
+                is_upper = corner >> axis & 1
                 share = place - int(place)
                 node += (int(place) + is_upper) * strides[axis]
                 weight *= share if is_upper else 1 - share
@@ -158,7 +163,7 @@ class Repulsion:
     def __init__(self) -> None:
         self._mesh: Mesh | None = None
 
-    def __call__(self, Y: Array, workers: Workers) -> Array:
+    def __call__(self, Y: Array, n_threads: int) -> Array:
         size, n_axes = Y.shape
         columns = np.ascontiguousarray(Y.T)  # NumPy is slow along short rows
         origin = columns.min(axis=1).astype(np.float64)
@@ -167,10 +172,11 @@ class Repulsion:
         step = max(step, _rounded_up(2 * (extents.prod() / _MOST_NODES) ** (1 / n_axes)))
         shape = tuple(int(_rounded_up(extent / step + 3)) for extent in extents)
         if size**2 <= _PAIRS_PER_NODE * 2**n_axes * (np.prod(shape) + size):
-            return exact_repulsion(Y, workers)
+            return exact_repulsion(Y)
         if self._mesh is None or (self._mesh.shape, self._mesh.step) != (shape, step):
             self._mesh = Mesh(shape, step)
-        return self._mesh.repulsion(Y, origin, workers)
+        with fft.set_workers(n_threads if np.prod(shape) > _THREADED_NODES else 1):
+            return self._mesh.repulsion(Y, origin)
 
 
 def _rounded_up(value: float) -> float:

@@ -6,8 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.graph.strays import Strays
-from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, draw, take_rows
 from sklearn_tame._embedding.basis import columns_of, fit_basis
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 
@@ -21,12 +20,12 @@ _JITTER = 1e-3
 _SAME_SIZE = 2.5
 
 
-def usual_points(graph: Graph, seed: int, workers: Workers) -> Array:
+def usual_points(graph: Graph, seed: int) -> Array:
     """Draw no strays, which would take an axis. A sample of a given graph would fall apart."""
     if graph.kernel.is_graph:
         return np.arange(graph.size)
-    usual = np.flatnonzero(~Strays(graph, workers).of_points(workers))
-    return np.sort(np.random.default_rng(seed).permutation(usual)[:_SAMPLE])
+    usual = np.flatnonzero(~Strays(graph).of_points())
+    return np.sort(draw(usual, _SAMPLE, seed))
 
 
 def diffusion_start(basis: TameDiffusionMap, X: Matrix, sample: Array, width: int) -> Array:

@@ -17,7 +17,7 @@ from sklearn_tame._core.data.labels import (
     require_length,
     without_marked,
 )
-from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.arrays import Array, Data, positions
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._labels.regression.validation import softmax_factor
 from sklearn_tame._learners.learner import ManifoldLearner
@@ -85,7 +85,7 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
         if is_automatic(self.unlabeled):
             read = without_marked(read, [True])
         classes, codes = np.unique(read.columns[0], return_inverse=True)
-        targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
+        targets = np.where(codes[:, None] == positions(classes), 1.0, -1.0)
         targets = targets[:, 1] if len(classes) == 2 else targets
         label_weights = weights[read.labeled]
         # A few labels among many rows were picked, so their counts do not tell the classes' sizes.
@@ -171,7 +171,8 @@ class ManifoldClassifier(ClassifierMixin, ManifoldLearner):
             The score.
         """
         labels, weights = self._read_labels(y, sample_weight)
-        predicted, truth = np.asarray(self.predict(X)), _only_column(labels)
+        predicted = np.asarray(self.predict(X))
+        truth = _only_column(labels)
         if is_automatic(self.unlabeled) and are_codes(self.classes_) and not labels.is_category[0]:
             labels = labels.without(is_marker(truth, -1))
         predicted = require_length(predicted, len(labels.labeled), "X")[labels.labeled]

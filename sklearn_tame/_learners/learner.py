@@ -17,10 +17,10 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.targets import standardized
 from sklearn_tame._core.data.validation import check_weights, require_squarable
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, positive_or
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas
 from sklearn_tame._core.solvers.model import ColumnScaling, Model
 from sklearn_tame._core.spectrum.fitted import Spectrum, embed
 from sklearn_tame._core.storage.persistence import StoredEstimator
@@ -58,7 +58,8 @@ _ROWS_PER_PAIR = 4
 # This many rows, labeled or not, give the features' scales and the wide kernel's landmarks.
 _SAMPLE = 1500
 # Weights are learned from so many labels, and must gain this many standard errors.
-_LABELS_FOR_WEIGHTS, _CLEAR_GAIN = (60, 3000), 2.0
+_LABELS_FOR_WEIGHTS = (60, 3000)
+_CLEAR_GAIN = 2.0
 # With fewer labels, a standard error means nothing.
 _LEAST_LABELS = 12
 
@@ -121,32 +122,34 @@ class ManifoldLearner(StoredEstimator):
         label_weights: Array,
     ) -> Fitted:
         """Fit the basis with all rows' weights, and the targets with those of the labels."""
-        basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
+        basis = clone_basis(self.basis)
+        seed = draw_seed(self.random_state)
         require_option("penalty", self.penalty, ["smoothness", "heat", "truncate"])
         require_number("regularization", self.regularization, 0, otherwise=["auto"])
         require_number("time", self.time, 0, otherwise=["auto"])
         require_default_metric(basis, self.metric)
-        unequal, training = None if (weights == 1).all() else weights, None
+        unequal = None if (weights == 1).all() else weights
+        training = None
         if basis is None and self.metric == "euclidean":
             training = TrainingTable(self, X, unequal)
             rows = training.rows
         else:
             rows = read_training_rows(self, X, unequal, kernel_of(basis or self._graph_basis()))
         numbers = np.flatnonzero(require_length(labels.labeled, rows.n_rows))
-        rows, kept = rows_for(basis or self._graph_basis(), rows, seed, workers, numbers)
+        rows, kept = rows_for(basis or self._graph_basis(), rows, seed, numbers)
         self.n_samples_fit_ = rows.n_positive
-        Y, metric = targets.reshape(len(targets), -1), None
-        is_known, numbers = (
-            np.broadcast_to(labels.is_known, Y.shape),
-            np.searchsorted(kept, numbers),
-        )
+        Y = targets.reshape(len(targets), -1)
+        metric = None
+        is_known = np.broadcast_to(labels.is_known, Y.shape)
+        numbers = np.searchsorted(kept, numbers)
         with blas.limit(1):
-            examples = Examples.of(rows, numbers, Y, is_known, label_weights, seed, workers)
+            examples = Examples.of(rows, numbers, Y, is_known, label_weights, seed)
             if training is not None:
                 self._table, _, seen = training.learn(None)
                 if seen is not training.rows:
                     rows, examples = self._read_table(training, seen, examples)
-                self.feature_types_, features = self._table.types, rows
+                self.feature_types_ = self._table.types
+                features = rows
                 rows, examples, metric = self._in_coordinates(self._table, rows, examples, seed)
             if basis is None:
                 basis, metric = self._default_basis(rows, len(examples.Y), metric, seed)
@@ -154,19 +157,20 @@ class ManifoldLearner(StoredEstimator):
             spectrum = spectrum_of(basis, rows)
             fits = list(self._fits(unfrozen(basis), spectrum, examples, metric, seed))
         ridge, self._mixture = fits[first_least([fit.error for fit, _ in fits])]
-        self.basis_, self.regularization_ = unfrozen(basis), ridge.regularization
+        self.basis_ = unfrozen(basis)
+        self.regularization_ = ridge.regularization
         self.intercept_ = float(ridge.intercept[0]) if targets.ndim == 1 else ridge.intercept
         self.coef_ = ridge.coefficients[:, 0] if targets.ndim == 1 else ridge.coefficients.T
         for warning in found:  # separate pieces and spare columns do no harm in the default
             if self.basis is not None or isinstance(warning, ConvergenceWarning):
-                warnings.warn(warning, stacklevel=3)
+                warnings.warn(warning, stacklevel=4)
         if self._table is not None and self._coordinates is not None:
-            sample = features.sample(_SAMPLE, seed, workers).distinct()
+            sample = features.sample(_SAMPLE, seed).distinct()
             self._coordinates = self._coordinates.with_horizons(
-                self._table, features, sample, self._function(), workers
+                self._table, features, sample, self._function()
             )
-        some = rows.sample(_SAMPLE, seed, workers).distinct().X
-        return Fitted(ridge, examples, self._function()(some, workers))
+        some = rows.sample(_SAMPLE, seed).distinct().X
+        return Fitted(ridge, examples, self._function()(some))
 
     def _read_table(
         self, training: TrainingTable, rows: Rows, examples: Examples
@@ -184,14 +188,14 @@ class ManifoldLearner(StoredEstimator):
         self, table: Table, rows: Rows, examples: Examples, seed: int
     ) -> tuple[Rows, Examples, Metric]:
         """Choose the coordinates. Only a clear gain on held-out labels overrules a guess."""
-        sample = rows.sample(_SAMPLE, seed, self._workers).distinct()
+        sample = rows.sample(_SAMPLE, seed).distinct()
         candidates = starts(sample, rows, table.word_counts)
         if not (rows.is_sparse or candidates[0].is_table) and np.isnan(rows.X.sum()):
             candidates = [Coordinates.of_table(sample, {})]
         require_squarable(candidates[0](sample.X))
         keeps_units = len(candidates) > 1 and share_one_unit(sample)
         some = examples.first(_LABELS_FOR_WEIGHTS[1])
-        trials = Trials(some._replace(Y=self._comparable(some)), self._workers)
+        trials = Trials(some._replace(Y=self._comparable(some)))
         first = trials.start(candidates[0 if keeps_units else -1])
         other = trials.start(candidates[-1 if keeps_units else 0])
         best = other if other.beats(first, _CLEAR_GAIN) and len(some.Y) >= _LEAST_LABELS else first
@@ -215,18 +219,18 @@ class ManifoldLearner(StoredEstimator):
         self, rows: Rows, n_labeled: int, metric: Metric | None, seed: int
     ) -> tuple[Any, Metric | None]:
         """Return the basis, and the wide kernel's metric if there is to be one."""
-        workers, kernel = self._workers, kernel_of(self._graph_basis())
+        kernel = kernel_of(self._graph_basis())
         most = n_labeled // _LABELS_PER_PAIR if self.penalty == "truncate" else _DEFAULT_PAIRS
         settings: dict[str, Any] = {"n_jobs": self.n_jobs, "random_state": seed}
-        n_distinct = len(rows.sample(_SAMPLE, seed, workers).distinct().numbers)
+        n_distinct = len(rows.sample(_SAMPLE, seed).distinct().numbers)
         is_table = self._coordinates is not None and self._coordinates.is_table
-        if metric and not is_table and (width := narrow_width(rows, seed, workers)).is_sheet:
+        if metric and not is_table and (width := narrow_width(rows, seed)).is_sheet:
             count = int(np.clip(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS))
             settings |= {"bandwidth": width.sigma, "intrinsic_dim": width.dimension}
             return PointCloudLaplacian(count, **settings), None
         count = int(np.clip(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS))
         has_wide = self.penalty != "truncate" and not kernel.is_precomputed
-        metric = metric or kernel.with_metric_scales(rows, seed, workers).metric
+        metric = metric or kernel.with_metric_scales(rows, seed).metric
         return self._graph_basis(count, **settings), metric if has_wide else None
 
     def _fits(
@@ -243,19 +247,19 @@ class ManifoldLearner(StoredEstimator):
         costs = self._costs(rates)
         error = _geometric_mean if self._has_quantities else np.sum
         if wide_metric is not None:
-            sample = spectrum.training.read("fit").sample(_SAMPLE, seed, self._workers).distinct()
+            sample = spectrum.training.read("fit").sample(_SAMPLE, seed).distinct()
             heat = costs if self.penalty == "heat" else None
             yield from mixture_fits(
                 spectrum, examples, sample, wide_metric, heat, regularization, error, seed
             )
             return
-        moments = Moments(BasisFeatures(spectrum), examples, self._workers)
+        moments = Moments(BasisFeatures(spectrum), examples)
         # The costs are those of columns of unit size.
         sizes = spectrum.scaling.scales
         for row in costs:
             yield (
                 moments.ridge(
-                    np.where(sizes > 0, row * np.where(sizes > 0, sizes, 1) ** 2, np.inf),
+                    np.where(sizes > 0, row * positive_or(sizes) ** 2, np.inf),
                     regularization,
                     error,
                 ),
@@ -280,18 +284,14 @@ class ManifoldLearner(StoredEstimator):
         else:
             rows = self._table.read(self, X)
         function = partial(in_coordinates, self._coordinates, self._function())
-        values = rows.map(function, np.size(self.intercept_), self._workers).astype(np.float64)
+        values = rows.map(function, np.size(self.intercept_)).astype(np.float64)
         return values[:, 0] if self.coef_.ndim == 1 else values
 
-    def _function(self) -> Callable[[Matrix, Workers], Array]:
-        spectrum, coefficients = spectrum_of(self.basis_), np.atleast_2d(self.coef_).T
+    def _function(self) -> Callable[[Matrix], Array]:
+        spectrum = spectrum_of(self.basis_)
+        coefficients = np.atleast_2d(self.coef_).T
         parts = spectrum.model, spectrum.scaling, self._mixture, coefficients, self.intercept_
         return partial(_values, *parts)
-
-    @property
-    def _workers(self) -> Workers:
-        of_basis = getattr(self.basis, "n_jobs", None)
-        return Workers.from_n_jobs(of_basis if self.n_jobs is None else self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in vars(self)
@@ -309,12 +309,11 @@ def _values(
     coefficients: Array,
     intercept: Array | float,
     X: Matrix,
-    workers: Workers,
 ) -> Array:
-    columns = embed(model, scaling, X, workers)
+    columns = embed(model, scaling, X)
     if mixture is None:
         return columns @ coefficients + intercept
-    return mixture.graph_features(columns) @ coefficients + intercept + mixture.wide(X, workers)
+    return mixture.graph_features(columns) @ coefficients + intercept + mixture.wide(X)
 
 
 def _geometric_mean(errors: Array) -> float:

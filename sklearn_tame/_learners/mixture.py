@@ -12,7 +12,14 @@ from scipy.linalg import block_diag
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix, squared_norms
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    centered,
+    norms,
+    shares_of,
+    squared_norms,
+)
 from sklearn_tame._core.solvers.model import NEARLY_ONE
 from sklearn_tame._core.spectrum.factor import low_rank_factor
 from sklearn_tame._core.spectrum.fitted import Spectrum
@@ -31,12 +38,14 @@ from sklearn_tame._labels.regression.ridge import Moments, Ridge
 _FLOOR = 0.03
 # If this many pairs lie below the floor, the data are long thin groups, such as two spirals. A
 # label must travel far along those, so the floor and the wide kernel's share shrink, down to this.
-_SLOW_PAIRS, _LEAST_MIXING = 5, 0.01
+_SLOW_PAIRS = 5
+_LEAST_MIXING = 0.01
 _WIDE_RANK = 500
 # With fewer labels for each target column, leaving one out tells less than experience does.
 _LABELS_TO_CHOOSE = 10
 # The wide kernel's share of the prior variance: where labels are few, and the choices otherwise.
-_FEW_LABELS_SHARE, _SHARES = 0.25, (0.5, 0.1, 0.95, 0.9999)
+_FEW_LABELS_SHARE = 0.25
+_SHARES = (0.5, 0.1, 0.95, 0.9999)
 # With few labels, a label's noise is taken to be this share of the prior variance.
 _NOISE = 0.5
 
@@ -54,7 +63,9 @@ class Mixture:
 
 class _MixedFeatures(Features):
     def __init__(self, graph: BasisFeatures, weights: Array, wide: KernelFeatures) -> None:
-        self._graph, self._weights, self._wide = graph, weights, wide
+        self._graph = graph
+        self._weights = weights
+        self._wide = wide
         self.whitening = block_diag(graph.whitening, wide.whitening)
 
     def raw(self, X: Matrix, numbers: Array) -> Array:
@@ -73,21 +84,22 @@ def mixture_fits(
     seed: int,
 ) -> Iterator[tuple[Ridge, Mixture]]:
     """Yield the fits to choose from. Their coefficients are those of the graph's features."""
-    workers, gaps = spectrum.workers, np.maximum(1 - spectrum.eigenvalues, 0)
+    gaps = np.maximum(1 - spectrum.eigenvalues, 0)
     floor = _FLOOR * gaps.max() + NEARLY_ONE
     mixing = float(np.clip((gaps[:_SLOW_PAIRS].max() / floor) ** 2, _LEAST_MIXING, 1))
     kernel = kernel_on(DistanceKernel("exponential", metric), sample.X)
-    factor = low_rank_factor(kernel, examples.sample, sample, _WIDE_RANK, seed, workers)
+    factor = low_rank_factor(kernel, examples.sample, sample, _WIDE_RANK, seed)
     wide = KernelFeatures(*factor)
-    E, masses = wide(sample, workers), sample.weights / sample.weights.sum()
-    spread = masses @ squared_norms(E - masses @ E) or 1
+    E = wide(sample)
+    masses = shares_of(sample.weights)
+    spread = masses @ squared_norms(centered(E, masses)) or 1
     shares: tuple[float, ...] = _SHARES
     n_labeled = 1 / (examples.weights**2).sum()  # as many as count, if their weights are uneven
     if n_labeled < _LABELS_TO_CHOOSE * max(examples.Y.shape[1], 2):
         shares = (mixing * _FEW_LABELS_SHARE,)
         regularization = _NOISE / n_labeled if regularization is None else regularization
     for weights in [1 / (gaps + mixing * floor)] if heat_costs is None else heat_costs**-0.5:
-        moments = Moments(_MixedFeatures(BasisFeatures(spectrum), weights, wide), examples, workers)
+        moments = Moments(_MixedFeatures(BasisFeatures(spectrum), weights, wide), examples)
         for share in shares:
             costs = np.repeat([1 / (1 - share), spread / share], [len(weights), E.shape[1]])
             ridge = moments.ridge(costs, regularization, error)
@@ -98,5 +110,5 @@ def mixture_fits(
 
 def _unit_rows(E: Array) -> Array:
     """Scale each row to length 1, so that a label counts alike wherever it lies."""
-    lengths = np.sqrt(squared_norms(E))[:, None]
+    lengths = norms(E)[:, None]
     return E / (lengths + (lengths == 0))

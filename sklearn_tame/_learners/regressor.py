@@ -65,7 +65,8 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
             targets.T, labels.is_known.T, labels.columns, strict=True
         ):
             values = check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
-            column[is_known], column[~is_known] = values, values.mean()
+            column[is_known] = values
+            column[~is_known] = values.mean()
         targets = targets[:, 0] if labels.is_vector else targets
         self._fit_targets(X, targets, labels, weights, weights[labels.labeled])
         return self

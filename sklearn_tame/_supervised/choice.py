@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sklearn_tame._core.data.targets import Targets
-from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, centered
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.regression.coordinates import Coordinates
 from sklearn_tame._labels.regression.examples import Examples
@@ -18,25 +17,27 @@ from sklearn_tame._labels.regression.fold import Fold
 from sklearn_tame._labels.regression.metric_learning import Choice, Trials
 
 # The kernel and the weights are chosen on so many examples, and an order is tested on so many.
-_TRIAL_ROWS, _TEST_ROWS = 3000, 1000
+_TRIAL_ROWS = 3000
+_TEST_ROWS = 1000
 # A permutation test at the usual level.
-_SHUFFLES, _LEVEL = 400, 0.05
+_SHUFFLES = 400
+_LEVEL = 0.05
 # An order that ties with the given one, as its reverse does, counts whatever the rounding.
 _TIE = 1e-9
 
 
 def best_choice(
-    examples: Examples, targets: Targets, candidates: list[Coordinates], seed: int, workers: Workers
+    examples: Examples, targets: Targets, candidates: list[Coordinates], seed: int
 ) -> Choice:
     some = examples.first(_TRIAL_ROWS)
     if any(output.may_be_codes for output in targets.outputs):
         few = some.first(_TEST_ROWS)
-        choice = Trials(few, workers).best(candidates)
+        choice = Trials(few).best(candidates)
         is_arbitrary = _arbitrary_quantities(choice.folds, targets, seed)
         if len(few.Y) == len(some.Y) and not is_arbitrary.any():
             return choice
         some = some._replace(Y=some.Y * ~is_arbitrary)
-    return Trials(some, workers).best(candidates)
+    return Trials(some).best(candidates)
 
 
 def _arbitrary_quantities(folds: Sequence[Fold], targets: Targets, seed: int) -> Array:
@@ -67,6 +68,6 @@ def _shuffles_do_as_well(
     shuffled = np.random.default_rng(seed).permuted(np.tile(levels, (_SHUFFLES, 1)), axis=1)
     orders = np.vstack([levels, shuffled]).T
     errors = weights @ ((scores - truth) @ orders) ** 2
-    spreads = weights @ ((truth - np.average(truth, 0, weights)) @ orders) ** 2
+    spreads = weights @ (centered(truth, weights) @ orders) ** 2
     is_as_easy = errors[1:] * spreads[0] <= (1 + _TIE) * errors[0] * spreads[1:]
     return bool(is_as_easy.mean() > _LEVEL)

@@ -11,8 +11,7 @@ from scipy.special import log_softmax
 from sklearn_tame._core.data.targets import Output, Targets
 from sklearn_tame._core.linalg.dense import largest_pairs, signs
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, centered, positions, shares_of, squared_norms
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.regression.examples import Examples
 
@@ -20,7 +19,8 @@ from sklearn_tame._labels.regression.examples import Examples
 # bounds the columns where the classes are told apart without error.
 _LEAST_SPREAD = 1e-3
 # The likelihood has settled after this many steps. A start at half the size makes it less stiff.
-_STEPS, _START = 60, 0.5
+_STEPS = 60
+_START = 0.5
 # Below this share of the largest, a variance is rounding.
 _ROUNDING = 1e-10
 # The directions are fitted on at most so many examples.
@@ -37,14 +37,16 @@ def choose_directions(
     None takes all of the former, and a spare only to make two.
     """
     scores, Y, weights = (part[:_SAMPLE] for part in (scores, examples.Y, examples.weights))
-    weights, of_output = weights / weights.sum(), targets.output_of_column
+    weights = shares_of(weights)
+    of_output = targets.output_of_column
     readings = np.hstack(
         [
             _readings(output, of_output == j, scores, Y, weights, targets)
             for j, output in enumerate(targets.outputs)
         ]
     )
-    (output, *others), width = targets.outputs, readings.shape[1]
+    output, *others = targets.outputs
+    width = readings.shape[1]
     is_classes = (
         output.has_classes and not others and np.array_equal(readings, np.eye(*readings.shape))
     )
@@ -56,12 +58,12 @@ def choose_directions(
         spare = np.eye(Y.shape[1])[:, targets.n_primary :]
         # What the first columns do not say already, at a spread that leaves them the lead.
         roots = np.sqrt(weights)[:, None]
-        scaled = roots * (scores - weights @ scores)
+        scaled = roots * centered(scores, weights)
         spare = spare - found @ np.linalg.lstsq(scaled @ found, scaled @ spare, rcond=None)[0]
         _, sizes, axes = np.linalg.svd(scaled @ spare, full_matrices=False)
         if (is_new := sizes**2 > _ROUNDING * (scaled**2).sum()).any():
             more = spare @ axes[is_new][:count].T * _UNLABELED_SPREAD / sizes[0]
-            columns = (scores - weights @ scores) @ more
+            columns = centered(scores, weights) @ more
             found = np.hstack([found, more * signs(weights @ columns**3, columns)])
     return found
 
@@ -74,10 +76,11 @@ def labels_add_nothing(Z: Array, scores: Array, examples: Examples, targets: Tar
     Y, weights, blocks = (
         part[: len(Z)] for part in (examples.Y, examples.weights, examples.blocks)
     )
-    Y, scores = Y[:, : targets.n_primary], scores[: len(Z), : targets.n_primary]
+    Y = Y[:, : targets.n_primary]
+    scores = scores[: len(Z), : targets.n_primary]
     distances = np.where(blocks[:, None] == blocks, np.inf, Metric()(Z, Z))
     by_nearest = weights @ (Y * Y[distances.argmin(axis=1)]).sum(axis=1)
-    by_fit = weights @ Y[np.arange(len(Y)), scores.argmax(axis=1)]
+    by_fit = weights @ Y[positions(Y), scores.argmax(axis=1)]
     return bool(by_nearest >= by_fit - np.linalg.norm(weights))
 
 
@@ -92,8 +95,9 @@ def _readings(
     first = np.eye(Y.shape[1])[:, output.columns]
     if not output.has_classes or output.amounts is None or first.shape[1] <= 2:
         return first
-    own, truth = scores @ first, Y @ first
-    own = own - weights @ own
+    own = scores @ first
+    truth = Y @ first
+    own = centered(own, weights)
     contrasts = np.linalg.eigh(own.T @ (weights[:, None] * own))[1][:, 1:]
     contrasts -= contrasts.mean(axis=0)
     is_followed = [
@@ -111,12 +115,14 @@ def label_directions(
     scores: Array, Y: Array, weights: Array, count: int, is_classes: bool
 ) -> Array:
     """Return up to ``count`` combinations of the scores, of unit spread for a given target."""
-    weights = weights / weights.sum()
+    weights = shares_of(weights)
     roots = np.sqrt(weights)[:, None]
-    scores, targets = scores - weights @ scores, roots * (Y - weights @ Y)
+    scores = centered(scores, weights)
+    targets = roots * centered(Y, weights)
     left, sizes, axes = np.linalg.svd(targets, full_matrices=False)
     varies = sizes**2 > _ROUNDING * (weights @ Y**2).sum()
-    left, axes = left[:, varies], axes[varies].T
+    left = left[:, varies]
+    axes = axes[varies].T
     total = roots * scores @ axes
     if not total.any():
         return axes[:, :0]
@@ -129,7 +135,7 @@ def label_directions(
     directions = directions[:, :count]
     # Each column rises with the target that it follows best, or the last of two that tie.
     loadings = targets.T @ (roots * scores @ directions)
-    order = np.abs(loadings) * (1 + np.sqrt(_ROUNDING) * np.arange(len(loadings)))[:, None]
+    order = np.abs(loadings) * (1 + np.sqrt(_ROUNDING) * positions(loadings))[:, None]
     return directions * np.where(
         loadings[order.argmax(axis=0), np.arange(order.shape[1])] < 0, -1, 1
     )
@@ -160,12 +166,14 @@ def _most_telling(scores: Array, Y: Array, weights: Array, count: int) -> Array:
     return projection * np.sqrt(count / (projection**2).sum())
 
 
-def leading_directions(E: Array, weights: Array, count: int, workers: Workers) -> Array:
+def leading_directions(E: Array, weights: Array, count: int) -> Array:
     """Return the features' principal axes, which are the leading eigenfunctions, skewed upwards."""
-    weights, axes = weights / weights.sum(), np.zeros((E.shape[1], count))
-    size, E = weights @ squared_norms(E), E - weights @ E
+    weights = shares_of(weights)
+    axes = np.zeros((E.shape[1], count))
+    size = weights @ squared_norms(E)
+    E = centered(E, weights)
     scaled = np.sqrt(weights)[:, None] * E
-    values, vectors, _ = largest_pairs(scaled.T @ scaled, min(count, E.shape[1]), workers)
+    values, vectors, _ = largest_pairs(scaled.T @ scaled, min(count, E.shape[1]))
     if (alive := values > _ROUNDING * size).any():
         found = vectors[:, alive]
         columns = E @ found / np.sqrt(values[alive])

@@ -19,7 +19,7 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, say
 from sklearn_tame._core.spectrum.factor import low_rank_factor
 from sklearn_tame._embedding.base import Embedding
 from sklearn_tame._embedding.basis import (
@@ -49,10 +49,12 @@ from sklearn_tame._supervised.label_fit import LabelFit, fit_choice, fit_feature
 from sklearn_tame.exceptions import LabelWarning
 
 # This many rows, labeled or not, give the features' scales and the leading eigenfunctions.
-_SAMPLE, _LEADING_RANK = 3000, 100
+_SAMPLE = 3000
+_LEADING_RANK = 100
 # score_samples and inverse_transform compare with rows that hold about so many numbers, within
 # these limits.
-_KEPT_NUMBERS, _KEPT_ROWS = 300_000, (500, 3000)
+_KEPT_NUMBERS = 300_000
+_KEPT_ROWS = (500, 3000)
 # With fewer examples for each class, the labels may tell less than the rows alone do.
 _FEW_PER_CLASS = 5
 # The columns that the labels leave open come from this kernel, and so are close to PCA.
@@ -236,7 +238,8 @@ class SupervisedDiffusionMap(Embedding):
         self._forget_fit()
         require_number("n_components", self.n_components, 1, integer=True, otherwise=[None])
         require_targets(self, y)
-        basis, workers, seed = clone_basis(self.basis), self._workers, draw_seed(self.random_state)
+        basis = clone_basis(self.basis)
+        seed = draw_seed(self.random_state)
         what = f"n_components={self.n_components}"
         require_memory((self.n_components or 0) * _SAMPLE * 8, what, "Lower n_components.")
         with blas.limit(1):
@@ -246,42 +249,46 @@ class SupervisedDiffusionMap(Embedding):
             else:
                 rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
             targets = read_targets(y, self.unlabeled, self.target_type, rows)
-            labeled, weights = targets.numbers, np.asarray(rows.probabilities())
+            labeled = targets.numbers
+            weights = np.asarray(rows.probabilities())
             subjects = None if groups is None else read_groups(groups, rows.n_rows, labeled)
             is_known = targets.is_known[:, targets.output_of_column]
             examples = Examples.of(
-                rows, labeled, targets.matrix, is_known, weights[labeled], seed, workers, subjects
+                rows, labeled, targets.matrix, is_known, weights[labeled], seed, subjects
             )
             # Mean targets hold a row's own label, so all that is learned reads them left out.
             unseen = rows
             if basis is None:
                 self._table, unseen, rows = examples.learn(training, weights)
                 examples = examples if unseen is training.rows else examples.on(unseen)
-            sample = unseen.sample(rows.bounded(_SAMPLE, _SAMPLE // 3), seed, workers).distinct()
+            sample = unseen.sample(rows.bounded(_SAMPLE, _SAMPLE // 3), seed).distinct()
             if self._table is not None:
-                found, features = [], None
+                found = []
+                features = None
                 fit = self._fit_kernel(self._table, examples, targets, rows, sample, seed)
             else:
                 found = fit_basis(basis, rows, self)
                 features = BasisFeatures(spectrum_of(basis, rows))
-                fit = fit_features(features, examples, workers)
+                fit = fit_features(features, examples)
             directions, width = self._project(fit, features, examples, targets, sample, seed)
             if self._table is not None and self._coordinates is not None:
                 columns = partial(_side_by_side, self._projection, self._leading)
                 self._coordinates = self._coordinates.with_horizons(
-                    self._table, rows, sample, columns, workers
+                    self._table, rows, sample, columns
                 )
             scores = fit.scores[examples.of_row[labeled]]
             left_out = scores @ directions
             self.cv_score_ = left_out_score(scores, left_out, targets, weights[labeled])
-        self.basis_, self.target_type_ = unfrozen(basis), targets.kind
+        self.basis_ = unfrozen(basis)
+        self.target_type_ = targets.kind
         model = self._projection.model
-        self.kernel_, self.metric_ = model.kernel.function, model.kernel.metric.name
+        self.kernel_ = model.kernel.function
+        self.metric_ = model.kernel.metric.name
         self.bandwidth_ = model.bandwidth
-        self.embedding_ = rows.map(self._embedder(), width, workers)
+        self.embedding_ = rows.map(self._embedder(), width)
         self._keep(rows, width)
         if self._leading is not None and unseen is not rows:
-            leading = unseen.map(self._on_input(self._leading), len(self._leading.offset), workers)
+            leading = unseen.map(self._on_input(self._leading), len(self._leading.offset))
             left_out = np.hstack([left_out, leading[labeled]])
         if not beats_chance(fit.scores, examples.Y, examples.weights):
             found.append(
@@ -303,13 +310,14 @@ class SupervisedDiffusionMap(Embedding):
         sample: Sample,
         seed: int,
     ) -> LabelFit:
-        workers, candidates = self._workers, starts(sample, rows, table.word_counts)
+        candidates = starts(sample, rows, table.word_counts)
         require_squarable(candidates[0](sample.X))
-        choice = best_choice(examples, targets, candidates, seed, workers)
-        self._coordinates, self.feature_types_ = choice.coordinates, table.types
-        self.feature_importances_ = importances(choice, table.sources, table.n_columns, workers)
-        workers.say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")
-        return fit_choice(choice, examples, seed, workers)
+        choice = best_choice(examples, targets, candidates, seed)
+        self._coordinates = choice.coordinates
+        self.feature_types_ = table.types
+        self.feature_importances_ = importances(choice, table.sources, table.n_columns)
+        say(f"{choice.shape.function} kernel of {choice.shape.metric.name} distances")
+        return fit_choice(choice, examples, seed)
 
     def _project(
         self,
@@ -325,9 +333,7 @@ class SupervisedDiffusionMap(Embedding):
         width = self.n_components or max(2, directions.shape[1])
         if _is_scarce(targets, examples, width):
             leading = self._on_input(self._leading_columns(basis, sample, width, seed))
-            if labels_add_nothing(
-                leading(examples.X, self._workers), fit.scores, examples, targets
-            ):
+            if labels_add_nothing(leading(examples.X), fit.scores, examples, targets):
                 directions = directions[:, :0]
         self._projection = fit.projection(directions, -examples.weights @ examples.Y @ directions)
         if n_open := width - directions.shape[1]:
@@ -342,11 +348,12 @@ class SupervisedDiffusionMap(Embedding):
         if features is None:
             assert self._coordinates is not None
             pool = sample._replace(X=self._coordinates.stored(sample.X))
-            kernel, rank = kernel_on(_WIDE, pool.X), _LEADING_RANK + 2 * count
-            factor = low_rank_factor(kernel, pool, None, rank, seed, self._workers)
+            kernel = kernel_on(_WIDE, pool.X)
+            rank = _LEADING_RANK + 2 * count
+            factor = low_rank_factor(kernel, pool, None, rank, seed)
             features = KernelFeatures(*factor, self._coordinates)
-        E = features(sample, self._workers)
-        axes = leading_directions(E, sample.weights, count, self._workers)
+        E = features(sample)
+        axes = leading_directions(E, sample.weights, count)
         return features.projection(
             features.whitening @ axes, -np.average(E, 0, sample.weights) @ axes
         )
@@ -357,9 +364,11 @@ class SupervisedDiffusionMap(Embedding):
         count = np.clip(
             _KEPT_NUMBERS // self._projection.model.centers.points.shape[1], *_KEPT_ROWS
         )
-        X, weights, _ = rows.sample(int(count), 0, self._workers)
+        X, weights, _ = rows.sample(int(count), 0)
         self._sample = X if self._coordinates is None else self._coordinates.stored(X), weights
-        self._training, self._borrowed, self._computed = None, False, {}
+        self._training = None
+        self._borrowed = False
+        self._computed = {}
         self._n_features_out = width
 
     @property
@@ -375,7 +384,7 @@ class SupervisedDiffusionMap(Embedding):
 
     def _embed_known(self, rows: Rows) -> Array:
         columns = partial(_side_by_side, self._projection, self._leading)
-        return rows.map(columns, self._n_features_out, self._workers)
+        return rows.map(columns, self._n_features_out)
 
     def _on_input(self, function: Callable[..., Array]) -> Callable[..., Array]:
         return partial(in_coordinates, self._coordinates, function)
@@ -385,9 +394,9 @@ class SupervisedDiffusionMap(Embedding):
             return super()._as_input(preimage, rows, given)
         invert = partial(_features_of, preimage, self._coordinates)
         if self._table.is_numeric:
-            values = rows.map(invert, self.n_features_in_, self._workers)
+            values = rows.map(invert, self.n_features_in_)
         else:
-            values = self._table.decode(invert(np.asarray(rows.whole().X), self._workers))
+            values = self._table.decode(invert(np.asarray(rows.whole().X)))
         return like_frame(values, given, getattr(self, "feature_names_in_", None))
 
     def __sklearn_tags__(self) -> Tags:
@@ -403,11 +412,9 @@ def _is_scarce(targets: Targets, examples: Examples, width: int) -> bool:
     return width < n_classes - 1 and len(examples.Y) < _FEW_PER_CLASS * n_classes
 
 
-def _side_by_side(
-    first: Projection, second: Projection | None, X: Matrix, workers: Workers
-) -> Array:
-    return np.hstack([part(X, workers) for part in (first, second) if part and len(part.offset)])
+def _side_by_side(first: Projection, second: Projection | None, X: Matrix) -> Array:
+    return np.hstack([part(X) for part in (first, second) if part and len(part.offset)])
 
 
-def _features_of(preimage: Preimage, coordinates: Coordinates, Z: Array, workers: Workers) -> Array:
-    return coordinates.inverse(preimage(Z, workers))
+def _features_of(preimage: Preimage, coordinates: Coordinates, Z: Array) -> Array:
+    return coordinates.inverse(preimage(Z))

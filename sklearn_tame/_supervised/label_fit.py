@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.runtime.arrays import Array, group_sums
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.spectrum.factor import KernelColumns, low_rank_factor
 from sklearn_tame._labels.regression.block_ridge import EXPONENTS, BlockRidge
 from sklearn_tame._labels.regression.coordinates import weighted
@@ -25,7 +25,8 @@ from sklearn_tame._labels.regression.metric_learning import Choice, smooth_count
 # Up to this many examples, each is a landmark.
 ALL_LANDMARKS = 2500
 # Beyond, the effort n r^2 bounds their number, within these limits.
-_EFFORT, _RANKS = 6e10, (1300, 1600)
+_EFFORT = 6e10
+_RANKS = (1300, 1600)
 # Beside its own misfit, each row draws a landmark by this share of the mean one.
 _EVEN_SHARE = 0.2
 # With more rows than this for each landmark, a kernel's peak at distance 0 reaches few of them.
@@ -40,20 +41,19 @@ class LabelFit(NamedTuple):
 def fit_features(
     features: KernelFeatures | BasisFeatures,
     examples: Examples,
-    workers: Workers,
     starts: Iterable[int] = EXPONENTS[::2],
 ) -> LabelFit:
-    ridge = BlockRidge.fit(features, examples, starts, workers)
+    ridge = BlockRidge.fit(features, examples, starts)
 
     def projection(matrix: Array, offset: Array) -> Projection:
         return features.projection(ridge.whole[:-1] @ matrix, ridge.whole[-1] @ matrix + offset)
 
-    return LabelFit(_about_others_mean(ridge.left_out(examples, workers), examples), projection)
+    return LabelFit(_about_others_mean(ridge.left_out(examples), examples), projection)
 
 
-def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) -> LabelFit:
+def fit_choice(choice: Choice, examples: Examples, seed: int) -> LabelFit:
     if len(examples.Y) <= ALL_LANDMARKS:
-        return _on_all_examples(choice, examples, workers)
+        return _on_all_examples(choice, examples)
     X, weights, numbers = examples.sample
     Z = choice.coordinates.stored(X)
     # Landmarks go where the trial was wrong, which is between the classes.
@@ -64,14 +64,15 @@ def fit_choice(choice: Choice, examples: Examples, seed: int, workers: Workers) 
     rank = int(np.clip(np.sqrt(_EFFORT / len(examples.Y)), *_RANKS))
     is_thinned = len(examples.Y) > _ROWS_PER_LANDMARK * rank
     shape = smooth_counterpart(choice.shape) if is_thinned else choice.shape
-    factor = low_rank_factor(kernel_on(shape, Z), pool, None, rank, seed, workers)
+    factor = low_rank_factor(kernel_on(shape, Z), pool, None, rank, seed)
     features = KernelFeatures(*factor, choice.coordinates)
-    return fit_features(features, examples, workers, [choice.exponent])
+    return fit_features(features, examples, [choice.exponent])
 
 
-def _on_all_examples(choice: Choice, examples: Examples, workers: Workers) -> LabelFit:
+def _on_all_examples(choice: Choice, examples: Examples) -> LabelFit:
     unweighted = choice.coordinates.unweighted(examples.X)
-    left_out, n_folds = examples.Y.copy(), len(choice.fold_weights)
+    left_out = examples.Y.copy()
+    n_folds = len(choice.fold_weights)
 
     def ridge(K: Array, rows: Array | slice) -> tuple[Array, Array]:
         weights, Y, is_known = (part[rows] for part in examples[2:5])
@@ -98,7 +99,7 @@ def _on_all_examples(choice: Choice, examples: Examples, workers: Workers) -> La
         return columns, *ridge(K, slice(None))
 
     folds = range(n_folds) if examples.blocks.any() else []
-    *_, whole = workers.map(
+    *_, whole = thread_map(
         lambda fold: fit_all() if fold is None else leave_out(fold), [*folds, None]
     )
     assert whole is not None

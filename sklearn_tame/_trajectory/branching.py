@@ -24,26 +24,28 @@ _POWER = 0.75
 # The harmonics of one curve differ in weight by up to this factor.
 _HARMONIC = 4.0
 # Few neighbors keep short branches apart, and many make the walks smooth.
-_END_NEIGHBORS, _WALK_NEIGHBORS = 15, 40
+_END_NEIGHBORS = 15
+_WALK_NEIGHBORS = 40
 # A row is on the way to an end if it has this share of the chance that the shortest path there has
 # at its time, and if it lies within this share of that path's length from it.
-_LEAST_CHANCE, _MOST_DETOUR = 2 / 3, 0.2
+_LEAST_CHANCE = 2 / 3
+_MOST_DETOUR = 0.2
 
 
 def within_reach(spectrum: Spectrum, pseudotime: Pseudotime, roots: Array) -> Pseudotime:
     """End pseudotime before the pieces of a neighbor graph that only its weak link leads to."""
     if (graph := spectrum.neighbor_graph("fit")) is None:
         return pseudotime
-    times = np.asarray(pseudotime.at(spectrum.psi, spectrum.workers))
+    times = np.asarray(pseudotime.at(spectrum.psi))
     labels = graph.points.at_rows(graph.pieces(spectrum.model.kernel.n_neighbors or 0), -1)
     is_counted = (labels >= 0) & np.isfinite(times)
     reach = max(times[is_counted & np.isin(labels, labels[roots])], default=np.inf)
-    strays = cache(partial(Strays, graph, spectrum.workers))
+    strays = cache(partial(Strays, graph))
     # A piece is no island if its times overlap those of the root's, or if it is within their reach.
     while True:
         is_reached = is_counted & np.isin(labels, labels[is_counted & (times <= reach)])
         if times[is_reached].max() <= reach and (is_reached != is_counted).any():
-            is_near = strays().within_reach_of(is_reached[graph.points.numbers], spectrum.workers)
+            is_near = strays().within_reach_of(is_reached[graph.points.numbers])
             is_reached |= is_counted & graph.points.at_rows(is_near, False)
         if times[is_reached].max() <= reach:
             break
@@ -82,9 +84,10 @@ class Branching:
 
         A row of a heavy tail gets a time and chances. It is no state, or it could pass for an end.
         """
-        self._psi, self._workers = np.asarray(spectrum.psi), spectrum.workers
-        times = np.where(is_outlier, np.inf, pseudotime.at(self._psi, self._workers))
-        self.pseudotime, self.times = pseudotime, times
+        self._psi = np.asarray(spectrum.psi)
+        times = np.where(is_outlier, np.inf, pseudotime.at(self._psi))
+        self.pseudotime = pseudotime
+        self.times = times
         if is_outlier[given[0]].all():
             raise ValueError("The root is far from all other rows. Take one among them.")
         given = [given[0][~is_outlier[given[0]]], *given[1:]]
@@ -94,7 +97,8 @@ class Branching:
                 "with a larger n_neighbors."
             )
         self._reached = reached = np.flatnonzero(np.isfinite(times))
-        self._scales, self._times = _without_jumps(pseudotime.weights) ** _POWER, times[reached]
+        self._scales = _without_jumps(pseudotime.weights) ** _POWER
+        self._times = times[reached]
         self._Z = self._psi[reached] * self._scales
         self._weights = (np.asarray(spectrum.weights) * ~is_tail)[reached]
         # The draw follows the rows' values, so that their order does not matter.
@@ -106,9 +110,7 @@ class Branching:
         ]
         inside = [np.searchsorted(reached, group) for group in given]
         required = np.array([group[random_keys[group].argmin()] for group in inside])
-        self._states = choose_states(
-            self._Z, self._weights, random_keys, required, spectrum.workers
-        )
+        self._states = choose_states(self._Z, self._weights, random_keys, required)
         self._roots = np.unique(self._states.of_row[inside[0]])
 
     def find_ends(self, count: int | None) -> Ends:
@@ -126,7 +128,8 @@ class Branching:
         return self._states.graph(_WALK_NEIGHBORS)
 
     def fates(self, groups: list[Array]) -> Fates:
-        states, size = self._states, len(self._states.rows)
+        states = self._states
+        size = len(self._states.rows)
         inside = [np.searchsorted(self._reached, group) for group in groups]
         ends = np.column_stack(
             [np.bincount(states.of_row[each], minlength=size) for each in inside]
@@ -144,12 +147,15 @@ class Branching:
 
     def chances(self, fates: Fates) -> Array:
         """Return the chances at the training rows."""
-        return np.where(np.isinf(self.times)[:, None], np.nan, fates(self._psi, self._workers))
+        return np.where(np.isinf(self.times)[:, None], np.nan, fates(self._psi))
 
     def ways(self, ends: Array, chances: Array) -> Array:
         """Return a mask of the training rows that are on the way to each end, and not past it."""
-        states, times, chances = self._states, self._times, chances[self._reached]
-        graph, ends = self._walk_graph, np.searchsorted(self._reached, ends)
+        states = self._states
+        times = self._times
+        chances = chances[self._reached]
+        graph = self._walk_graph
+        ends = np.searchsorted(self._reached, ends)
         from_root, previous, _ = dijkstra(
             graph, indices=self._roots, min_only=True, return_predecessors=True
         )

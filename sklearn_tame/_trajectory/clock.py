@@ -13,7 +13,8 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array
 
 # A branch has so many stages. Each is measured on at most so many rows.
-_STAGES, _MOST_ROWS = 10, 60
+_STAGES = 10
+_MOST_ROWS = 60
 # No stage is shorter than this share of the mean one, so that it keeps its rows in order.
 _SHORTEST = 0.1
 
@@ -60,7 +61,8 @@ def _knots(kernel: Kernel, rows: Rows, distances: Array, way: Array) -> Array:
         return float(np.median(pairs[pairs > 0])) if pairs.any() else 0.0
 
     # With no row paired with itself, noise adds the same within two stages as between them.
-    within, reached = np.array([square(a, a) for a in range(_STAGES)]), np.zeros(_STAGES)
+    within = np.array([square(a, a) for a in range(_STAGES)])
+    reached = np.zeros(_STAGES)
     for b in range(1, _STAGES):  # noise can hide a short step, and no way is shorter than a chord
         squares = np.array([square(a, b) for a in range(b)]) - (within[:b] + within[b]) / 2
         reached[b] = (reached[:b] + np.sqrt(np.maximum(squares, 0))).max()

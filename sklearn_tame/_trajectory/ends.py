@@ -4,13 +4,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from sklearn_tame._core.runtime.arrays import Array, entry_rows
+from sklearn_tame._core.runtime.arrays import Array, row_totals
 
 # Noise makes low peaks with few rows. So a peak has three measures, above the fork that leads to a
 # later one: its rise as a share of the longest path, its rise in edges of its own branch, and its
 # share of the nodes. It is an end if their product reaches this, or that of the first two
 # reaches that, as on a rare branch.
-_LEAST_PRODUCT, _LEAST_RISE = 0.008, 0.6
+_LEAST_PRODUCT = 0.008
+_LEAST_RISE = 0.6
 # A peak before this share of the longest time is the rows around or behind the root, and no end.
 _EARLY = 0.15
 # Noise alone makes peaks of about this firmness, so not even a count of ends takes them.
@@ -24,15 +25,18 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
 
     An end has a firmness of at least 1.
     """
-    usual = np.bincount(entry_rows(graph), graph.data) / np.diff(graph.indptr)
+    usual = row_totals(graph, graph.data) / np.diff(graph.indptr)
     lengths = dijkstra(graph, indices=roots, min_only=True)
     around = np.split(lengths[graph.indices], graph.indptr[1:-1])
     times = np.minimum(lengths, [np.sort(each)[-_FEWEST_ROWS:][0] for each in around])
     order = np.lexsort([lengths, -times])  # of the last few, which tie, the least extreme
-    ranks, peak_of, firmness = np.argsort(order), np.full(len(times), -1), np.zeros(len(times))
+    ranks = np.argsort(order)
+    peak_of = np.full(len(times), -1)
+    firmness = np.zeros(len(times))
 
     def measure(peak: int, fork: float) -> float:
-        branch, rise = peak_of == peak, times[peak] - fork
+        branch = peak_of == peak
+        rise = times[peak] - fork
         n_edges = rise / np.median(usual[branch])
         if times[peak] < _EARLY * times.max():
             return 0.0

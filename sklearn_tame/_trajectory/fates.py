@@ -16,8 +16,7 @@ from scipy.special import expit
 
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, with_values
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, positive_or, with_values
 
 # The odds of a step are exp(this) for each usual step's length that it goes back in time. More
 # than this decides rows too early, where noise mixes the branches.
@@ -25,12 +24,14 @@ _DRIFT = 1.0
 # No step is so unlikely that a walk could stay at a dip in time for ever.
 _LEAST_STEP = 1e-6
 # A row's chances are a mean over this many states, or over this share of them if that is fewer.
-_AVERAGED, _LOCAL_SHARE = 15, 0.05
+_AVERAGED = 15
+_LOCAL_SHARE = 0.05
 
 
 def state_fates(graph: sp.csr_array, masses: Array, roots: Array, ends: Array) -> Array:
     """Return each state's chance of each end. ``ends`` has a column of shares for each."""
-    rows, degrees = entry_rows(graph), np.diff(graph.indptr)
+    rows = entry_rows(graph)
+    degrees = np.diff(graph.indptr)
     times = dijkstra(graph, indices=roots, min_only=True)
     falls = times[rows] - times[graph.indices]
     usual = np.sqrt(np.bincount(rows, falls**2) / degrees) + 1e-12
@@ -45,14 +46,14 @@ def state_fates(graph: sp.csr_array, masses: Array, roots: Array, ends: Array) -
     backward = leaving(odds * (expit(_DRIFT * falls / usual[rows]) + _LEAST_STEP), roots)
     undirected = leaving(odds, np.flatnonzero(ends.any(axis=1)))
     # These solve with the transpose. They do not pivot, so the rarest visits keep their digits.
-    visits = factorize(backward, SERIAL)(ends / ends.sum(axis=0))
-    arrivals = factorize(sp.csr_array(undirected.T), SERIAL)(_as_shares(ends))
+    visits = factorize(backward)(ends / ends.sum(axis=0))
+    arrivals = factorize(sp.csr_array(undirected.T))(_as_shares(ends))
     return _as_shares(np.sqrt(np.maximum(visits, 1e-150) * np.maximum(arrivals, 1e-150)))
 
 
 def _as_shares(values: Array) -> Array:
     totals = values.sum(axis=1, keepdims=True)
-    return values / np.where(totals > 0, totals, 1)
+    return values / positive_or(totals)
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ class Fates:
     chances: Array
     n_certain: int = 0  # so many first states are the ends' own rows, which keep their chances
 
-    def __call__(self, psi: Array, workers: Workers) -> Array:
+    def __call__(self, psi: Array) -> Array:
         count = min(_AVERAGED, 2 + int(_LOCAL_SHARE * len(self.states)))
-        distances, nearest = self._search.nearest(psi * self.scales, count, workers)
+        distances, nearest = self._search.nearest(psi * self.scales, count)
         weights = nearness(distances, 2, pole=nearest < self.n_certain)
         return np.einsum("ij,ijk->ik", weights, self.chances[nearest])
 

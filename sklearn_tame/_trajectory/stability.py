@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from sklearn.utils import Bunch
 
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, positions
 from sklearn_tame._trajectory.branching import Branching
 
 
@@ -19,7 +19,7 @@ def compare(
     """
     to_theirs = np.nan_to_num(refit.chances(refit.fates(found))[ends]).argmax(axis=1)
     to_ours = np.nan_to_num(known[np.concatenate(found)]).argmax(axis=1)
-    is_found = (to_ours[to_theirs] == np.arange(len(ends))) & np.isfinite(refit.times[ends])
+    is_found = (to_ours[to_theirs] == positions(ends)) & np.isfinite(refit.times[ends])
     groups = given or [found[to_theirs[k]] if hit else ends[[k]] for k, hit in enumerate(is_found)]
     groups = [group[np.isfinite(refit.times[group])] for group in groups]
     # An end that the root no longer reaches has no chance.
@@ -31,7 +31,8 @@ def compare(
 
 def summarize(refits: Iterable[tuple[Array, Array]], known: Array) -> Bunch:
     """Return each end's support, and each chance's spread over the refits that reach its row."""
-    finds, (counts, sums, squares) = [], np.zeros((3, *known.shape))
+    finds = []
+    counts, sums, squares = np.zeros((3, *known.shape))
     for is_found, chances in refits:
         finds.append(is_found)
         counts += ~np.isnan(chances - known)

@@ -10,14 +10,22 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.duplicates import distinct_rows
-from sklearn_tame._core.graph.interpolation import NearestRows, as_matrix
+from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, entry_rows, group_maxima, norms, with_values
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    as_matrix,
+    entry_rows,
+    group_maxima,
+    norms,
+    with_values,
+)
 
 _MOST_STATES = 2000
 # In a small sample, a state has one neighbor for this many states.
-_STATES_PER_NEIGHBOR, _FEWEST_NEIGHBORS = 20, 5
+_STATES_PER_NEIGHBOR = 20
+_FEWEST_NEIGHBORS = 5
 
 
 class States(NamedTuple):
@@ -35,24 +43,22 @@ class States(NamedTuple):
         return with_values(graph, norms(Z[entry_rows(graph)] - Z[graph.indices]))
 
 
-def choose_states(
-    Z: Array, weights: Array, random_keys: Array, required: Array, workers: Workers
-) -> States:
+def choose_states(Z: Array, weights: Array, random_keys: Array, required: Array) -> States:
     """Choose among rows with the coordinates Z. ``random_keys`` is an exponential draw for each."""
-    rows, half = np.flatnonzero(weights > 0), _MOST_STATES // 2
+    rows = np.flatnonzero(weights > 0)
+    half = _MOST_STATES // 2
     if len(rows) > _MOST_STATES:
         # Half go where the first half left room, so that a rare branch has states too.
         first = rows[np.argsort(random_keys[rows] / weights[rows])[:half]]
-        room = NearestRows.euclidean(Z[first]).nearest(Z[rows], 1, workers)[0][:, 0]
+        room = NearestRows.euclidean(Z[first]).nearest(Z[rows], 1)[0][:, 0]
         # What is left of a draw beyond the last that was taken is a fresh one.
         rest = (
-            random_keys[rows]
-            - (random_keys / np.maximum(weights, 1e-300))[first[-1]] * weights[rows]
+            random_keys[rows] - (random_keys / np.maximum(weights, TINY))[first[-1]] * weights[rows]
         )
         rows = np.r_[first, rows[np.argsort(-room / np.maximum(rest, 1e-12))[:half]]]
     rows = np.r_[required, rows]
     rows = np.sort(rows[distinct_rows(Z[rows])[0]])
-    return States(rows, NearestRows.euclidean(Z[rows]).nearest(Z, 1, workers)[1][:, 0], Z[rows])
+    return States(rows, NearestRows.euclidean(Z[rows]).nearest(Z, 1)[1][:, 0], Z[rows])
 
 
 def _connected(graph: sp.csr_array, Z: Array) -> sp.csr_array:

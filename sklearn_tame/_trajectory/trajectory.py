@@ -24,9 +24,9 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import unwrapped
 from sklearn_tame._core.graph.graph import has_distances
 from sklearn_tame._core.graph.strays import Strays
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, evenly_spaced, positions
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, progress, using_n_jobs
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
@@ -51,7 +51,8 @@ from sklearn_tame._trajectory.trends import WIDTHS, trend
 from sklearn_tame.exceptions import DisconnectedGraphWarning
 
 # The default basis grows until it has this many pairs for each end, or that many in all.
-_PAIRS_PER_END, _MOST_PAIRS = 2, 100
+_PAIRS_PER_END = 2
+_MOST_PAIRS = 100
 # The share of the rows in each of the refits that tell the stability.
 _SUBSAMPLE = 0.8
 
@@ -163,38 +164,44 @@ class DiffusionTrajectory(StoredEstimator):
             The fitted estimator.
         """
         self._forget_fit()
-        seed, workers = draw_seed(self.random_state), Workers.from_n_jobs(self.n_jobs)
+        seed = draw_seed(self.random_state)
         basis = self._new_basis(self.n_jobs)
         given = read_training_rows(self, X, sample_weight, kernel_of(basis))
         roots = read_positions("root", self.root, given.n_rows)
         ends = read_terminals(self.terminals, roots, given.n_rows)
         named = [roots, *ends] if isinstance(ends, list) else [roots]
-        rows, numbers = rows_for(basis, given, seed, workers, np.concatenate(named))
+        rows, numbers = rows_for(basis, given, seed, np.concatenate(named))
         named = [np.searchsorted(numbers, group) for group in named]
         count = len(ends) if isinstance(ends, list) else ends
         with blas.limit(1):
             branching, (groups, firmness), found = self._fit_ends(basis, rows, named, count, seed)
             self._fates = branching.fates(groups)
-            times, chances = branching.times, branching.chances(self._fates)
+            times = branching.times
+            chances = branching.chances(self._fates)
             last = np.array([group[times[group].argmax()] for group in groups])
             weights = np.asarray(rows.probabilities()) * rows.total_weight
             ways = branching.ways(last, chances) * weights[:, None]
-            ways[last, np.arange(len(last))] += ~ways.any(axis=0)
+            ways[last, positions(last)] += ~ways.any(axis=0)
             if has_distances(kernel := spectrum_of(basis).model.kernel):
                 self._clock = Clock.measure(kernel, rows, times, chances, ways)
                 times = self._clock(times, chances)
         self._ways = np.zeros((given.n_rows, len(last)), dtype=np.float32)
         self._ways[numbers] = ways
-        self.terminals_, self.classes_ = numbers[last], np.arange(len(last))
+        self.terminals_ = numbers[last]
+        self.classes_ = positions(last)
         if isinstance(self.terminals, Mapping):
             self.classes_ = np.fromiter(self.terminals, dtype=object)
-        self.firmness_, self.n_samples_fit_ = firmness, rows.n_positive
-        self._pseudotime, self.basis_ = branching.pseudotime, unfrozen(basis)
+        self.firmness_ = firmness
+        self.n_samples_fit_ = rows.n_positive
+        self._pseudotime = branching.pseudotime
+        self.basis_ = unfrozen(basis)
         if len(numbers) < given.n_rows:
             values = self._evaluate(given)
-            self.pseudotime_, self.probabilities_ = values[:, 0], values[:, 1:]
+            self.pseudotime_ = values[:, 0]
+            self.probabilities_ = values[:, 1:]
         else:
-            self.pseudotime_, self.probabilities_ = times, chances
+            self.pseudotime_ = times
+            self.probabilities_ = chances
         if n_apart := int(np.isinf(times).sum()):
             found.append(
                 DisconnectedGraphWarning(
@@ -204,7 +211,7 @@ class DiffusionTrajectory(StoredEstimator):
                 )
             )
         for warning in found:
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, stacklevel=3)
         return self
 
     def _new_basis(self, n_jobs: int | None) -> Any:
@@ -217,8 +224,7 @@ class DiffusionTrajectory(StoredEstimator):
         """Fit the basis. The default one grows while it has too few pairs for the ends."""
         most = int(np.clip(max(rows.n_positive, rows.total_weight) - 1, 1, _MOST_PAIRS))
         n_pairs = min(max(ORDER_PAIRS, _PAIRS_PER_END * (count or 0)), most)
-        workers = Workers.from_n_jobs(basis.n_jobs)
-        bulk = without_strays(basis, rows, seed, workers)
+        bulk = without_strays(basis, rows, seed)
         while True:
             if self.basis is None:
                 basis.set_params(n_components=n_pairs)
@@ -226,7 +232,7 @@ class DiffusionTrajectory(StoredEstimator):
             spectrum = spectrum_of(basis, bulk)
             pseudotime, _, doubts = fit_pseudotime(spectrum, named[0])
             pseudotime = within_reach(spectrum, pseudotime, named[0])
-            odd_rows = _strays_and_tails(basis, rows, workers)
+            odd_rows = _strays_and_tails(basis, rows)
             branching = Branching(spectrum, pseudotime, *odd_rows, named, seed)
             ends = Ends(named[1:], np.full(len(named) - 1, np.nan))
             ends = ends if ends.groups else branching.find_ends(count)
@@ -301,7 +307,7 @@ class DiffusionTrajectory(StoredEstimator):
             twice as far from the training rows as is usual there.
         """
         rows = self._read(X)
-        return rows.map(support_of(self.basis_).score, 1, spectrum_of(self.basis_).workers)[:, 0]
+        return rows.map(support_of(self.basis_).score, 1)[:, 0]
 
     def trends(self, values: Data, *, width: float | str = "auto") -> Bunch:
         """Smooth any values of the training rows along the branch to each end.
@@ -337,7 +343,8 @@ class DiffusionTrajectory(StoredEstimator):
             input_name="values",
         )
         require_length(range(values.shape[0]), len(self._ways), "values")
-        shape, times = values.shape[1:], np.asarray(self.pseudotime_)
+        shape = values.shape[1:]
+        times = np.asarray(self.pseudotime_)
         values = sp.csr_array(values) if sp.issparse(values) else values.reshape(len(values), -1)
         widths = WIDTHS if width == "auto" else np.array([width])
         found = [trend(times, way, values, widths) for way in self._ways.T]
@@ -386,7 +393,7 @@ class DiffusionTrajectory(StoredEstimator):
         )
         known = np.asarray(self.probabilities_)
         require_length(range(rows.n_rows), len(known), "X")
-        some = np.arange(0, len(known), 1 + len(known) // 100)
+        some = evenly_spaced(len(known), 100)
         again = self._evaluate(Rows(rows.take(some)))[:, 1:]
         if np.nanmedian(np.abs(again - known[some]).max(axis=1)) > 0.01:
             raise ValueError("X must be the training rows, in the order in which fit saw them.")
@@ -396,24 +403,25 @@ class DiffusionTrajectory(StoredEstimator):
         refits = Parallel(n_jobs, return_as="generator")(
             delayed(self._refit)(rows, int(seed), 1 if n_jobs else self.n_jobs) for seed in seeds
         )
-        return summarize(
-            Workers.from_n_jobs(1, verbose).progress(refits, "refits", len(seeds)), known
-        )
+        with using_n_jobs(1, verbose):
+            refits = progress(refits, "refits", len(seeds))
+        return summarize(refits, known)
 
     def _refit(self, given: Rows, seed: int, n_jobs: int | None) -> tuple[Array, Array]:
         """Return which of the ends a subsample finds, and its chances of each at all rows."""
-        roots, basis = read_positions("root", self.root, given.n_rows), self._new_basis(n_jobs)
+        roots = read_positions("root", self.root, given.n_rows)
+        basis = self._new_basis(n_jobs)
         ends = read_terminals(self.terminals, roots, given.n_rows)
         named = [roots, *(ends if isinstance(ends, list) else self.terminals_[:, None])]
         is_kept = np.random.default_rng(seed).random(given.n_rows) < _SUBSAMPLE
         is_kept[[roots[0], *self.terminals_]] = True
         given = given.reweighted(np.asarray(given.probabilities()) * given.total_weight * is_kept)
-        rows, numbers = rows_for(
-            basis, given, seed, Workers.from_n_jobs(n_jobs), np.concatenate(named)
-        )
+        rows, numbers = rows_for(basis, given, seed, np.concatenate(named))
         roots, *groups = (np.searchsorted(numbers, group) for group in named)
-        count, known = ends if isinstance(ends, int) else None, np.asarray(self.probabilities_)
-        own, chances = np.searchsorted(numbers, self.terminals_), np.full(known.shape, np.nan)
+        count = ends if isinstance(ends, int) else None
+        known = np.asarray(self.probabilities_)
+        own = np.searchsorted(numbers, self.terminals_)
+        chances = np.full(known.shape, np.nan)
         with blas.limit(1):
             branching, (found, _), _ = self._fit_ends(basis, rows, [roots], count, seed)
             fixed = groups if isinstance(ends, list) else None
@@ -430,7 +438,7 @@ class DiffusionTrajectory(StoredEstimator):
         function = partial(
             _time_and_chances, spectrum.model, strays, self._pseudotime, self._fates, self._clock
         )
-        return rows.map(function, 1 + len(self.terminals_), spectrum.workers)
+        return rows.map(function, 1 + len(self.terminals_))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "terminals_" in vars(self)
@@ -439,14 +447,14 @@ class DiffusionTrajectory(StoredEstimator):
         return with_input_tags(super().__sklearn_tags__(), self.basis)
 
 
-def _strays_and_tails(basis: Any, rows: Rows, workers: Workers) -> tuple[Array, Array]:
+def _strays_and_tails(basis: Any, rows: Rows) -> tuple[Array, Array]:
     """Search only for the rows that the basis' graph lacks."""
     support = support_of(basis)
     if is_frozen(basis):
-        return support.strays.among(rows.whole().X, workers), np.zeros(rows.n_rows, dtype=bool)
-    is_stray = support.strays.of_training_rows(workers)
+        return support.strays.among(rows.whole().X), np.zeros(rows.n_rows, dtype=bool)
+    is_stray = support.strays.of_training_rows()
     if len(others := np.flatnonzero(support.graph.points.inverse_index < 0)):
-        is_stray[others] = support.strays.among(rows.take(others), workers)
+        is_stray[others] = support.strays.among(rows.take(others))
     return is_stray, support.graph.points.at_rows(support.strays.is_tail, False)
 
 
@@ -457,11 +465,11 @@ def _time_and_chances(
     fates: Fates,
     clock: Clock | None,
     X: Matrix,
-    workers: Workers,
 ) -> Array:
-    psi = model.evaluate(X, workers)[0]
-    times, chances = pseudotime.at(psi, workers), fates(psi, workers)
+    psi = model.evaluate(X)[0]
+    times = pseudotime.at(psi)
+    chances = fates(psi)
     if strays is not None:
-        times[strays.among(X, workers)] = np.inf
+        times[strays.among(X)] = np.inf
     chances[np.isinf(times)] = np.nan
     return np.column_stack([times if clock is None else clock(times, chances), chances])

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.ndimage import gaussian_filter1d
 
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense
+from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, positions
 
 N_POINTS = 100
 # The smoother is a Gaussian of one of these shares of the branch's time.
@@ -19,14 +19,17 @@ def trend(times: Array, weights: Array, values: Matrix, widths: Array) -> tuple[
     A column takes the width at which the other rows predict each row best.
     """
     members = np.flatnonzero(weights)
-    times, weights, values = times[members], weights[members].astype(np.float64), values[members]
+    times = times[members]
+    weights = weights[members].astype(np.float64)
+    values = values[members]
     bins = np.rint(times / (times.max() or 1) * (N_POINTS - 1)).astype(np.intp)
     lowest, highest = (np.ravel(dense(end)) for end in (values.min(axis=0), values.max(axis=0)))
     # The rows are summed at the nearest point of the grid, so that many genes cost one product.
-    binned = sp.csr_array((weights, (bins, np.arange(len(bins)))), shape=(N_POINTS, len(bins)))
+    binned = sp.csr_array((weights, (bins, positions(bins))), shape=(N_POINTS, len(bins)))
     origin = 0.0 if sp.issparse(values) else lowest  # an offset would cancel digits
     values = values if sp.issparse(values) else values - origin
-    masses, sums = np.bincount(bins, weights, N_POINTS), dense(binned @ values)
+    masses = np.bincount(bins, weights, N_POINTS)
+    sums = dense(binned @ values)
     squares = dense(binned @ (values * values))
 
     means, errors = np.zeros((2, *sums.shape))
@@ -38,7 +41,9 @@ def trend(times: Array, weights: Array, values: Matrix, widths: Array) -> tuple[
         others_shares = np.maximum(1 - np.diag(smoother) * weights.min(), np.finfo(float).eps)
         left_out = others_shares**-2 @ misfits
         wins = left_out <= least
-        least[wins], chosen[wins], means[:, wins] = left_out[wins], width, mean[:, wins]
+        least[wins] = left_out[wins]
+        chosen[wins] = width
+        means[:, wins] = mean[:, wins]
         errors[:, wins] = np.sqrt(smoother**2 @ misfits[:, wins])
     grid = np.linspace(0, times.max(), N_POINTS)
     return grid, (means + origin).clip(lowest, highest), errors, chosen

@@ -16,13 +16,14 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     entry_rows,
     group_sums,
+    positions,
     squared_norms,
 )
-from sklearn_tame._core.runtime.threads import Workers
 
 # This many neighbors in the embedding should lie among that many in the data. With equal counts
 # the score would mostly reward the order of near ties.
-_NEAREST, _AMONG = 5, 30
+_NEAREST = 5
+_AMONG = 30
 # A vote of more than five is less noisy, and ranks embeddings alike.
 _VOTERS = 8
 _LINEAR_SHARE = 0.05
@@ -44,16 +45,14 @@ class _ByNeighbors:
 
 
 class NeighborsKept(_ByNeighbors):
-    def __init__(
-        self, kernel: Kernel, training: Rows, held_out: Rows | None, workers: Workers
-    ) -> None:
-        shared = graph_of(training, kernel, _AMONG + 1, workers)
+    def __init__(self, kernel: Kernel, training: Rows, held_out: Rows | None) -> None:
+        shared = graph_of(training, kernel, _AMONG + 1)
         super().__init__(shared.points, training, held_out)
         count = int(np.clip(shared.size // 5, _NEAREST, _AMONG))
         if held_out is None:
             graph = shared.within(count + 1)
         else:
-            graph = shared.nearest_rows.graph(self._queries.X, count, workers)
+            graph = shared.nearest_rows.graph(self._queries.X, count)
         self._edges = np.sort(self._keys(entry_rows(graph), graph.indices))
 
     def _keys(self, rows: Array, nodes: Array) -> Array:
@@ -62,7 +61,7 @@ class NeighborsKept(_ByNeighbors):
     def score(self, embed: Callable[[Matrix], Array]) -> float:
         """Return the share of the neighbors in the embedding that are neighbors in the data."""
         nearest = self._nearest(embed, _NEAREST)
-        keys = self._keys(np.arange(len(nearest))[:, None], nearest)
+        keys = self._keys(positions(nearest)[:, None], nearest)
         kept = self._edges.take(np.searchsorted(self._edges, keys), mode="clip") == keys
         return float(self._queries.weights @ kept.mean(axis=1))
 
@@ -82,7 +81,8 @@ class LabelsPredicted(_ByNeighbors):
             nodes.inverse_index, len(nodes.numbers), training.probabilities(), targets
         )
         self._targets = targets
-        self._truth, self._weights = held_out_targets, self._scored.probabilities()
+        self._truth = held_out_targets
+        self._weights = self._scored.probabilities()
         self._variance = variance
         # With few labels, a vote must not outnumber a class.
         self._n_voters = int(np.clip(len(nodes.numbers) // (2 * targets.shape[1]), 1, _VOTERS))

@@ -12,8 +12,8 @@ from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
-from sklearn_tame._core.runtime.arrays import Array, Matrix
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable, with_units
 from sklearn_tame._core.solvers.fitting.localization import SMALL_SHARE
@@ -41,11 +41,7 @@ class Outcome(NamedTuple):
 
 
 def evaluate(
-    candidates: list[TameDiffusionMap],
-    rows: Rows,
-    criterion: Criterion,
-    error_score: Any,
-    workers: Workers,
+    candidates: list[TameDiffusionMap], rows: Rows, criterion: Criterion, error_score: Any
 ) -> list[Outcome]:
     """Fit and score each candidate, in silence."""
     outcomes: dict[int, Outcome] = {}
@@ -64,28 +60,28 @@ def evaluate(
 
     for number, candidate in enumerate(candidates):
         with failing(number):
-            require_solvable(own := eigenproblem_of(candidate, rows), rows, SERIAL)
+            require_solvable(own := eigenproblem_of(candidate, rows), rows)
             settings[number] = replace(
                 own, problem=replace(own.problem, small_tolerance=_TOLERANCE)
             )
     # The widest graph is searched first, and serves every candidate of its metric.
     for number in sorted(settings, key=lambda n: -settings[n].problem.kernel.highest_rank):
         with failing(number):
-            kernel = with_units(settings[number].problem, rows, workers)
+            kernel = with_units(settings[number].problem, rows)
             if kernel.is_local:
-                graph_of(rows, kernel, kernel.highest_rank, workers)
+                graph_of(rows, kernel, kernel.highest_rank)
             elif kernel.has_bandwidth and settings[number].bandwidth == "auto":
-                measure_distances(rows, kernel, settings[number].problem.seed, workers)
+                measure_distances(rows, kernel, settings[number].problem.seed)
 
     def run(group: list[int]) -> None:
         with failing(*group):
-            solved = fit(settings[group[0]], rows, Cache(SERIAL), SERIAL)
+            solved = fit(settings[group[0]], rows, Cache())
             seen: dict[int, Any] = {}
             for number in group:
                 with failing(number):
                     outcomes[number] = _score(candidates[number], solved, rows, criterion, seen)
 
-    workers.map(
+    thread_map(
         run, _groups({n: candidates[n] for n in settings if n not in outcomes}), "candidates"
     )
     return [outcomes[number] for number in range(len(candidates))]
@@ -95,12 +91,14 @@ def _score(
     candidate: TameDiffusionMap, solved: Fit, rows: Rows, criterion: Criterion, seen: dict[int, Any]
 ) -> Outcome:
     """Score one scaling of a solution. ``seen`` holds psi at the rows that criteria keep."""
-    fitted, solution = with_solution(candidate, solved, rows), solved.solution
-    model, seen[id(rows.X)] = solution.model, (solution.psi, solution.log_degree)
+    fitted = with_solution(candidate, solved, rows)
+    solution = solved.solution
+    model = solution.model
+    seen[id(rows.X)] = (solution.psi, solution.log_degree)
 
     def embed(X: Matrix) -> Array:
         if id(X) not in seen:
-            seen[id(X)] = model.evaluate(X, SERIAL)[::2]
+            seen[id(X)] = model.evaluate(X)[::2]
         psi, log_degree = seen[id(X)]
         return spectrum_of(fitted).scaling.columns(model, psi.astype(np.float64), log_degree)
 
@@ -116,7 +114,7 @@ def _score(
 
 def _is_a_few_dots(Z: Array, rows: Rows, n_distinct: int) -> bool:
     Z = Z[:, :_SEEN_COLUMNS]
-    squares = np.floor((Z - Z.min(axis=0)) / (_DOT * np.ptp(Z, axis=0) + 1e-300))
+    squares = np.floor((Z - Z.min(axis=0)) / (_DOT * np.ptp(Z, axis=0) + TINY))
     masses = np.sort(merge_copies(squares, rows.probabilities()).masses)
     n_dots = min(_FEW_DOTS, n_distinct // _FEW_DOTS)
     return bool(Z.shape[1] > 1 and masses[::-1][:n_dots].sum() > _MOST_ROWS)

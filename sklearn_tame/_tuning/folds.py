@@ -15,8 +15,16 @@ from sklearn_tame._core.data.targets import Targets
 from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
 from sklearn_tame._core.graph.graph import copy_groups
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.runtime.arrays import Array, Data, dense, derived_seed, squared_norms, stack
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Data,
+    dense,
+    derived_seed,
+    draw,
+    positions,
+    squared_norms,
+    stack,
+)
 from sklearn_tame._embedding.basis import kernel_of
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._tuning.criteria import LabelsPredicted, NeighborsKept
@@ -49,8 +57,8 @@ class Folds:
         scoring: str | Callable,
         cv: Any,
     ) -> None:
-        kernel, self._scoring = kernel_of(base), scoring
-        self._workers = Workers.from_n_jobs(base.n_jobs)
+        kernel = kernel_of(base)
+        self._scoring = scoring
         self._score_params = given.score_params
         if kernel.is_precomputed and rows.is_sparse:
             raise ValueError(
@@ -58,15 +66,15 @@ class Folds:
                 "Pass features or dense distances, or use TameDiffusionMap."
             )
         seed = derived_seed(base.random_state, "search")
-        X, weights, numbers = _sample(
-            rows, max_samples or rows.n_rows, targets, seed, self._workers
-        )
+        X, weights, numbers = _sample(rows, max_samples or rows.n_rows, targets, seed)
         # Where the sample is all rows, the winner's own fit shares their graph.
         self._all_rows = (
             rows if len(numbers) == rows.n_rows and not is_out_of_core(rows.X) else None
         )
         self._X = X[:, numbers] if kernel.is_precomputed else X
-        self._weights, self._y, self._numbers = weights * rows.total_weight, None, numbers
+        self._weights = weights * rows.total_weight
+        self._y = None
+        self._numbers = numbers
         if targets is not None:  # NaN marks a row with no label
             places = np.searchsorted(targets.numbers, numbers).clip(max=len(targets.numbers) - 1)
             self._y = np.where(
@@ -76,7 +84,7 @@ class Folds:
             self._y = require_length(np.asarray(dense(unwrapped(given.y, "y"))), rows.n_rows)[
                 numbers
             ]
-        self._kernel = kernel.with_metric_scales(Rows(self._X, weights), 0, self._workers)
+        self._kernel = kernel.with_metric_scales(Rows(self._X, weights), 0)
         cv = _FOLDS if cv is None and (callable(scoring) or given.groups is not None) else cv
         self.are_in_sample = cv is None
         self._splits = _splits(cv, numbers, rows.n_rows, given, base.random_state)
@@ -115,28 +123,26 @@ class Folds:
         judge: Geodesics | LabelsPredicted | NeighborsKept
         if scoring == "labels" and y is not None:
             # The variance is that of all labels, as a fold may hold only one class.
-            known = self._scored(np.arange(len(y)))
+            known = self._scored(positions(y))
             mean = np.average(y[known], 0, self._weights[known])
             variance = np.average(squared_norms(y[known] - mean), weights=self._weights[known])
             training = training if len(voters) == len(train) else self._rows(voters, train)
             kernel = DistanceKernel() if self._kernel.is_precomputed else self._kernel
-            nodes = copy_groups(training, kernel, self._workers)
+            nodes = copy_groups(training, kernel)
             judge = LabelsPredicted(nodes, training, held_out, y[voters], y[test], float(variance))
         elif scoring == "geodesic":
-            judge = Geodesics(
-                ShortestPaths(self._kernel, training, self._workers), rows, self._workers
-            )
+            judge = Geodesics(ShortestPaths(self._kernel, training), rows)
         else:
-            judge = NeighborsKept(self._kernel, training, held_out, self._workers)
+            judge = NeighborsKept(self._kernel, training, held_out)
         return lambda _, embed: judge.score(embed)
 
 
-def _sample(rows: Rows, size: int, targets: Targets | None, seed: int, workers: Workers) -> Sample:
+def _sample(rows: Rows, size: int, targets: Targets | None, seed: int) -> Sample:
     """Draw rows, in their given order. Where labels are scarce, they fill up to half the sample."""
     # The draw gives about as many rows as it is asked for, so ask for more.
-    sample = Sample(*(part[:size] for part in rows.sample(2 * size + 20, seed, workers)))
+    sample = Sample(*(part[:size] for part in rows.sample(2 * size + 20, seed)))
     if targets is not None and 2 * len(targets.numbers) < rows.n_positive > size:
-        labeled = np.sort(np.random.default_rng(seed).permutation(targets.numbers)[: size // 2])
+        labeled = np.sort(draw(targets.numbers, size // 2, seed))
         others = np.flatnonzero(~np.isin(sample.numbers, labeled))[: size - len(labeled)]
         extra = rows.take(labeled), np.asarray(rows.probabilities())[labeled], labeled
         sample = Sample(*(stack([a[others], b]) for a, b in zip(sample, extra, strict=True)))
@@ -148,14 +154,12 @@ def _splits(
 ) -> list[tuple[Array, Array]]:
     """Return the folds, as positions in the sample."""
     if cv is None:
-        return [(np.arange(len(numbers)),) * 2]
+        return [(positions(numbers),) * 2]
     if isinstance(cv, Integral) and given.groups is None:
         # Rows often come sorted, and a block of them would be strangers.
         return list(KFold(cv, shuffle=True, random_state=seed).split(numbers))
-    splitter, everything = (
-        GroupKFold(cv) if isinstance(cv, Integral) else check_cv(cv),
-        np.arange(n_rows),
-    )
+    splitter = GroupKFold(cv) if isinstance(cv, Integral) else check_cv(cv)
+    everything = np.arange(n_rows)
     return [
         (
             np.flatnonzero(np.isin(numbers, everything[train])),

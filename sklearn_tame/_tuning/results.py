@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
+from sklearn_tame._core.runtime.arrays import positions
 from sklearn_tame._tuning.evaluation import Outcome
 
 
@@ -18,7 +19,8 @@ def tabulate(
 ) -> dict[str, Any]:
     """Return ``cv_results_``. The first candidate ranks as if it had scored ``head_start`` more."""
     scores = np.array([[outcome.score for outcome in fold] for fold in outcomes], dtype=float)
-    means, results = scores.mean(axis=0), dict[str, Any](params=grid)
+    means = scores.mean(axis=0)
+    results = dict[str, Any](params=grid)
     if np.isnan(means).all():
         raise ValueError("Every candidate scored NaN. Check the function given as scoring.")
     for name in sorted({name for params in grid for name in params}):
@@ -36,7 +38,7 @@ def tabulate(
     has_failed = np.any(
         [[o.error is not None for o in fold] for fold in outcomes], axis=0
     ) | np.isnan(means)
-    merits = np.nan_to_num(means, nan=-np.inf) + head_start * (np.arange(len(grid)) == 0)
+    merits = np.nan_to_num(means, nan=-np.inf) + head_start * (positions(grid) == 0)
     # Sound candidates come first, then unsound ones, then failures. Rounding breaks no tie.
     order = rankdata(-np.clip(merits, -1e200, 1e200).round(9), "min") + len(grid) * (
         is_unsound + 2 * has_failed

@@ -29,7 +29,7 @@ from sklearn_tame._core.runtime.parameters import (
     require_number,
     require_option,
 )
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, say
 from sklearn_tame._core.solvers.choice import require_compatible
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
@@ -273,25 +273,28 @@ class TameDiffusionMapCV(
         return {"sample_weight": rows.weights}
 
     def _fit_rows(self, rows: Rows, given: FitArguments | None = None) -> list[Warning]:
-        given, base = given or FitArguments(rows.X), self._base()
-        workers = Workers.from_n_jobs(self.n_jobs, self.verbose)
+        given = given or FitArguments(rows.X)
+        base = self._base()
         scoring, targets = self._scoring(given.y, rows)
         self.target_type_ = targets and targets.kind
         grid, candidates = self._candidates(base, rows)
         with blas.limit(1):
             folds = Folds(base, rows, given, targets, self.max_samples, scoring, self.cv)
-            outcomes = [evaluate(candidates, *fold, self.error_score, workers) for fold in folds]
+            outcomes = [evaluate(candidates, *fold, self.error_score) for fold in folds]
         found = list(failure_warnings(grid, outcomes))
         is_default = self.param_grid is None and isinstance(scoring, str)
         results = tabulate(
             grid, outcomes, TIES[str(scoring)] if is_default else 0.0, folds.are_in_sample
         )
         for params, score in zip(grid, scores := results["mean_test_score"], strict=True):
-            workers.say(f"{score:.3f} for {params}")
+            say(f"{score:.3f} for {params}")
         best = int(results["rank_test_score"].argmin())
         found += fit_basis(candidates[best], rows, self)
-        self.cv_results_, self.best_score_, self.best_index_ = results, float(scores[best]), best
-        self.best_params_, self.best_estimator_ = dict(grid[best]), candidates[best]
+        self.cv_results_ = results
+        self.best_score_ = float(scores[best])
+        self.best_index_ = best
+        self.best_params_ = dict(grid[best])
+        self.best_estimator_ = candidates[best]
         return found
 
     def _scoring(self, y: Data | None, rows: Rows) -> tuple[str | Callable, Targets | None]:

@@ -129,7 +129,8 @@ class BandwidthDisplay:
         ).plot(ax, score_type="test", line_kw={"marker": "o"})
         for line in self.curve_.lines_:
             line.set(**kwargs)
-        self.ax_, self.figure_ = self.curve_.ax_, self.curve_.figure_
+        self.ax_ = self.curve_.ax_
+        self.figure_ = self.curve_.figure_
         self.automatic_line_ = self.ax_.axvline(
             self.automatic, color="black", linestyle="--", label='bandwidth="auto"'
         )

@@ -12,10 +12,11 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._core.data.labels import is_missing, plain
-from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.arrays import Array, Data, draw, positions
 
 # Beyond this many points, one is drawn for each occupied square of a grid.
-_MOST_POINTS, _GRID = 20_000, 250
+_MOST_POINTS = 20_000
+_GRID = 250
 _MOST_NEW_POINTS = 1000
 # Whole numbers of at most this many values are classes, as many as one palette tells apart.
 _MOST_CLASSES = 10
@@ -110,7 +111,8 @@ class EmbeddingDisplay:
         """
         check_is_fitted(estimator)
         last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-        width, columns = last.embedding_.shape[1], list(components)
+        width = last.embedding_.shape[1]
+        columns = list(components)
         if len(columns) != 2 or max(columns) >= width:
             raise ValueError(
                 f"components must be two of the embedding's {width} columns, and is {components}."
@@ -184,7 +186,7 @@ class EmbeddingDisplay:
     def _draw_new(self, color: Array | None, scale: dict[str, Any], n_training: int) -> Line2D:
         """Draw the new points so that the training points still show, and return their key."""
         new = np.asarray(self.new_embedding)
-        some = np.random.default_rng(0).permutation(len(new))[:_MOST_NEW_POINTS]
+        some = draw(len(new), _MOST_NEW_POINTS)
         fill = {"facecolors": "none"} if color is None else {"c": color[some], **scale}
         self.new_scatter_ = self.ax_.scatter(
             new[some, 0],
@@ -207,10 +209,10 @@ def _name_of(color: Data) -> str:
 def _thin(points: Array) -> tuple[Array, Array | float]:
     """Return the numbers of the points to draw, and their opacity."""
     if len(points) <= _MOST_POINTS:
-        return np.arange(len(points)), 0.8
+        return positions(points), 0.8
     shifted = points - points.min(axis=0)
     squares = (shifted / (shifted.max(axis=0) + 1e-30) * (_GRID - 1)).astype(int) @ [_GRID, 1]
-    order = np.random.default_rng(0).permutation(len(points))
+    order = draw(len(points))
     _, first, counts = np.unique(squares[order], return_index=True, return_counts=True)
     return order[first], np.interp(
         np.log(counts), [0, np.log(np.quantile(counts, 0.9) + 1)], [0.35, 1]
@@ -233,14 +235,17 @@ def _color_scale(
     if is_number and (given.dtype.kind == "f" or len(classes) > _MOST_CLASSES):
         finite = given[np.isfinite(given)]
         low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
-        values[known], name = np.clip(given, low, high), "viridis"
+        values[known] = np.clip(given, low, high)
+        name = "viridis"
         names = None
     else:
         count = next(
             (size for size in (_MOST_CLASSES, 2 * _MOST_CLASSES) if len(classes) <= size), None
         )
-        values[known], name = codes, f"tab{count}" if count else "turbo"
-        low, high = -0.5, (count or len(classes)) - 0.5
+        values[known] = codes
+        name = f"tab{count}" if count else "turbo"
+        low = -0.5
+        high = (count or len(classes)) - 0.5
         names = classes
     cmap = plt.get_cmap(name).with_extremes(bad="lightgray")
     scale = {"cmap": cmap, "vmin": low, "vmax": high, "plotnonfinite": True}

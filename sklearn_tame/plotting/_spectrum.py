@@ -63,7 +63,8 @@ class SpectrumDisplay:
             The display.
         """
         check_is_fitted(estimator)
-        estimator, std_error = getattr(estimator, "best_estimator_", estimator), None
+        estimator = getattr(estimator, "best_estimator_", estimator)
+        std_error = None
         if hasattr(estimator, "error_bounds"):
             with suppress(ValueError):
                 std_error = estimator.error_bounds().eigenvalue_std_error

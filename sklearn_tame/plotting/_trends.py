@@ -67,7 +67,8 @@ class TrendDisplay:
         TrendDisplay
             The display.
         """
-        name, values = getattr(values, "name", None), np.squeeze(dense(values))
+        name = getattr(values, "name", None)
+        values = np.squeeze(dense(values))
         if values.ndim != 1:
             raise ValueError("values must be one column. Make a display for each.")
         names = [
@@ -91,7 +92,9 @@ class TrendDisplay:
             The display.
         """
         self.ax_ = ax = plt.subplots()[1] if ax is None else ax
-        self.figure_, self.lines_, self.bands_ = ax.figure, [], []
+        self.figure_ = ax.figure
+        self.lines_ = []
+        self.bands_ = []
         for k, (time, mean, std) in enumerate(np.stack([self.time, self.mean, self.std], axis=1)):
             label = {} if self.names is None else {"label": str(self.names[k])}
             (line,) = ax.plot(time, mean, **label | normalize_kwargs(kwargs, Line2D))

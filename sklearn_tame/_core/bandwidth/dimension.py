@@ -14,13 +14,16 @@ from sklearn_tame._core.runtime.arrays import Array
 
 _HIGHEST_DIMENSION = 50
 # Neighborhoods above these shares of the rows, and of the squared spread, feel the boundary.
-_LOCAL_ROWS, _LOCAL_SQUARES = 0.1, 0.2
+_LOCAL_ROWS = 0.1
+_LOCAL_SQUARES = 0.2
 # An estimate that falls to this share of the finest one shows noise, and to that one a lattice.
-_NOISE_DROP, _LATTICE_DROP = 0.7, 0.55
+_NOISE_DROP = 0.7
+_LATTICE_DROP = 0.55
 # Plain ratios of distances read low by up to this factor.
 _PLAIN_BIAS = 1.15
 # An estimate this close to the dimension shows the manifold, and one this far above another fold.
-_CLOSE, _FOLD_RISE = 0.3, 0.6
+_CLOSE = 0.3
+_FOLD_RISE = 0.6
 
 
 class ManifoldShape(NamedTuple):
@@ -61,7 +64,8 @@ def find_shape(distances: NeighborDistances, dimension: int | None = None) -> Ma
         return ManifoldShape(dimension, finest, spacing, 0.0, np.inf)
 
     at = int(np.argmax(local <= max(dimension + _CLOSE, local.min())))
-    inner, outer = distances.squares[at], distances.squares[at + 4]
+    inner = distances.squares[at]
+    outer = distances.squares[at + 4]
     growth = (distances.ranks[at + 4] / distances.ranks[at]) ** (2 / dimension)
     clean = min(inner, (outer - inner) / (growth - 1)) or inner
     share = 10 * distances.size / (distances.ranks[at] * distances.n_distinct)

@@ -14,9 +14,9 @@ from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
-from sklearn_tame._core.runtime.arrays import Array, batches_of, norms
+from sklearn_tame._core.runtime.arrays import Array, batches_of, draw, norms, positive_median
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # So many rows are measured against at most so many.
 _QUERIES = 400
@@ -49,39 +49,37 @@ class NeighborDistances:
         tenths = np.sort(ranked_distances(self.graph().distances, DEPTH))
         return float(tenths[-min(len(tenths), 3 + self.size // _ROWS_PER_SPARSEST)])
 
-    def strays(self, workers: Workers) -> Array:
+    def strays(self) -> Array:
         """Return the numbers of the rows that are strays of the sample."""
-        return self.numbers[Strays(self.graph(), workers).of_training_rows(workers)]
+        return self.numbers[Strays(self.graph()).of_training_rows()]
 
 
 def measure_distances(
-    rows: Rows, kernel: Kernel, seed: int, workers: Workers, keeps_pairs: bool = True
+    rows: Rows, kernel: Kernel, seed: int, keeps_pairs: bool = True
 ) -> NeighborDistances | None:
     """Measure the rows in the kernel's metric. None means that no two of them are apart."""
     key = ("distances", kernel.metric.key, seed, keeps_pairs)
-    return rows.once(key, partial(_measure, rows, kernel, seed, workers, keeps_pairs))
+    return rows.once(key, partial(_measure, rows, kernel, seed, keeps_pairs))
 
 
-def median_distance(rows: Rows, kernel: Kernel, seed: int, workers: Workers) -> float:
+def median_distance(rows: Rows, kernel: Kernel, seed: int) -> float:
     """Return the median over the pairs of distinct rows, or over a few million of them."""
-    X, _, numbers = rows.sample(rows.bounded(_REFERENCES, DENSE_ROWS), seed, workers).distinct()
+    X, _, numbers = rows.sample(rows.bounded(_REFERENCES, DENSE_ROWS), seed).distinct()
     queries = batches_of(len(numbers), len(numbers) // 4)[0]
     distances = kernel.metric(X[queries], kernel.as_points(X, numbers))
     distances[queries, queries] = 0
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+    return positive_median(distances)
 
 
-def _measure(
-    rows: Rows, kernel: Kernel, seed: int, workers: Workers, keeps_pairs: bool
-) -> NeighborDistances | None:
-    some, numbers = rows.some(rows.bounded(_REFERENCES, DENSE_ROWS), seed, workers)
+def _measure(rows: Rows, kernel: Kernel, seed: int, keeps_pairs: bool) -> NeighborDistances | None:
+    some, numbers = rows.some(rows.bounded(_REFERENCES, DENSE_ROWS), seed)
     points = Points.of(some, kernel)
     require_squarable(points.X)
 
     def graph(rank: int = DEPTH) -> Graph:
-        return graph_of(some, kernel, rank, workers)
+        return graph_of(some, kernel, rank)
 
-    is_dense = keeps_pairs and points.measure_pairs(some, kernel, workers)
+    is_dense = keeps_pairs and points.measure_pairs(some, kernel)
     # Among replicates, the nearest neighbors would tell of the jitter and not of the data.
     if is_dense or share_with_copies(points, kernel) > 0.5:
         points = graph().points
@@ -94,7 +92,7 @@ def _measure(
     pairs = points.pairs(some, kernel)
     if pairs is None:
         to_points = kernel.metric.to(kernel.as_points(points.X, points.numbers))
-        queries = np.random.default_rng(0).permutation(size)[:_QUERIES]
+        queries = draw(size, _QUERIES)
     else:  # from the center to the rim, which depends on neither order nor axes
         queries = np.argsort(pairs.sum(axis=1))[:: 1 + size // _QUERIES]
 
@@ -106,7 +104,7 @@ def _measure(
         found = distances[:, min(DEPTH, size) - 1], distances[:, -1], *in_bands
         return unit * np.column_stack(found).astype(np.float64)
 
-    found = np.vstack(workers.map(measure, batches_of(queries, 2 * size)))
+    found = np.vstack(thread_map(measure, batches_of(queries, 2 * size)))
     if not found.any():
         return None
     # Distinct rows can be at distance 0, in the cosine metric for one.

@@ -16,9 +16,9 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.runtime.arrays import positive_median
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.parameters import require_number
-from sklearn_tame._core.runtime.threads import Workers
 
 # Neighbors that fill this many dimensions lie in noise.
 _NOISY_DIMENSION = 5
@@ -31,16 +31,22 @@ _WIDE_DEGREE = 5
 _FOLD_WIDTHS = 4.5
 # The local width, in spacings, that gives nine rows in ten some fifteen neighbors. It grows with
 # the sparser rows' spacing, up to this factor.
-_SPACINGS, _MOST_UNEVENNESS = 0.85, 1.7
+_SPACINGS = 0.85
+_MOST_UNEVENNESS = 1.7
 # Below these widths a sheet, in its sparser rows' spacings, or a curve, breaks at chance gaps.
-_LEAST_SPACINGS, _LEAST_CURVE_SPACINGS = 0.3, 0.55
+_LEAST_SPACINGS = 0.3
+_LEAST_CURVE_SPACINGS = 0.55
 # A sample of 25 x 20^k rows has noise in the spectrum that is about as small as the bias.
-_DENSE_ROWS, _DENSE_ROWS_PER_AXIS = 25, 20
+_DENSE_ROWS = 25
+_DENSE_ROWS_PER_AXIS = 20
 # The sparsest rows of an even sample have their neighbors this many times as far as the others.
 # The width covers the excess, or those rows would get eigenfunctions of their own.
-_USUAL_TAIL, _TAIL_WIDTH = 2.2, 1.2
+_USUAL_TAIL = 2.2
+_TAIL_WIDTH = 1.2
 # How much of that excess, and of the noise, it covers even where it then reaches another fold.
-_LEAST_TAIL_WIDTH, _LEAST_NOISY_TAIL_WIDTH, _NOISE_WIDTH = 0.25, 2.4, 0.8
+_LEAST_TAIL_WIDTH = 0.25
+_LEAST_NOISY_TAIL_WIDTH = 2.4
+_NOISE_WIDTH = 0.8
 
 
 class Width(NamedTuple):
@@ -89,18 +95,16 @@ def needs_narrow_kernel(n_pairs: int, n_features: int) -> bool:
     return n_pairs >= comb(_WIDE_DEGREE + n_features, _WIDE_DEGREE)
 
 
-def choose_width(
-    rule: str, kernel: Kernel, is_narrow: bool, rows: Rows, seed: int, workers: Workers
-) -> Width:
+def choose_width(rule: str, kernel: Kernel, is_narrow: bool, rows: Rows, seed: int) -> Width:
     """Follow "median" or "auto". The latter is wide, unless the rows lie on a folded sheet."""
     if kernel.is_graph:  # its edges already follow the manifold
         positive = np.flatnonzero(rows.probabilities())
         graph = rows.X[positive][:, positive]
         lengths = graph.data if rule == "median" else graph.max(axis=1).toarray().ravel()
-        return Width(float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0)
+        return Width(positive_median(lengths))
     if rule == "median":
-        return Width(median_distance(rows, kernel, seed, workers))
-    strays, distances = _without_strays(rows, kernel, seed, workers)
+        return Width(median_distance(rows, kernel, seed))
+    strays, distances = _without_strays(rows, kernel, seed)
     if distances is None:  # all rows are the same, and every bandwidth gives the same result
         return Width()
     shape = find_shape(distances)
@@ -111,9 +115,9 @@ def choose_width(
     return Width(float(wide), strays, shape.dimension)
 
 
-def narrow_width(rows: Rows, seed: int, workers: Workers, dimension: int | None = None) -> Width:
+def narrow_width(rows: Rows, seed: int, dimension: int | None = None) -> Width:
     """Return the local width, and whether the rows resolve a sheet, flat or not."""
-    strays, distances = _without_strays(rows, DistanceKernel(), seed, workers)
+    strays, distances = _without_strays(rows, DistanceKernel(), seed)
     if distances is None:
         return Width(dimension=dimension or 1)
     shape = find_shape(distances, dimension)
@@ -124,24 +128,25 @@ def narrow_width(rows: Rows, seed: int, workers: Workers, dimension: int | None 
 
 
 def _without_strays(
-    rows: Rows, kernel: Kernel, seed: int, workers: Workers
+    rows: Rows, kernel: Kernel, seed: int
 ) -> tuple[tuple[int, ...], NeighborDistances | None]:
     """Return the strays that a sample shows, and the distances among the other rows.
 
     Among many rows that are no sheet, a stray matters only if it takes a column. The fit sees that.
     """
-    distances = measure_distances(rows, kernel, seed, workers)
+    distances = measure_distances(rows, kernel, seed)
     if distances is None:
         return (), None
     if distances.size > DENSE_ROWS and find_shape(distances).dimension > MOST_DIMENSIONS:
         return (), distances
-    strays = tuple(distances.strays(workers).tolist())
-    return strays, measure_distances(without_rows(rows, strays, workers), kernel, seed, workers)
+    strays = tuple(distances.strays().tolist())
+    return strays, measure_distances(without_rows(rows, strays), kernel, seed)
 
 
 def local_width(distances: NeighborDistances, shape: ManifoldShape) -> float:
     """Return a width that is as large as the statistics want and as small as the folds demand."""
-    k, n = shape.dimension, distances.n_distinct
+    k = shape.dimension
+    n = distances.n_distinct
     # Once a sample is dense, the width shrinks only as the schedule does.
     dense = min(n, _DENSE_ROWS * _DENSE_ROWS_PER_AXIS**k)
     unevenness = min(distances.sparse / distances.tenth, _MOST_UNEVENNESS)

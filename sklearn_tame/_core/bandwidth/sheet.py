@@ -7,7 +7,7 @@ from sklearn_tame._core.bandwidth.distances import NeighborDistances
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.options import CURVE_NEIGHBORS
-from sklearn_tame._core.runtime.arrays import Array, with_values
+from sklearn_tame._core.runtime.arrays import Array, draw, with_values
 
 # No practical sample resolves more dimensions, and fewer rows show nothing.
 MOST_DIMENSIONS = 3
@@ -36,7 +36,7 @@ def is_folded(distances: NeighborDistances, dimension: int) -> bool:
     Flat data with holes have long paths alone, and a gently bent sheet the former alone.
     """
     graph = distances.graph()
-    some = np.random.default_rng(0).permutation(graph.size)[:_PROJECTED]
+    some = draw(graph.size, _PROJECTED)
     left_out = principal_coordinates(graph, some)[:, dimension:]
     if left_out.var(axis=0).sum() < 2 * np.median(graph.scales()) ** 2:
         return False

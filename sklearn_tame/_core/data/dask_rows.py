@@ -20,7 +20,7 @@ from sklearn_tame._core.data.validation import (
 )
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, dense
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import SERIAL, Workers, blas
+from sklearn_tame._core.runtime.threads import blas, say
 
 # How many summaries one task combines, which bounds what a worker holds at once.
 _FAN_IN = 4
@@ -55,15 +55,15 @@ class DaskRows(Rows):
 
     def reduce(
         self,
-        summarize: Callable[[Chunk, Workers], Summary],
+        summarize: Callable[[Chunk], Summary],
         combine: Callable[[Summary, Summary], Summary],
-        workers: Workers,
         label: str,
     ) -> Summary:
-        sizes, blocks = self.X.chunks[0], self.X.to_delayed().ravel()
+        sizes = self.X.chunks[0]
+        blocks = self.X.to_delayed().ravel()
         weights = [None] * len(sizes) if self.weights is None else self.weights.to_delayed()
         starts = np.cumsum(sizes) - sizes
-        workers.say(f"pass over {len(sizes)} Dask chunks: {label}")
+        say(f"pass over {len(sizes)} Dask chunks: {label}")
         shared = dask.delayed(
             _Opaque(summarize, self.allow_nan), traverse=False
         )  # sent once, not once a task
@@ -76,9 +76,7 @@ class DaskRows(Rows):
             tasks = [fold(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
         return tasks[0].compute()
 
-    def map(
-        self, function: Callable[[Matrix, Workers], Array], width: int, workers: Workers
-    ) -> Any:
+    def map(self, function: Callable[[Matrix], Array], width: int) -> Any:
         return self.X.map_blocks(
             _apply,
             dask.delayed(_Opaque(function, self.allow_nan), traverse=False),
@@ -132,7 +130,7 @@ def _summarize(
 ) -> Any:
     with blas.limit(1):
         return shared.function(
-            make_chunk(as_float64(X, True, shared.allow_nan), weights, start, total_weight), SERIAL
+            make_chunk(as_float64(X, True, shared.allow_nan), weights, start, total_weight)
         )
 
 
@@ -143,4 +141,4 @@ def _fold(combine: Callable, *summaries: Any) -> Any:
 def _apply(X: Array, shared: _Opaque, width: int) -> Array:
     rows = Rows(X, is_unchecked=True)
     rows.allow_nan = shared.allow_nan
-    return rows.map(shared.function, width, SERIAL)
+    return rows.map(shared.function, width)

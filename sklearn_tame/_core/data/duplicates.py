@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, inverse_permutation
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batches_of,
+    draw,
+    inverse_permutation,
+    positions,
+    span_of,
+)
 
 
 class MergedCopies(NamedTuple):
@@ -19,7 +27,7 @@ class MergedCopies(NamedTuple):
 def merge_copies(X: Matrix, weights: Array) -> MergedCopies:
     """Merge the copies of each row, which would be one another's neighbors and predictors."""
     first, inverse_index = distinct_rows(X)
-    order = np.random.default_rng(0).permutation(len(first))
+    order = draw(len(first))
     inverse_index = inverse_permutation(order)[inverse_index]
     return MergedCopies(first[order], inverse_index, np.bincount(inverse_index, weights))
 
@@ -34,14 +42,14 @@ def distinct_rows(X: Matrix) -> tuple[Array, Array]:
         keys = [X.indices[s].astype(np.int64).tobytes() + X.data[s].tobytes() for s in spans]
         return np.unique(np.array(keys, dtype=object), return_index=True, return_inverse=True)[1:]
     if X.dtype.kind != "f":  # strings and other objects, for a callable kernel
-        return np.arange(len(X)), np.arange(len(X))
+        return positions(X), positions(X)
     if np.isnan(X.min(initial=0)):  # missing values, for metric="nan_euclidean", equal one another
         X = np.where(np.isnan(X), 2 * np.abs(X[~np.isnan(X)]).max(initial=0) + 1, X)
     # Sorting by value, unlike by bytes, gives the same order in any units.
     order = np.argsort(X[:, 0])
     if (np.diff(X[order, 0]) != 0).all():
         return order, inverse_permutation(order)
-    first, inverse_index = _first_copies(X)
+    _, first, inverse_index = np.unique(row_hashes(X), return_index=True, return_inverse=True)
     mixture = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
     order = np.lexsort([mixture[first], *X[first, :4].T[::-1]])
     return first[order], inverse_permutation(order)[inverse_index]
@@ -53,26 +61,9 @@ def row_hashes(X: Array) -> Array:
     factors |= np.uint64(1)
 
     def hashes(part: Array) -> Array:
-        bits = np.add(X[part[0] : part[-1] + 1], 0.0, dtype=np.float64, order="C")  # no -0.0
+        bits = np.add(X[span_of(part)], 0.0, dtype=np.float64, order="C")  # no -0.0
         bits = bits.view(np.uint64)
         bits ^= bits >> np.uint64(32)
         return bits @ factors
 
-    return np.concatenate([hashes(part) for part in batched(len(X), _rows_at_once(X))])
-
-
-def _rows_at_once(X: Array) -> int:
-    return 1 + 2**15 // X.shape[1]
-
-
-def _first_copies(X: Array) -> tuple[Array, Array]:
-    keys = row_hashes(X)
-    first, inverse_index = np.unique(keys, return_index=True, return_inverse=True)[1:]
-    copies = batched(np.flatnonzero(first[inverse_index] != np.arange(len(X))), _rows_at_once(X))
-    if any(
-        (X[part] != X[first[inverse_index[part]]]).any() for part in copies
-    ):  # two rows share a hash
-        first, inverse_index = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)[
-            1:
-        ]
-    return first, inverse_index.ravel()
+    return np.concatenate([hashes(part) for part in batches_of(len(X), 32 * X.shape[1])])

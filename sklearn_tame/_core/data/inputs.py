@@ -25,7 +25,8 @@ from sklearn_tame.exceptions import PrecomputedInputWarning
 
 # Dense rows can use every solver and search, so sparse ones are made dense if they are this
 # narrow, or if they are this full and the result fits in ``working_memory``.
-_NARROW, _FULL = 64, 0.05
+_NARROW = 64
+_FULL = 0.05
 
 
 def make_rows(X: Data, weights: Data | None = None) -> Rows:
@@ -57,14 +58,15 @@ def read_training_rows(
             checked, weights = lazy.gather()
             checked = check_array(checked, input_name="X", **_array_checks(kernel, fitting=True))
             if lazy.is_lazy:
-                sample_weight, chunks = weights, lazy.X.chunks[0]
+                sample_weight = weights
+                chunks = lazy.X.chunks[0]
         elif lazy.is_lazy:
             return _for_kernel(lazy, kernel)
     if kernel.is_precomputed:
         setting = "kernel" if kernel.function == "precomputed" else "metric"
         checked = checked_square(checked, setting)
         for message in precomputed_warnings(checked, setting):
-            warnings.warn(message, PrecomputedInputWarning, stacklevel=4)
+            warnings.warn(message, PrecomputedInputWarning, stacklevel=5)
     weights = None if sample_weight is None else check_weights(sample_weight, checked.shape[0])
     rows = Rows(checked, weights)
     rows.chunks = chunks
@@ -213,7 +215,8 @@ def copy_input_names(source: BaseEstimator, target: BaseEstimator) -> None:
 def require_same_input(reader: BaseEstimator, basis: BaseEstimator) -> None:
     """Refuse rows whose features are not those that a frozen basis was fitted on."""
     for name in {"n_features_in_", "feature_names_in_"} & vars(reader).keys() & vars(basis).keys():
-        given, known = getattr(reader, name), getattr(basis, name)
+        given = getattr(reader, name)
+        known = getattr(basis, name)
         if not np.array_equal(given, known):
             raise ValueError(
                 f"X has {name}={given}, and the frozen basis was fitted with {known}. Give the "

@@ -31,7 +31,8 @@ class Labels(NamedTuple):
                 "missing, or is marked unlabeled."
             )
         columns = [each[is_known[self.is_known[:, j], j]] for j, each in enumerate(self.columns)]
-        labeled, is_kept = self.labeled.copy(), is_known.any(axis=1)
+        labeled = self.labeled.copy()
+        is_kept = is_known.any(axis=1)
         labeled[labeled] = is_kept
         return self._replace(columns=columns, labeled=labeled, is_known=is_known[is_kept])
 
@@ -40,7 +41,8 @@ def read_labels(y: Data, unlabeled: Any) -> Labels:
     """Keep the values that are not missing and no marker. "auto" is left to ``without_marked``."""
     require_marker(unlabeled)
     y = dense(unwrapped(y, "y"))
-    is_category, given = _are_categories(y), _frame_columns(y)
+    is_category = _are_categories(y)
+    given = _frame_columns(y)
     y = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if y.ndim not in (1, 2) or not y.size:
         raise ValueError(
@@ -50,7 +52,8 @@ def read_labels(y: Data, unlabeled: Any) -> Labels:
     is_dropped = np.column_stack([is_missing(each) for each in columns])
     if not is_automatic(unlabeled):
         is_dropped |= np.column_stack([is_marker(each, unlabeled) for each in columns])
-    is_category, is_known = list(np.resize(is_category, len(columns))), np.ones_like(is_dropped)
+    is_category = list(np.resize(is_category, len(columns)))
+    is_known = np.ones_like(is_dropped)
     labels = Labels(columns, is_category, np.ones(len(y), dtype=bool), is_known, y.ndim == 1)
     labels = labels.without(is_dropped)
     return labels._replace(columns=[plain(column) for column in labels.columns])

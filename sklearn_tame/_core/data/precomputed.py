@@ -58,7 +58,8 @@ def precomputed_warnings(X: Matrix, setting: str) -> Iterator[str]:
         )
     if sp.issparse(X):
         edges = with_values(X, (entry_rows(X) != X.indices).astype(np.float32))
-        given, received = edges.sum(axis=1), edges.sum(axis=0)
+        given = edges.sum(axis=1)
+        received = edges.sum(axis=0)
         is_mutual = edges.multiply(edges.T).sum() >= _MUTUAL * given.sum()
         if not is_mutual or ((given == 0) & (received > 0)).any():
             yield (

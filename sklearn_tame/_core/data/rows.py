@@ -11,10 +11,10 @@ from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import as_float64, is_out_of_core
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, stack, take_rows
 from sklearn_tame._core.runtime.memory import require_memory, working_bytes
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import progress, say
 
 Summary = TypeVar("Summary")
-Chance: TypeAlias = float | Callable[[Matrix, Workers], Array]
+Chance: TypeAlias = float | Callable[[Matrix], Array]
 
 
 # What a graph and its eigenproblem take for each row.
@@ -58,7 +58,8 @@ class Rows:
     chunks: tuple[int, ...] | None = None  # of the Dask array from which they were gathered
 
     def __init__(self, X: Data, weights: Data | None = None, is_unchecked: bool = False) -> None:
-        self.X, self.weights = X, weights
+        self.X = X
+        self.weights = weights
         self._is_unchecked = is_unchecked or is_out_of_core(X)
         self.known: dict[Any, Any] = {}  # what is costly to find out about them, such as a graph
         # On the dense route, for each metric: the numbers of some rows, and their distances.
@@ -104,24 +105,21 @@ class Rows:
 
     def reduce(
         self,
-        summarize: Callable[[Chunk, Workers], Summary],
+        summarize: Callable[[Chunk], Summary],
         combine: Callable[[Summary, Summary], Summary],
-        workers: Workers,
         label: str,
     ) -> Summary:
         """Make one pass over the rows, and combine the summaries of the chunks."""
         spans = self._spans(1)
-        chunks = map(self._chunk, workers.progress(spans, label, len(spans)))
-        return reduce(combine, (summarize(chunk, workers) for chunk in chunks))
+        chunks = map(self._chunk, progress(spans, label, len(spans)))
+        return reduce(combine, (summarize(chunk) for chunk in chunks))
 
-    def map(
-        self, function: Callable[[Matrix, Workers], Array], width: int, workers: Workers
-    ) -> Any:
+    def map(self, function: Callable[[Matrix], Array], width: int) -> Any:
         """Return ``function`` of the rows, which gives ``width`` columns."""
         result = self.allocate(width)
         spans = self._spans(width + 4)
-        for span in workers.progress(spans, "transform", len(spans)):
-            result[span] = function(self._read(span), workers)
+        for span in progress(spans, "transform", len(spans)):
+            result[span] = function(self._read(span))
         return result
 
     def allocate(
@@ -172,11 +170,11 @@ class Rows:
         """Return some rows, in double precision."""
         return as_float64(take_rows(self.X, numbers), self._is_unchecked, self.allow_nan)
 
-    def sample(self, size: int, seed: int, workers: Workers) -> Sample:
+    def sample(self, size: int, seed: int) -> Sample:
         """Draw about ``size`` rows of positive weight, or all of them."""
         chance = size / max(self.n_positive, 1)
         if self.is_lazy:
-            return self.draw(chance, seed, workers)
+            return self.draw(chance, seed)
         # The same draw as a pass would make, without reading the rows that it leaves.
         weights = self.probabilities()
         keys = Chunk(None, weights, 0).uniform(seed)
@@ -201,11 +199,11 @@ class Rows:
         weights = np.bincount(sample.numbers, sample.weights, self.n_rows)
         return self.reweighted(weights), np.arange(self.n_rows)
 
-    def some(self, size: int, seed: int, workers: Workers) -> tuple["Rows", Array]:
+    def some(self, size: int, seed: int) -> tuple["Rows", Array]:
         """Do the same for a sample of about this size. If that is all, these very rows serve."""
         if self.n_positive <= size and not self.is_lazy:
             return self, np.arange(self.n_rows)
-        return self.only(self.sample(size, seed, workers))
+        return self.only(self.sample(size, seed))
 
     def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""
@@ -217,25 +215,23 @@ class Rows:
             is_kept[required] = True
         return self.reweighted(weights * is_kept)
 
-    def for_graph(self, seed: int, workers: Workers, required: Array | None = None) -> "Rows":
+    def for_graph(self, seed: int, required: Array | None = None) -> "Rows":
         """Leave weight on as many rows as fit in memory, as a graph needs them in one place."""
         if not is_out_of_core(self.X):
             return self
         size = working_bytes() // (8 * self.row_size + _GRAPH_BYTES)
         rows = self.thinned(max(size, _LEAST_SAMPLE), seed, required)
-        workers.say(f"the graph has {rows.n_positive:,} of {self.n_rows:,} rows")
+        say(f"the graph has {rows.n_positive:,} of {self.n_rows:,} rows")
         return rows
 
     def bounded(self, n_rows: int, at_least: int) -> int:
         """Lower a sample's size if the rows are so wide that it would exceed 32 MB."""
         return int(np.clip(2**22 // self.row_size, min(at_least, n_rows), n_rows))
 
-    def draw(self, chance: Chance, seed: int, workers: Workers) -> Sample:
+    def draw(self, chance: Chance, seed: int) -> Sample:
         """Draw each row of positive weight with the given chance."""
         draw = partial(_draw, chance=chance, seed=seed)
-        keys, rows, weights, numbers = zip(
-            *self.reduce(draw, list.__add__, workers, "sample"), strict=True
-        )
+        keys, rows, weights, numbers = zip(*self.reduce(draw, list.__add__, "sample"), strict=True)
         order = np.concatenate(keys).argsort()
         return Sample(
             stack(rows)[order], np.concatenate(weights)[order], np.concatenate(numbers)[order]
@@ -256,8 +252,8 @@ def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) 
     return Chunk(X, weights / total_weight, start)
 
 
-def _draw(chunk: Chunk, workers: Workers, chance: Chance, seed: int) -> list[tuple]:
-    share = chance(chunk.X, workers) if callable(chance) else chance
+def _draw(chunk: Chunk, chance: Chance, seed: int) -> list[tuple]:
+    share = chance(chunk.X) if callable(chance) else chance
     keys = chunk.uniform(seed)
     drawn = np.flatnonzero((keys <= share) & (chunk.weights > 0))
     return [(keys[drawn], chunk.X[drawn], chunk.weights[drawn], chunk.start + drawn)]

@@ -18,12 +18,20 @@ from sklearn_tame._core.data.labels import (
     without_marked,
 )
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Data,
+    centered,
+    positions,
+    positive_or,
+    shares_of,
+)
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import require_option
 
 # Whole numbers may be classes if there are at most so many, or that many that count up from 0 or 1.
-_MOST_VALUES, _MOST_CODES = 50, 1000
+_MOST_VALUES = 50
+_MOST_CODES = 1000
 # Whole numbers that come as floats are mostly a quantity, so that reading is this much larger.
 _FLOAT_LEAD = 3
 # A quantity that follows its own ranks less closely than this is skewed, or has a mistyped value.
@@ -73,7 +81,8 @@ def require_target_settings(unlabeled: Any, target_type: Any) -> None:
 
 def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targets:
     require_target_settings(unlabeled, target_type)
-    labels, weights = read_labels(y, unlabeled), np.asarray(rows.probabilities())
+    labels = read_labels(y, unlabeled)
+    weights = np.asarray(rows.probabilities())
     labels = labels.without(weights[require_length(labels.labeled, rows.n_rows)] == 0)
 
     def readings_of(j: int) -> tuple[bool, bool]:
@@ -85,10 +94,13 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
     if is_automatic(unlabeled):
         labels = without_marked(labels, list(map(_is_scored_as_classes, labels.columns, readings)))
     numbers = np.flatnonzero(labels.labeled)
-    primary, spare, outputs = list[Array](), dict[int, Array](), list[Output]()
+    primary = list[Array]()
+    spare = dict[int, Array]()
+    outputs = list[Output]()
     for j, (values, is_known) in enumerate(zip(labels.columns, labels.is_known.T, strict=True)):
-        (is_classes, is_quantity), shares = readings[j], weights[numbers[is_known]]
-        shares = shares / shares.sum()
+        is_classes, is_quantity = readings[j]
+        shares = weights[numbers[is_known]]
+        shares = shares_of(shares)
         amounts = standardized(_amounts(values), shares)[:, None] if is_quantity else None
         parts = [_indicators(values)] if is_classes else []
         parts += [] if amounts is None else _quantity(amounts[:, 0], shares)
@@ -108,7 +120,7 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
                 None if amounts is None else _at_all_rows(amounts, is_known, shares)[:, 0],
             )
         )
-    owners = np.repeat(np.arange(len(outputs)), [part.shape[1] for part in primary])
+    owners = np.repeat(positions(outputs), [part.shape[1] for part in primary])
     matrix = np.hstack([*primary, *spare.values()])
     return Targets(
         numbers, matrix, labels.is_known, outputs, np.r_[owners, list(spare)].astype(int)
@@ -116,9 +128,9 @@ def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targe
 
 
 def standardized(values: Array, shares: Array) -> Array:
-    offsets = values - shares @ values
+    offsets = centered(values, shares)
     sizes = np.sqrt(shares @ offsets**2)
-    return offsets / np.where(sizes > 0, sizes, 1)
+    return offsets / positive_or(sizes)
 
 
 def _may_be(values: Array) -> tuple[bool, bool]:
@@ -154,7 +166,7 @@ def _indicators(values: Array) -> Array:
     classes, codes = np.unique(values, return_inverse=True)
     what = f"A y of {len(classes):,} classes"
     require_memory(4 * len(codes) * len(classes), what, "Leave out any column of names.")
-    return codes[:, None] == np.arange(len(classes))
+    return codes[:, None] == positions(classes)
 
 
 def _amounts(values: Array) -> Array:

@@ -24,16 +24,17 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     csr,
     entry_rows,
+    evenly_spaced,
     inverse_permutation,
     keep_entries,
     stack,
     take_rows,
 )
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
-from sklearn_tame._core.runtime.threads import Workers
 
 # So many evenly spaced rows tell how far apart two rows are, and whether any have near copies.
-_SPACED_ROWS, _QUERIES = 32, 128
+_SPACED_ROWS = 32
+_QUERIES = 128
 # Beyond this many times the median distance between those, a row is far from all.
 _FAR = 10
 # A row is a hub if this many times as many rows list it as each row lists.
@@ -97,10 +98,10 @@ class Graph:
         points = self.points
         return NearestRows(self.kernel, self.kernel.as_points(points.X, points.numbers), points.X)
 
-    def without(self, is_dropped: Array, workers: Workers) -> "Graph":
-        return self.merged(np.where(is_dropped, -1, np.arange(self.size)), workers)
+    def without(self, is_dropped: Array) -> "Graph":
+        return self.merged(np.where(is_dropped, -1, np.arange(self.size)))
 
-    def merged(self, representatives: Array, workers: Workers) -> "Graph":
+    def merged(self, representatives: Array) -> "Graph":
         """Move each point to its representative, or at -1 drop it, and search again as needed."""
         is_kept = representatives == np.arange(self.size)
         if is_kept.all():
@@ -109,46 +110,47 @@ class Graph:
         distances = self.distances[np.flatnonzero(is_kept)]
         size = distances.shape[0]
         is_stale = np.bincount(entry_rows(distances), ~is_kept[distances.indices], size) > 0
-        stale, fresh = np.flatnonzero(is_stale), np.flatnonzero(~is_stale)
+        stale = np.flatnonzero(is_stale)
+        fresh = np.flatnonzero(~is_stale)
         distances = distances[fresh]
         columns = (np.cumsum(is_kept) - 1)[distances.indices]
         parts = [csr(distances.data, columns, distances.indptr, size)]
         if len(stale):
             centers = self.kernel.as_points(points.X, points.numbers)
             settings = self.margin, self.kernel.probing, len(stale)
-            search = neighbors_among(centers, self.kernel.row_metric, workers, None, *settings)
-            parts.append(search.graph(take_rows(points.X, stale), self.rank, workers))
+            search = neighbors_among(centers, self.kernel.row_metric, None, *settings)
+            parts.append(search.graph(take_rows(points.X, stale), self.rank))
         distances = stack(parts)[inverse_permutation(np.r_[fresh, stale])]
         is_exact = self.is_exact & self.points.at_rows(is_kept, False)
         return replace(self, points=points, is_exact=is_exact, distances=distances)
 
 
-def graph_of(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool = True) -> Graph:
+def graph_of(rows: Rows, kernel: Kernel, rank: int, merge: bool = True) -> Graph:
     """Return a graph of at least that many neighbors. The rows remember it."""
     key = _key(kernel, merge)
     if key not in rows.known or rows.known[key].rank < rank:
-        rows.known[key] = _search(rows, kernel, max(rank, DEPTH), workers, merge)
+        rows.known[key] = _search(rows, kernel, max(rank, DEPTH), merge)
     return rows.known[key]
 
 
-def without_rows(rows: Rows, dropped: Sequence[int], workers: Workers) -> Rows:
+def without_rows(rows: Rows, dropped: Sequence[int]) -> Rows:
     """Give some rows no weight, and take their points out of the graphs that are known."""
     key = ("without", *sorted(dropped))
-    return rows.once(key, partial(_without, rows, key[1:], workers)) if len(dropped) else rows
+    return rows.once(key, partial(_without, rows, key[1:])) if len(dropped) else rows
 
 
-def _without(rows: Rows, dropped: Sequence[int], workers: Workers) -> Rows:
+def _without(rows: Rows, dropped: Sequence[int]) -> Rows:
     left = rows.without(np.array(dropped))
     left.chunks = rows.chunks
     for key, graph in list(rows.known.items()):
         if isinstance(graph, Graph) and has_distances(graph.kernel):
             is_gone = np.isin(graph.points.numbers, dropped)
             if set(np.flatnonzero(graph.points.at_rows(is_gone, False))) == set(dropped):
-                left.known[key] = graph.without(is_gone, workers)
+                left.known[key] = graph.without(is_gone)
     return left
 
 
-def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
+def copy_groups(rows: Rows, kernel: Kernel) -> Points:
     """Return the points with near copies merged. There is no search unless a few rows have some."""
     points = Points.of(rows, kernel)
     if not has_distances(kernel) or len(points.numbers) <= DEPTH:
@@ -157,33 +159,33 @@ def copy_groups(rows: Rows, kernel: Kernel, workers: Workers) -> Points:
         require_squarable(points.X)
         if not share_with_copies(points, kernel, _QUERIES):
             return points
-    return graph_of(rows, kernel, DEPTH, workers).points
+    return graph_of(rows, kernel, DEPTH).points
 
 
-def _search(rows: Rows, kernel: Kernel, rank: int, workers: Workers, merge: bool) -> Graph:
+def _search(rows: Rows, kernel: Kernel, rank: int, merge: bool) -> Graph:
     points = Points.of(rows, kernel, for_graph=True)
     X = points.X
     if not has_distances(kernel):
-        distances = training_neighbors(kernel, X, points.numbers, workers).graph(X, rank, workers)
+        distances = training_neighbors(kernel, X, points.numbers).graph(X, rank)
         return Graph(kernel, points, points.inverse_index >= 0, distances, rank, TIES_ONLY)
     require_squarable(X)
     centers = kernel.as_points(X, points.numbers)
-    spaced = np.arange(0, X.shape[0], 1 + X.shape[0] // _SPACED_ROWS)
+    spaced = evenly_spaced(X.shape[0], _SPACED_ROWS)
     apart = np.sort(kernel.row_metric(take_rows(X, spaced), take_rows(centers, spaced)))[:, 1:]
     # A far row has all others at nearly one distance, so its margin must not grow with that.
     spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
     margin = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
-    kernel = with_planned_probes(kernel, centers, rank, workers)
+    kernel = with_planned_probes(kernel, centers, rank)
     if X.shape[-1] > FEW_FEATURES and (pairs := points.pairs(rows, kernel)) is not None:
-        distances = BruteNeighbors(np.asarray, len(pairs), None, margin).graph(pairs, rank, workers)
+        distances = BruteNeighbors(np.asarray, len(pairs), None, margin).graph(pairs, rank)
     else:
-        settings = workers, None, margin, kernel.probing
-        distances = neighbors_among(centers, kernel.row_metric, *settings).graph(X, rank, workers)
+        settings = None, margin, kernel.probing
+        distances = neighbors_among(centers, kernel.row_metric, *settings).graph(X, rank)
     graph = Graph(kernel, points, points.inverse_index >= 0, distances, rank, margin)
     if not merge:
         return graph
     by_rows = replace(kernel, metric=kernel.row_metric)
-    return graph.merged(find_representatives(points, by_rows, graph.distances, workers), workers)
+    return graph.merged(find_representatives(by_rows, graph.distances))
 
 
 def has_distances(kernel: Kernel) -> bool:
@@ -196,11 +198,12 @@ def _key(kernel: Kernel, merge: bool) -> tuple:
     return has_distances(kernel) or id(kernel), kernel.row_metric.key, merge, not kernel.probing
 
 
-def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers) -> Kernel:
+def with_planned_probes(kernel: Kernel, points: Matrix, k: int) -> Kernel:
     """Settle the probing that a kernel allows. It serves where a tree does not."""
     if not kernel.probing or kernel.probing.count is not None:
         return kernel
-    metric, probing = kernel.row_metric, Probing(count=0)
+    metric = kernel.row_metric
+    probing = Probing(count=0)
     is_dense = isinstance(points, np.ndarray) and points.ndim == 2
     if (
         is_dense
@@ -210,5 +213,5 @@ def with_planned_probes(kernel: Kernel, points: Matrix, k: int, workers: Workers
     ):
         from sklearn_tame._core.neighbors.probed import plan_probes
 
-        probing = plan_probes(metric, points, k, kernel.probing.recall, workers)
+        probing = plan_probes(metric, points, k, kernel.probing.recall)
     return replace(kernel, probing=probing)

@@ -11,8 +11,7 @@ from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
-from sklearn_tame._core.runtime.arrays import Array, Matrix, csr
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, positive_or
 
 # Relative to the last neighbor's, distances below this are 0, and differences below it are ties.
 ROUNDING = 1e-9
@@ -35,30 +34,30 @@ class NearestRows:
     def euclidean(cls, points: Matrix) -> "NearestRows":
         return cls(DistanceKernel(), points)
 
-    def nearest(self, X: Matrix, count: int, workers: Workers = SERIAL) -> tuple[Array, Array]:
+    def nearest(self, X: Matrix, count: int) -> tuple[Array, Array]:
         """Return the distances to, and the numbers of, each row's nearest points, in order."""
-        return self._arranged(workers).nearest(self.within_reach(X), count, workers)
+        return self._arranged().nearest(self.within_reach(X), count)
 
     def nearest_others(
-        self, X: Matrix, count: int, own: Array | None = None, workers: Workers = SERIAL
+        self, X: Matrix, count: int, own: Array | None = None
     ) -> tuple[Array, Array]:
         """Do the same without each row's ``own`` point. None means that X holds the points."""
-        return self._arranged(workers).nearest_others(X, count, own, workers)
+        return self._arranged().nearest_others(X, count, own)
 
-    def graph(self, X: Matrix, count: int, workers: Workers = SERIAL) -> sp.csr_array:
+    def graph(self, X: Matrix, count: int) -> sp.csr_array:
         """Return the same distances as a sparse matrix, with every tie."""
-        return self._arranged(workers).graph(self.within_reach(X), count, workers)
+        return self._arranged().graph(self.within_reach(X), count)
 
     def within_reach(self, X: Matrix) -> Matrix:
         """Return rows in the points' form, moved to where rounding still tells the points apart."""
         X = self.kernel.like(X, self.points)
         return X if self._far_limit is None else self._far_limit.clip_far_rows(X)
 
-    def _arranged(self, workers: Workers) -> Neighbors:
+    def _arranged(self) -> Neighbors:
         """Arrange the points once, on the threads of the first query."""
         if self._search is None:
             numbers = self.points if self.kernel.is_precomputed else np.arange(self.points.shape[0])
-            self._search = training_neighbors(self.kernel, self._X, numbers, workers)
+            self._search = training_neighbors(self.kernel, self._X, numbers)
         return self._search
 
     @cached_property
@@ -76,24 +75,18 @@ def nearness(distances: Array, power: float = 1, pole: bool | Array = True) -> A
     """
     is_listed = np.isfinite(distances)
     last = distances.max(axis=1, where=is_listed, initial=0, keepdims=True)
-    ratios = np.clip(distances / np.where(last > 0, last, 1), ROUNDING, 1)
+    ratios = np.clip(distances / positive_or(last), ROUNDING, 1)
     weights = (1 - ratios) / np.where(pole, ratios, 1)
     weights = is_listed * np.maximum(weights, ROUNDING) ** power
     totals = weights.sum(axis=1, keepdims=True)
-    return weights / np.where(totals > 0, totals, 1)
+    return weights / positive_or(totals)
 
 
-def as_matrix(values: Array, neighbors: Array, n_points: int) -> sp.csr_array:
-    """Return a value for each row's neighbors as a sparse matrix."""
-    starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
-    return csr(values.ravel(), neighbors.ravel(), starts, n_points)
-
-
-def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array, workers: Workers) -> Neighbors:
+def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array) -> Neighbors:
     """Arrange some training rows by the kernel's metric, or else by its values."""
     points = kernel.as_points(X, numbers)
     if kernel.is_graph:
         return StoredNeighbors(points, 1 if kernel.has_metric else -1)
     if kernel.has_metric:
-        return neighbors_among(points, kernel.row_metric, workers, probing=kernel.probing)
+        return neighbors_among(points, kernel.row_metric, probing=kernel.probing)
     return BruteNeighbors(kernel.distance_order_from(X, points), len(numbers))

@@ -13,11 +13,13 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     batches_of,
     inverse_permutation,
+    positions,
+    shares_of,
     take_rows,
 )
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.memory import gathered_bytes
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # A larger graph outgrows the processor's cache, unless neighbors lie together in memory.
 _LARGE = 20_000
@@ -37,7 +39,7 @@ class Points(NamedTuple):
     def of(cls, rows: Rows, kernel: Kernel, for_graph: bool = False) -> "Points":
         # A neighbor search reads float32 rows as they are, which halves its memory.
         X, weights, numbers = rows.positive(keep_single=for_graph)
-        first = groups = np.arange(len(numbers))
+        first = groups = positions(numbers)
         # Equal rows of a kernel matrix or of a graph are not the same point.
         if not (kernel.is_graph or kernel.function == "precomputed"):
             first, groups = distinct_rows(X)
@@ -45,13 +47,13 @@ class Points(NamedTuple):
                 order = np.argsort(first) if X.shape[1] > _WIDE else local_order(X, first)
                 first = first[order]
                 groups = inverse_permutation(order)[groups]
-            if not np.array_equal(first, np.arange(len(numbers))):
+            if not np.array_equal(first, positions(numbers)):
                 X = take_rows(X, first)
         inverse_index = np.full(rows.n_rows, -1)
         inverse_index[numbers] = groups
         return cls(X, numbers[first], np.bincount(groups, weights), inverse_index)
 
-    def measure_pairs(self, rows: Rows, kernel: Kernel, workers: Workers) -> bool:
+    def measure_pairs(self, rows: Rows, kernel: Kernel) -> bool:
         """Take the dense route if the points are few: keep all their distances with the rows."""
         size = len(self.numbers)
         if size > DENSE_ROWS or 8 * size**2 > gathered_bytes():
@@ -59,7 +61,7 @@ class Points(NamedTuple):
         if self.pairs(rows, kernel) is None:
             distances = kernel.metric.to(kernel.as_points(self.X, self.numbers))
             pairs = np.empty((size, size))
-            workers.map(
+            thread_map(
                 lambda part: pairs.__setitem__(part, distances(self.X[part])),
                 batches_of(size, 8 * size),
             )
@@ -80,13 +82,13 @@ class Points(NamedTuple):
 
     def merged(self, representatives: Array) -> "Points":
         """Move each point's rows and weight to its representative, or at -1 drop them."""
-        is_kept = representatives == np.arange(len(representatives))
+        is_kept = representatives == positions(representatives)
         kept = np.flatnonzero(is_kept)
         groups = np.r_[np.cumsum(is_kept) - 1, -1][representatives]
         weights = np.bincount(groups + 1, self.weights)[1:]
         inverse_index = np.r_[groups, -1][self.inverse_index]
         return Points(
-            take_rows(self.X, kept), self.numbers[kept], weights / weights.sum(), inverse_index
+            take_rows(self.X, kept), self.numbers[kept], shares_of(weights), inverse_index
         )
 
     def at_rows(self, values: Array, otherwise: float) -> Array:

@@ -6,11 +6,12 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, batched, derived_seed
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, batched, derived_seed, shares_of
+from sklearn_tame._core.runtime.threads import thread_map
 
 # The sample has the first number of rows, or down to the second if they are wide.
-_SAMPLE, _QUERIES = (12_000, 4000), 96
+_SAMPLE = (12_000, 4000)
+_QUERIES = 96
 # A product skips the entries whose logarithm is below this.
 _NEGLIGIBLE = -60
 
@@ -22,9 +23,10 @@ class KernelExtent(NamedTuple):
     fill: float  # the share of the kernel matrix that a product has to compute
 
 
-def measure_extent(kernel: Kernel, rows: Rows, seed: int, workers: Workers) -> KernelExtent:
-    sample = rows.sample(rows.bounded(*_SAMPLE), derived_seed(seed, "pilot"), workers)
-    X, weights = sample.X, sample.weights / sample.weights.sum()
+def measure_extent(kernel: Kernel, rows: Rows, seed: int) -> KernelExtent:
+    sample = rows.sample(rows.bounded(*_SAMPLE), derived_seed(seed, "pilot"))
+    X = sample.X
+    weights = shares_of(sample.weights)
     if not kernel.has_bandwidth:
         return KernelExtent(sample, 1.0, np.inf, 1.0)
 
@@ -41,7 +43,7 @@ def measure_extent(kernel: Kernel, rows: Rows, seed: int, workers: Workers) -> K
         return np.column_stack([density, 2 * variance, (logs > _NEGLIGIBLE).mean(axis=1)])
 
     queries = np.arange(min(_QUERIES, len(weights)))
-    density, dimension, fill = np.vstack(workers.map(measure, batched(queries, 16))).T
+    density, dimension, fill = np.vstack(thread_map(measure, batched(queries, 16))).T
     return KernelExtent(
         sample,
         float(np.average(1 / np.maximum(density, 1e-12), weights=weights[queries])),

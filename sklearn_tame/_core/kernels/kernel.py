@@ -13,7 +13,6 @@ from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import DistancesTo, Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense
-from sklearn_tame._core.runtime.threads import Workers
 
 # A metric's units come from the first number of rows, or down to the second if they are wide.
 _SCALE_ROWS = (100_000, 2000)
@@ -103,11 +102,11 @@ class Kernel(ABC):
     def with_bandwidth(self, sigma: float) -> Self:
         return self
 
-    def with_metric_scales(self, rows: Rows, seed: int, workers: Workers) -> Self:
+    def with_metric_scales(self, rows: Rows, seed: int) -> Self:
         """Fix the units of a metric that takes them from the data."""
         if not self.metric.lacks_scales:
             return self
-        X, weights, _ = rows.sample(rows.bounded(*_SCALE_ROWS), seed, workers)
+        X, weights, _ = rows.sample(rows.bounded(*_SCALE_ROWS), seed)
         return replace(self, metric=self.metric.with_scales(X, weights))
 
     def log_values(

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.runtime.arrays import Array, norms
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import progress, thread_map, thread_reduce
 
 Operator = Callable[[Array], Array]
 
@@ -17,7 +17,8 @@ _INEXACT = 1.4
 # Vectors this long make the basis the largest thing in memory, so it is kept short.
 _HUGE = 300_000
 # The basis is worked on in runs of this length, on threads. A large one takes shorter runs.
-_RUN, _RUN_VALUES = 2**14, 2**20
+_RUN = 2**14
+_RUN_VALUES = 2**20
 
 
 def basis_size(size: int, count: int) -> int:
@@ -33,7 +34,6 @@ def davidson(
     tolerances: Array,
     rounding: float,
     max_iterations: int,
-    workers: Workers,
 ) -> Eigenpairs:
     """Find the largest eigenpairs of a symmetric operator on the range of ``project``.
 
@@ -44,19 +44,20 @@ def davidson(
     ``rounding`` always suffices.
     """
     count = len(tolerances)
-    block, space = count + 2, _Space(size, basis_size(size, count), workers)
+    block = count + 2
+    space = _Space(size, basis_size(size, count))
     directions = np.random.default_rng(0).uniform(-1, 1, (size, block))
-    if preconditioner:
-        directions = preconditioner.start(directions, project)
-    previous, good_enough = np.empty((0, 0)), np.full(count, rounding)
+    previous = np.empty((0, 0))
+    good_enough = np.full(count, rounding)
 
-    for _ in workers.progress(range(max_iterations), "eigenpairs", max_iterations):
+    for _ in progress(range(max_iterations), "eigenpairs", max_iterations):
         directions = space.orthonormal(directions, project)
         if not directions.shape[1]:
             break
         values, mixtures = space.extend(directions, multiply(directions))
         del directions
-        wanted, best = values[:count], mixtures[:, :count]
+        wanted = values[:count]
+        best = mixtures[:, :count]
         directions = space.residuals(best, wanted)
         margins = np.minimum(np.abs(wanted), np.abs(1 - wanted))
         lengths = norms(directions.T)
@@ -102,19 +103,20 @@ def _columns(matrix: Array, numbers: Array) -> Array:
 class _Space:
     """An orthonormal basis, as rows, with its images under the operator."""
 
-    def __init__(self, size: int, capacity: int, workers: Workers) -> None:
-        self.capacity, self._used = capacity, 0
-        self._basis, self._images = np.empty((capacity, size)), np.empty((capacity, size))
+    def __init__(self, size: int, capacity: int) -> None:
+        self.capacity = capacity
+        self._used = 0
+        self._basis = np.empty((capacity, size))
+        self._images = np.empty((capacity, size))
         self._reduced = np.empty((capacity, capacity))
         length = min(_RUN, _RUN_VALUES // capacity + 1)
         self._runs = [slice(start, start + length) for start in range(0, size, length)]
-        self._workers = workers if len(self._runs) > 2 else SERIAL
 
     def _sum(self, function: Callable[[slice], Array]) -> Array:
-        return self._workers.reduce(function, self._runs, np.add)
+        return thread_reduce(function, self._runs, np.add)
 
     def _fill(self, result: Array, function: Callable[[slice], Array]) -> Array:
-        self._workers.map(lambda run: result.__setitem__(run, function(run)), self._runs)
+        thread_map(lambda run: result.__setitem__(run, function(run)), self._runs)
         return result
 
     def orthonormal(self, new: Array, project: Operator) -> Array:
@@ -126,7 +128,8 @@ class _Space:
         return new
 
     def _sweep(self, new: Array, project: Operator, threshold: float) -> tuple[Array, float]:
-        basis, lengths = self._basis[: self._used], np.maximum(norms(new.T), 1e-150)
+        basis = self._basis[: self._used]
+        lengths = np.maximum(norms(new.T), 1e-150)
         new = project(new)
         parts = self._sum(lambda run: basis[:, run] @ new[run])
 
@@ -145,10 +148,12 @@ class _Space:
         added = slice(self._used, used := self._used + new.shape[1])
 
         def store(run: slice) -> Array:
-            self._basis[added, run], self._images[added, run] = new[run].T, images[run].T
+            self._basis[added, run] = new[run].T
+            self._images[added, run] = images[run].T
             return self._basis[:used, run] @ images[run]
 
-        self._reduced[:used, added], self._used = self._sum(store), used
+        self._reduced[:used, added] = self._sum(store)
+        self._used = used
         self._reduced[added, :used] = self._reduced[:used, added].T
         values, mixtures = eigh(self._reduced[:used, :used], driver="evd")
         return values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
@@ -159,11 +164,9 @@ class _Space:
         return self._fill(result, lambda run: basis[:, run].T @ mixtures)
 
     def residuals(self, mixtures: Array, values: Array) -> Array:
-        basis, images, scaled = (
-            self._basis[: self._used],
-            self._images[: self._used],
-            mixtures * values,
-        )
+        basis = self._basis[: self._used]
+        images = self._images[: self._used]
+        scaled = mixtures * values
         result = np.empty((basis.shape[1], mixtures.shape[1]))
         return self._fill(
             result, lambda run: images[:, run].T @ mixtures - basis[:, run].T @ scaled
@@ -177,5 +180,5 @@ class _Space:
             for rows in (self._basis, self._images):
                 rows[: self._used, run] = kept.T @ rows[:used, run]
 
-        self._workers.map(mix, self._runs)
+        thread_map(mix, self._runs)
         self._reduced[: self._used, : self._used] = kept.T @ self._reduced[:used, :used] @ kept

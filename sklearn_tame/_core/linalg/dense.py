@@ -6,14 +6,15 @@ import numpy as np
 from scipy.linalg import eigh
 
 from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, thread_count
 
 # From this size on, the workspace of LAPACK's fastest driver overflows a 32-bit integer.
 _OVERFLOWS = 32_767
 # Below this size, more BLAS threads only get in one another's way.
 _THREADED = 1500
 # A third moment below this is rounding, and a value above this share of the largest is not.
-_NO_SKEW, _LARGE_VALUE = 1e-6, 0.3
+_NO_SKEW = 1e-6
+_LARGE_VALUE = 0.3
 
 
 class Eigenpairs(NamedTuple):
@@ -24,11 +25,12 @@ class Eigenpairs(NamedTuple):
     error: float = 0.0
 
 
-def largest_pairs(matrix: Array, count: int, workers: Workers) -> Eigenpairs:
+def largest_pairs(matrix: Array, count: int) -> Eigenpairs:
     """Return the leading pairs of a symmetric matrix, which may be overwritten."""
-    size, values = len(matrix), np.empty(0)
+    size = len(matrix)
+    values = np.empty(0)
     vectors = np.empty((size, 0))
-    with blas.limit(workers.n_threads if size >= _THREADED else 1):
+    with blas.limit(thread_count() if size >= _THREADED else 1):
         if 0 < count < size // 8:
             values, vectors = eigh(matrix, subset_by_index=[size - count, size - 1])
         if len(values) < count:  # LAPACK's subset driver can return too few, without an error

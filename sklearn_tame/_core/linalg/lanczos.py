@@ -8,12 +8,13 @@ from scipy.linalg import eigh, eigh_tridiagonal
 from scipy.special import exprel
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, positive_or, ratio
 from sklearn_tame._core.runtime.memory import working_bytes
 
 Operator = Callable[[Array], Array]
 
-_DENSE_SIZE, _MAX_STEPS = 1200, 6000
+_DENSE_SIZE = 1200
+_MAX_STEPS = 6000
 # Eigenvalues this small are the zeros of the graph's pieces, which must survive any time.
 _ZERO = 2e-14
 
@@ -34,8 +35,10 @@ def apply_functions(
         return np.tensordot(vectors, mixed, 1)
 
     lengths = np.linalg.norm(B, axis=0)
-    start = B / np.where(lengths > 0, lengths, 1)
-    basis, diagonals, next_check = [], [], 4
+    start = B / positive_or(lengths)
+    basis = []
+    diagonals = []
+    next_check = 4
     for count, (vector, *entries) in enumerate(_lanczos(multiply, start), 1):
         diagonals.append(entries)
         if count * vector.nbytes < working_bytes():
@@ -51,7 +54,7 @@ def apply_functions(
             f"heat stopped at an error of at most {error:.2g}, because parts of the graph are "
             "barely connected. Use a larger bandwidth or a shorter time.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     mixtures = np.stack([(S * S[0]) @ functions(values) for values, S, _ in solved], axis=1)
     # A basis that did not fit in memory is computed a second time.
@@ -68,15 +71,21 @@ def conjugate_residuals(multiply: Operator, B: Array, tolerance: float, max_step
     def dot(first: Array, second: Array) -> Array:
         return np.einsum("ij,ij->j", first, second)
 
-    V, residual, goal = np.zeros_like(B), B.copy(), tolerance**2 * dot(B, B)
-    direction, image, energy = np.zeros_like(B), np.zeros_like(B), np.full(B.shape[1], np.inf)
+    V = np.zeros_like(B)
+    residual = B.copy()
+    goal = tolerance**2 * dot(B, B)
+    direction = np.zeros_like(B)
+    image = np.zeros_like(B)
+    energy = np.full(B.shape[1], np.inf)
     for _ in range(max_steps):
         if (dot(residual, residual) <= goal).all():
             break
-        moved, last = multiply(residual), energy
+        moved = multiply(residual)
+        last = energy
         energy = dot(residual, moved)
-        turn = energy / np.where(last > 0, last, np.inf)
-        direction, image = residual + turn * direction, moved + turn * image
+        turn = ratio(energy, last)
+        direction = residual + turn * direction
+        image = moved + turn * image
         length = energy / np.where((squares := dot(image, image)) > 0, squares, np.inf)
         V += length * direction
         residual -= length * image
@@ -85,7 +94,8 @@ def conjugate_residuals(multiply: Operator, B: Array, tolerance: float, max_step
 
 def _lanczos(multiply: Operator, vector: Array) -> Iterator[tuple[Array, Array, Array]]:
     """Yield each Lanczos vector with its diagonal and its next off-diagonal entry."""
-    previous, beta = np.zeros_like(vector), np.zeros(vector.shape[1])
+    previous = np.zeros_like(vector)
+    beta = np.zeros(vector.shape[1])
     while True:
         image = multiply(vector) - beta * previous
         alpha = np.einsum("ij,ij->j", image, vector)
@@ -93,7 +103,8 @@ def _lanczos(multiply: Operator, vector: Array) -> Iterator[tuple[Array, Array, 
         beta = np.linalg.norm(image, axis=0)
         beta[beta < 1e-15] = 0
         yield vector, alpha, beta
-        previous, vector = vector, image / np.where(beta > 0, beta, np.inf)
+        previous = vector
+        vector = ratio(image, beta)
 
 
 def _solve(alphas: Array, betas: Array, time: float) -> tuple[Array, Array, float]:

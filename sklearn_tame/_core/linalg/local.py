@@ -6,14 +6,16 @@ import scipy.sparse as sp
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, dense, take_rows
 
 # A batch has at most this many queries, and this many values in one array.
-_RUN, _VALUES = 512, 2**21
+_RUN = 512
+_VALUES = 2**21
 
 
 class LocalPlanes:
     """For each query, a plane through its row of ``neighbors``, which are numbers of points."""
 
     def __init__(self, points: Matrix, queries: Matrix, neighbors: Array, masses: Array) -> None:
-        self._neighbors, self._n_points = neighbors, points.shape[0]
+        self._neighbors = neighbors
+        self._n_points = points.shape[0]
         self._n_features = points.shape[1]
         self._masses = masses / masses.sum(axis=1, keepdims=True)
         offsets = local_offsets(points, queries, neighbors)

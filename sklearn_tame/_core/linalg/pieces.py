@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.dense import Eigenpairs, largest_pairs
-from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, positions, positive_or
 
 # Two points are joined if their entry of the normalized matrix is larger than this in size.
 EDGE_ROUNDING = 1e-14
@@ -22,11 +21,12 @@ class Pieces:
         order = np.argsort(-np.round(masses, 12), kind="stable")
         order = order[masses[order] > 0]
         self._masses = masses[order]
-        lengths = np.sqrt(np.where(masses > 0, masses, 1) * (trivial @ trivial))
-        self._entries, self._ranks = trivial / lengths[labels], np.zeros(self.count, dtype=int)
-        self._ranks[order] = np.arange(len(order))
+        lengths = np.sqrt(positive_or(masses) * (trivial @ trivial))
+        self._entries = trivial / lengths[labels]
+        self._ranks = np.zeros(self.count, dtype=int)
+        self._ranks[order] = positions(order)
         self._ranks = self._ranks[labels]
-        entries = (self._entries, (labels, np.arange(len(labels))))
+        entries = (self._entries, (labels, positions(labels)))
         self._vectors = sp.csr_array(entries, shape=(self.count, len(labels)))[order]
 
     @property
@@ -60,14 +60,13 @@ class Pieces:
         )
         values = np.r_[np.ones(contrasts.shape[1]), values]
         order = np.argsort(-values, kind="stable")[:count]
-        vectors, padding = np.hstack([contrasts, found.vectors])[:, order], (0, count - len(order))
+        vectors = np.hstack([contrasts, found.vectors])[:, order]
+        padding = (0, count - len(order))
         return Eigenpairs(
             np.pad(values[order], padding), np.pad(vectors, [(0, 0), padding]), found.error
         )
 
-    def dense_pairs(
-        self, matrix: Array, count: int | None, rounding: float, workers: Workers
-    ) -> Eigenpairs:
+    def dense_pairs(self, matrix: Array, count: int | None, rounding: float) -> Eigenpairs:
         """Return the leading pairs of a matrix, which is overwritten, without the trivial one.
 
         None asks for all above rounding, and one more.
@@ -79,9 +78,7 @@ class Pieces:
         matrix.flat[:: size + 1] += 2 * floor
         matrix = self.project_out(np.ascontiguousarray(self.project_out(matrix).T))
         matrix.flat[:: size + 1] -= 2 * floor
-        values, vectors, _ = largest_pairs(
-            matrix.T, min(count or size, size - self.dimension), workers
-        )
+        values, vectors, _ = largest_pairs(matrix.T, min(count or size, size - self.dimension))
         if count is None:
             count = max(1, int((values > rounding).sum()) + self.dimension - 1) + 1
         # Rounding mixes a little of the known vectors into the others.

@@ -12,15 +12,12 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize, has_small_separators
 from sklearn_tame._core.linalg.sparse import hops_across
-from sklearn_tame._core.runtime.arrays import Array, diagonal
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, diagonal, positive_or
 
 # Added to the diagonal, so that the Laplacian can be factorized.
 _SHIFT = 1e-13
 # From this many hops across, a graph counts as a sheet.
 _SHEET_HOPS = 50
-# On this many nodes, a better start is cheaper than the iterations that it saves.
-_LARGE = 30_000
 
 
 class Sparsifier(NamedTuple):
@@ -42,20 +39,9 @@ class Preconditioner:
     # It inverts I - A, so it helps only the pairs that are nearer to 1 than to 0.
     helps_above = 0.6
 
-    def __init__(
-        self, sparsify: Callable[[], Sparsifier], trivial: Array, workers: Workers
-    ) -> None:
+    def __init__(self, sparsify: Callable[[], Sparsifier], trivial: Array) -> None:
         self._sparsify = sparsify
-        self._null = np.where(trivial > 0, trivial, 1.0)
-        self._workers = workers
-
-    def start(self, noise: Array, project: Callable[[Array], Array]) -> Array:
-        """Return vectors near the leading ones."""
-        if len(noise) <= _LARGE:
-            return noise
-        if isinstance(self.solve, Multigrid):
-            return self.solve.smoothest(noise)
-        return self.solve(project(noise))
+        self._null = positive_or(trivial)
 
     @cached_property
     def solve(self) -> Callable[[Array], Array]:
@@ -65,5 +51,5 @@ class Preconditioner:
         laplacian = diagonal(edges @ self._null / self._null + leak + _SHIFT) - edges
         del edges
         if has_small_separators(laplacian, hops, size):
-            return factorize(laplacian, self._workers)
-        return Multigrid(laplacian, self._null, hops, hops >= _SHEET_HOPS, self._workers)
+            return factorize(laplacian)
+        return Multigrid(laplacian, self._null, hops, hops >= _SHEET_HOPS)

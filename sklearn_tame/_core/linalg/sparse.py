@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from sklearn_tame._core.runtime.arrays import Array, csr, stack
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_count, thread_map
 
 Result = TypeVar("Result")
 
@@ -21,23 +21,25 @@ _PART_ROWS = 2**13
 class ThreadedCsr:
     """A sparse matrix, cut into runs of rows so that threads can share its products."""
 
-    def __init__(self, matrix: sp.csr_array, workers: Workers) -> None:
-        self._workers = workers if matrix.nnz > _SMALL else SERIAL
-        n_threads, (self._n_rows, width) = self._workers.n_threads, matrix.shape
+    def __init__(self, matrix: sp.csr_array) -> None:
+        n_threads = thread_count() if matrix.nnz > _SMALL else 1
+        self._n_rows, width = matrix.shape
         count = n_threads * (1 + self._n_rows // (n_threads * _PART_ROWS))
-        edges, self._parts = np.linspace(0, self._n_rows, count + 1).astype(int), []
+        edges = np.linspace(0, self._n_rows, count + 1).astype(int)
+        self._parts = []
         for span in map(slice, edges[:-1], edges[1:]):
             starts = matrix.indptr[span.start : span.stop + 1]
             entries = slice(starts[0], starts[-1])
             # The constructor would copy a small view of a large array.
             part = sp.csr_array((len(starts) - 1, width), dtype=matrix.dtype)
-            part.data, part.indices = matrix.data[entries], matrix.indices[entries]
+            part.data = matrix.data[entries]
+            part.indices = matrix.indices[entries]
             part.indptr = starts - starts[0]
             self._parts.append((span, part))
 
     def map(self, function: Callable[[slice, sp.csr_array], Result]) -> list[Result]:
         """Return function(row numbers, rows) of each part."""
-        return self._workers.map(lambda item: function(*item), self._parts)
+        return thread_map(lambda item: function(*item), self._parts)
 
     def __matmul__(self, V: Array) -> Array:
         if len(self._parts) == 1:
@@ -68,7 +70,8 @@ def hops_across(graph: sp.csr_array, labels: Array) -> tuple[int, int]:
     for _ in range(2):  # the farthest node from any node is at one end
         order, previous = breadth_first_order(graph, start)
         start = order[-1]
-    hops, node = 0, start
+    hops = 0
+    node = start
     while (node := previous[node]) >= 0:
         hops += 1
     return hops, int(sizes.max())

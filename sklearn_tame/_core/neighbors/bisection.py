@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sklearn_tame._core.runtime.arrays import Array, group_maxima, group_sums, squared_norms
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    codes_of,
+    group_maxima,
+    group_sums,
+    positions,
+    squared_norms,
+)
 
 # Groups within this factor of the widest are cut in the same round, which saves rounds.
 _CUT_TOGETHER = 2.5
@@ -24,12 +32,16 @@ def bisect(
     Groups are cut in order of size times their points' greatest importance. ``by_count`` cuts
     the crowded ones first, so that the groups hold similar numbers of points.
     """
-    labels, upper = np.zeros(len(X), dtype=np.intp), np.zeros(len(X), dtype=bool)
-    sizes, priorities = np.zeros(count), np.zeros(count)
-    groups, members, n_groups = np.zeros(1, dtype=np.intp), np.arange(len(X)), 1
+    labels = np.zeros(len(X), dtype=np.intp)
+    upper = np.zeros(len(X), dtype=bool)
+    sizes = np.zeros(count)
+    priorities = np.zeros(count)
+    groups = np.zeros(1, dtype=np.intp)
+    members = positions(X)
+    n_groups = 1
     place = np.zeros(count, dtype=np.intp)
     while True:
-        place[groups] = np.arange(len(groups))
+        place[groups] = positions(groups)
         local = place[labels[members]]
         sizes[groups], upper[members] = _measure(X.take(members, axis=0), local, len(groups))
         priorities[groups] = sizes[groups] * (sizes[groups] > small_enough)
@@ -42,11 +54,12 @@ def bisect(
         if not len(due):
             return labels, sizes[:n_groups]
         children = np.full(n_groups, -1)
-        children[due] = n_groups + np.arange(len(due))
+        children[due] = n_groups + positions(due)
         members = np.flatnonzero(children[labels] >= 0)
         moved = members[upper[members]]
         labels[moved] = children[labels[moved]]
-        groups, n_groups = np.r_[due, children[due]], n_groups + len(due)
+        groups = np.r_[due, children[due]]
+        n_groups = n_groups + len(due)
 
 
 def group_means(X: Array, labels: Array) -> Array:
@@ -58,8 +71,8 @@ def group_means(X: Array, labels: Array) -> Array:
 def lloyd(X: Array, labels: Array, nearest: Callable[[Array], Array], steps: int) -> Array:
     """Return the groups' means after Lloyd's steps. ``nearest`` gives each row's nearest mean."""
     for _ in range(steps):
-        labels = nearest(group_means(X, np.unique(labels, return_inverse=True)[1]))
-    return group_means(X, np.unique(labels, return_inverse=True)[1])
+        labels = nearest(group_means(X, codes_of(labels)))
+    return group_means(X, codes_of(labels))
 
 
 def _measure(X: Array, labels: Array, count: int) -> tuple[Array, Array]:
@@ -69,7 +82,7 @@ def _measure(X: Array, labels: Array, count: int) -> tuple[Array, Array]:
     squares = squared_norms(X)
     largest, farthest = group_maxima(labels, count, squares)
     along = np.einsum("ij,ij->i", X, X[farthest].take(labels, axis=0))
-    axes = group_sums(labels, count, along / np.maximum(largest, 1e-300)[labels], X)
+    axes = group_sums(labels, count, along / np.maximum(largest, TINY)[labels], X)
     upper = np.einsum("ij,ij->i", X, axes.take(labels, axis=0)) > 0
     n_upper = np.bincount(labels, upper)
     # A lone distant point makes a group large. Copies of one point cannot be split.

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
-from sklearn_tame._core.runtime.arrays import Array, batched
+from sklearn_tame._core.runtime.arrays import Array, batched, positions
 
 
 def _few_features(X: Array) -> Array:
@@ -30,8 +30,9 @@ def local_order(X: Array, numbers: Array) -> Array:
 def compact_blocks(X: Array, size: int) -> list[Array]:
     """Partition row numbers into blocks of at most ``size`` rows that lie close together."""
     if len(X) <= size:
-        return [np.arange(len(X))]
-    blocks, nodes = [], [_tree(_few_features(X), size).tree]
+        return [positions(X)]
+    blocks = []
+    nodes = [_tree(_few_features(X), size).tree]
     while nodes:
         node = nodes.pop()
         if node.lesser is None:

@@ -18,9 +18,11 @@ from sklearn_tame._core.runtime.arrays import (
     batches_of,
     group_maxima,
     norms,
+    positions,
+    positive_or,
     squared_norms,
 )
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, thread_map
 
 # Smaller buckets prune more, and larger ones fill the lanes. One holds so many points for each root
 # of their number.
@@ -39,9 +41,7 @@ _FARTHEST = 1e15
 class BucketedNeighbors(Neighbors):
     """For dense rows in a metric that has Euclidean coordinates."""
 
-    def __init__(
-        self, metric: Metric, points: Array, radii: Array | None, margin: Margin, workers: Workers
-    ) -> None:
+    def __init__(self, metric: Metric, points: Array, radii: Array | None, margin: Margin) -> None:
         super().__init__(len(points), radii, margin)
         self._given = points
         self._metric = metric
@@ -49,9 +49,9 @@ class BucketedNeighbors(Neighbors):
         self._find_axes(exact)
         parts = batches_of(len(exact), exact.shape[1], _SAMPLE)
         rough = np.empty(exact.shape, np.float32)
-        workers.map(lambda part: rough.__setitem__(part, self._rough(exact[part])), parts)
+        thread_map(lambda part: rough.__setitem__(part, self._rough(exact[part])), parts)
         self._centers = self._place_centers(rough[:, :_BUCKET_AXES])
-        ranked = workers.map(lambda part: self._buckets(exact[part], rough[part]), parts)
+        ranked = thread_map(lambda part: self._buckets(exact[part], rough[part]), parts)
         self._ranked_buckets = np.concatenate(ranked)
         self._members = grouped(self._ranked_buckets[:, 0], len(self._centers))
         numbers = np.concatenate(self._members)
@@ -67,12 +67,12 @@ class BucketedNeighbors(Neighbors):
         self._cut_rule = Cut(margin.factor - 1, least, most, to_rough)
         reaches = np.zeros(len(points)) if radii is None else metric.to_chord(margin(radii))
         rough_reaches = np.minimum(reaches[numbers] * to_rough + self._roundings(rough), _FARTHEST)
-        labels = np.repeat(np.arange(len(sizes)), sizes)
+        labels = np.repeat(positions(sizes), sizes)
         usual = np.bincount(labels, rough_reaches, len(sizes)) / np.maximum(sizes, 1)
         longest = group_maxima(labels, len(sizes), rough_reaches)[0]
         rough_lengths = (each.astype(np.float32) for each in (rough_reaches, usual, longest))
         self._points = SortedPoints(exact, numbers, rough, reaches, *rough_lengths)
-        self._extents = np.array(workers.map(self._extent, range(len(sizes))))
+        self._extents = np.array(thread_map(self._extent, range(len(sizes))))
 
     def batches(self, X: Array) -> list[Array]:
         order = self._points.numbers
@@ -135,7 +135,7 @@ class BucketedNeighbors(Neighbors):
         """Return the directions from one center to all, and their distances."""
         offsets = self._centers - self._centers[home]
         apart = norms(offsets)
-        return (offsets / np.where(apart > 0, apart, 1)[:, None]).astype(np.float32), apart
+        return (offsets / positive_or(apart)[:, None]).astype(np.float32), apart
 
     def _extent(self, bucket: int) -> Array:
         """Return how far a bucket's points come towards each center."""

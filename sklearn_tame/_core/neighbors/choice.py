@@ -14,7 +14,6 @@ from sklearn_tame._core.neighbors.scan import BruteNeighbors, distances_in_parts
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 # With no matrix product to beat, a tree wins up to this many features.
 _TREE_FEATURES = 20
@@ -27,7 +26,6 @@ _KEEP_SPARSE = ("euclidean", "sqeuclidean", "cosine")
 def neighbors_among(
     points: Matrix,
     metric: Metric,
-    workers: Workers = SERIAL,
     radii: Array | None = None,
     margin: Margin = TIES_ONLY,
     probing: Probing | None = None,
@@ -42,7 +40,7 @@ def neighbors_among(
     if probing and probing.count:
         from sklearn_tame._core.neighbors.probed import ProbedNeighbors
 
-        return ProbedNeighbors(metric, points, radii, margin, workers, probing)
+        return ProbedNeighbors(metric, points, radii, margin, probing)
     if n_queries * size <= _FEW_DISTANCES and size > DENSE_ROWS:
         return BruteNeighbors(partial(distances_in_parts, metric, points), size, radii, margin)
     is_large = max(size, n_queries) > DENSE_ROWS
@@ -55,5 +53,5 @@ def neighbors_among(
         if metric.has_coordinates and is_large:
             from sklearn_tame._core.neighbors.bucketed import BucketedNeighbors
 
-            return BucketedNeighbors(metric, points, radii, margin, workers)
+            return BucketedNeighbors(metric, points, radii, margin)
     return BruteNeighbors(metric.to(points), size, radii, margin)

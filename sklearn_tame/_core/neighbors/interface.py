@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn_tame._core.neighbors.margin import TIE_FACTOR, TIES_ONLY, Margin
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, entry_rows, take_rows
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # A graph's way to a solved eigenproblem holds about this many doubles an edge.
 _DOUBLES_PER_EDGE = 8
@@ -41,13 +41,15 @@ class Edges(NamedTuple):
 
     def in_order(self) -> "Edges":
         """Sort by row and then by distance. This takes linear time if they nearly are."""
-        rows, distances = self.rows, self.distances
+        rows = self.rows
+        distances = self.distances
         if (
             (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (distances[1:] >= distances[:-1]))
         ).all():
             return self
         keys = np.empty(len(self.rows), dtype=complex)
-        keys.real, keys.imag = self.rows, self.distances
+        keys.real = self.rows
+        keys.imag = self.distances
         return self.select(keys.argsort(kind="stable"))
 
     def starts(self, n_rows: int) -> Array:
@@ -58,7 +60,9 @@ class Neighbors(ABC):
     """Fixed points, arranged for searches. With ``radii``, each point also has its own reach."""
 
     def __init__(self, n_points: int, radii: Array | None, margin: Margin = TIES_ONLY) -> None:
-        self.n_points, self.radii, self.margin = n_points, radii, margin
+        self.n_points = n_points
+        self.radii = radii
+        self.margin = margin
 
     @abstractmethod
     def _candidates(self, rows: Matrix, k: int) -> Edges:
@@ -68,12 +72,14 @@ class Neighbors(ABC):
         """Partition the rows of X into the groups that are best searched together."""
         return batched(X.shape[0], int(np.clip(2**22 // self.n_points, 16, 256)))
 
-    def graph(self, X: Matrix, k: int, workers: Workers = SERIAL) -> sp.csr_array:
+    def graph(self, X: Matrix, k: int) -> sp.csr_array:
         """Return the distances d(x, y) <= max(r(x), radii[y]), in order in each row.
 
         Here r(x) is the distance to the k-th nearest point. A distance of 0 is stored.
         """
-        k, n_rows, sizes = min(k, self.n_points), X.shape[0], []
+        k = min(k, self.n_points)
+        n_rows = X.shape[0]
+        sizes = []
 
         def require_room(n_edges: float) -> None:
             require_memory(
@@ -90,26 +96,30 @@ class Neighbors(ABC):
 
         require_room(n_rows * k)
         batches = self.batches(X)
-        parts = workers.map(search, batches, "neighbors")
+        parts = thread_map(search, batches, "neighbors")
         starts = np.zeros(n_rows + 1, dtype=np.int64)
         for batch, part in zip(batches, parts, strict=True):
             starts[batch + 1] = np.diff(part.indptr)
         starts = np.cumsum(starts)
-        columns, distances = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+        columns = np.empty(starts[-1], np.int32)
+        distances = np.empty(starts[-1])
 
         def place(number: int) -> None:
-            part, parts[number] = parts[number], None
+            part = parts[number]
+            parts[number] = None
             shifts = np.repeat(starts[batches[number]] - part.indptr[:-1], np.diff(part.indptr))
             shifts += np.arange(part.nnz)
-            columns[shifts], distances[shifts] = part.indices, part.data
+            columns[shifts] = part.indices
+            distances[shifts] = part.data
 
-        workers.map(place, range(len(batches)))
+        thread_map(place, range(len(batches)))
         return csr(distances, columns, starts, self.n_points)
 
-    def nearest(self, X: Matrix, k: int, workers: Workers = SERIAL) -> tuple[Array, Array]:
+    def nearest(self, X: Matrix, k: int) -> tuple[Array, Array]:
         """Return the distances to, and the numbers of, each row's k nearest points, in order."""
         k = min(k, self.n_points)
-        distances, numbers = np.empty((X.shape[0], k)), np.empty((X.shape[0], k), dtype=np.intp)
+        distances = np.empty((X.shape[0], k))
+        numbers = np.empty((X.shape[0], k), dtype=np.intp)
 
         def search(batch: Array) -> None:
             part = self._cut(X, batch, k)
@@ -119,14 +129,12 @@ class Neighbors(ABC):
             distances[batch] = np.append(part.data, np.inf)[places]
             numbers[batch] = np.append(part.indices, 0)[places]
 
-        workers.map(search, self.batches(X), "neighbors")
+        thread_map(search, self.batches(X), "neighbors")
         return distances, numbers
 
-    def nearest_others(
-        self, X: Matrix, k: int, own: Array | None = None, workers: Workers = SERIAL
-    ) -> tuple[Array, Array]:
+    def nearest_others(self, X: Matrix, k: int, own: Array | None = None) -> tuple[Array, Array]:
         """Do the same without each row's ``own`` point. None means that X holds the points."""
-        distances, numbers = self.nearest(X, k + 1, workers)
+        distances, numbers = self.nearest(X, k + 1)
         own = np.arange(X.shape[0]) if own is None else own
         # Among ties a row need not come first, so it is moved to the end and cut off.
         kept = (numbers == own[:, None]).argsort(axis=1, kind="stable")[
@@ -134,9 +142,9 @@ class Neighbors(ABC):
         ]
         return np.take_along_axis(distances, kept, 1), np.take_along_axis(numbers, kept, 1)
 
-    def closest(self, X: Matrix, workers: Workers = SERIAL) -> Array:
+    def closest(self, X: Matrix) -> Array:
         """Return a nearest point for each row. Rounding may break a near tie."""
-        return self.nearest(X, 1, workers)[1][:, 0]
+        return self.nearest(X, 1)[1][:, 0]
 
     def _ties_by_number(self, graph: sp.csr_array, k: int) -> sp.csr_array:
         """Order the ties on the cut by their numbers, which no batch and no rounding changes."""

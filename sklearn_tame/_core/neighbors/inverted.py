@@ -22,11 +22,10 @@ class InvertedNeighbors(Neighbors):
         self, metric: Metric, points: sp.csr_array, radii: Array | None, margin: Margin
     ) -> None:
         super().__init__(points.shape[0], radii, margin)
-        self._metric, self._points = metric, metric.coordinates(points).astype(np.float64)
-        self._by_feature, self._squares = (
-            _parts(sp.csc_array(self._points)),
-            squared_norms(self._points),
-        )
+        self._metric = metric
+        self._points = metric.coordinates(points).astype(np.float64)
+        self._by_feature = _parts(sp.csc_array(self._points))
+        self._squares = squared_norms(self._points)
         self._reaches = np.full(self.n_points, -np.inf)
         if radii is not None:
             self._reaches = metric.to_chord(margin(radii)) ** 2 + _ROUNDING * self._squares
@@ -36,7 +35,8 @@ class InvertedNeighbors(Neighbors):
 
     def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
         coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(rows))).astype(np.float64)
-        own, factor = squared_norms(coordinates), self.margin.factor**2
+        own = squared_norms(coordinates)
+        factor = self.margin.factor**2
         margins = _ROUNDING * (own + self._squares.max())
         points = *self._by_feature, self._squares, self._reaches
         i, j, squares = _scan(*_parts(coordinates), own, margins, *points, k, factor)
@@ -67,22 +67,29 @@ def _scan(
     factor: float,
 ) -> tuple[Array, Array, Array]:
     """Return the edges that may be kept, with their squared distances."""
-    size, count = len(lengths), 0
-    products, least = np.zeros(size), np.empty(k)
-    seen, seen_squares, found = np.empty(size, np.intp), np.empty(size), np.empty((3, 0))
+    size = len(lengths)
+    count = 0
+    products = np.zeros(size)
+    least = np.empty(k)
+    seen = np.empty(size, np.intp)
+    seen_squares = np.empty(size)
+    found = np.empty((3, 0))
     for i in range(len(own)):
         for entry in range(starts[i], starts[i + 1]):
-            feature, value = features[entry], values[entry]
+            feature = features[entry]
+            value = values[entry]
             for other in range(feature_starts[feature], feature_starts[feature + 1]):
                 products[holders[other]] += value * held[other]
         for place in range(k):
             least[place] = np.inf
         n_seen, cut, length, margin = 0, np.inf, own[i], margins[i]
         for j in range(size):
-            square, products[j] = length + lengths[j] - 2 * products[j], 0
+            square = length + lengths[j] - 2 * products[j]
+            products[j] = 0
             if (square > cut) & (square > reaches[j] + margin):
                 continue
-            seen[n_seen], seen_squares[n_seen] = j, square
+            seen[n_seen] = j
+            seen_squares[n_seen] = square
             n_seen += 1
             if square < least[k - 1]:
                 place = k - 1
@@ -92,13 +99,17 @@ def _scan(
                 least[place] = square
                 cut = abs(least[k - 1]) * factor + margin
         if count + n_seen > found.shape[1]:
-            earlier, found = found, np.empty((3, 2 * (count + n_seen)))
+            earlier = found
+            found = np.empty((3, 2 * (count + n_seen)))
             for part in range(3):
                 for pair in range(count):
                     found[part, pair] = earlier[part, pair]
         for place in range(n_seen):
-            j, square = seen[place], seen_squares[place]
+            j = seen[place]
+            square = seen_squares[place]
             if square <= max(cut, reaches[j] + margin):
-                found[0, count], found[1, count], found[2, count] = i, j, square
+                found[0, count] = i
+                found[1, count] = j
+                found[2, count] = square
                 count += 1
     return found[0, :count].astype(np.intp), found[1, :count].astype(np.intp), found[2, :count]

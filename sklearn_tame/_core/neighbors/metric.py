@@ -19,6 +19,8 @@ from sklearn_tame._core.runtime.arrays import (
     csr,
     dense,
     norms,
+    positive_or,
+    shares_of,
     squared_norms,
 )
 
@@ -107,7 +109,7 @@ class Metric:
             return Metric(self.name, {"V": variances})
         # The inverse is taken in standard units, or large features would round small ones away.
         offsets /= (units := np.sqrt(variances))
-        correlation = (offsets.T * (weights / weights.sum())) @ offsets
+        correlation = (offsets.T * shares_of(weights)) @ offsets
         inverse = np.linalg.pinv(correlation, 1e-12, hermitian=True)
         return Metric(self.name, {"VI": inverse / np.outer(units, units)})
 
@@ -125,7 +127,7 @@ class Metric:
             return self._standardized(X)
         # An all-zero row has no direction. It gets one of its own, at right angles to all others.
         lengths = norms(X)
-        parts = [_scaled(X, 1 / np.where(lengths > 0, lengths, 1)[:, None]), lengths[:, None] == 0]
+        parts = [_scaled(X, 1 / positive_or(lengths)[:, None]), lengths[:, None] == 0]
         if sp.issparse(X):
             return sp.csr_array(sp.hstack([parts[0], sp.csr_array(parts[1].astype(float))]))
         return np.hstack(parts)
@@ -194,11 +196,15 @@ class Metric:
 
     def _standardized(self, X: Matrix) -> Matrix:
         """Scale rows to length 1 about their means, which only dense rows have subtracted."""
-        given, means, squares = X, _row_means(X), squared_norms(X)
+        given = X
+        means = _row_means(X)
+        squares = squared_norms(X)
         if sp.issparse(X):
-            spread, rounding = squares - X.shape[1] * means**2, 1e-14
+            spread = squares - X.shape[1] * means**2
+            rounding = 1e-14
         else:
-            spread, rounding = squared_norms(X := X - means[:, None]), 1e-30
+            spread = squared_norms(X := X - means[:, None])
+            rounding = 1e-30
         if len(flat := np.flatnonzero(spread <= rounding * squares)):
             raise self._undefined(given[flat[:1]])
         return _scaled(X, spread[:, None] ** -0.5)
@@ -206,7 +212,7 @@ class Metric:
     @cached_property
     def _whitening(self) -> Array:
         inverse = np.asarray(self.params["VI"], dtype=float)
-        units = np.sqrt(np.where(inverse.diagonal() > 0, inverse.diagonal(), 1))
+        units = np.sqrt(positive_or(inverse.diagonal()))
         values, vectors = np.linalg.eigh((inverse + inverse.T) / 2 / np.outer(units, units))
         if values[0] < -1e-8 * values[-1]:
             raise ValueError("metric='mahalanobis' needs a positive semidefinite VI.")

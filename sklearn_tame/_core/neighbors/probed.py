@@ -14,8 +14,7 @@ from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.sweep import Route
-from sklearn_tame._core.runtime.arrays import Array, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, positions, squared_norms
 
 # So many rows set the number of probes, and as many others then measure the recall.
 _TEST_ROWS = 500
@@ -25,12 +24,12 @@ _FEW_PROBES = 2
 _MOST_PROBED = 0.25
 
 
-def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: Workers) -> Probing:
+def plan_probes(metric: Metric, points: Array, k: int, recall: float) -> Probing:
     """Place the buckets, and take as few probes as reach the recall on true rows."""
     means = place_buckets(metric.coordinates(points), int(np.sqrt(len(points))))
     tested = np.random.default_rng(0).choice(len(points), 2 * _TEST_ROWS, replace=False)
-    search = BucketedNeighbors(metric, points, None, TIES_ONLY, workers)
-    true = np.c_[tested, search.nearest(points[tested], k, workers)[1][:, 1:]]
+    search = BucketedNeighbors(metric, points, None, TIES_ONLY)
+    true = np.c_[tested, search.nearest(points[tested], k)[1][:, 1:]]
     most = int(_MOST_PROBED * len(means))
     coordinates = metric.coordinates(points[true.ravel()])
     probes = _nearest_means(coordinates, means, most).reshape(*true.shape, -1)
@@ -47,16 +46,10 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float, workers: W
 
 class ProbedNeighbors(BucketedNeighbors):
     def __init__(
-        self,
-        metric: Metric,
-        points: Array,
-        radii: Array | None,
-        margin: Margin,
-        workers: Workers,
-        probing: Probing,
+        self, metric: Metric, points: Array, radii: Array | None, margin: Margin, probing: Probing
     ) -> None:
         self._probing = probing
-        super().__init__(metric, points, radii, margin, workers)
+        super().__init__(metric, points, radii, margin)
         probes = self._ranked_buckets[self._points.numbers, 1:]
         listings = grouped(probes.ravel(), len(probing.means))
         self._visitors = [(each // probes.shape[1]).astype(np.uint32) for each in listings]
@@ -70,7 +63,7 @@ class ProbedNeighbors(BucketedNeighbors):
     def _routes(self, route: Route, home: int, buckets: Array) -> list[Route]:
         """Visit the buckets that a query probes, and elsewhere the points that probe its own."""
         is_probed = np.zeros(route.projections.shape, dtype=bool)
-        is_probed[buckets.T, np.arange(len(buckets))] = True
+        is_probed[buckets.T, positions(buckets)] = True
         visitors = self._visitors[home]
         starts = visitors.searchsorted(self._starts)
         return [

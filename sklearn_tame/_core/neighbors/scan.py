@@ -50,7 +50,8 @@ class StoredNeighbors(Neighbors):
 
     def __init__(self, columns: Array, sign: float = 1.0) -> None:
         super().__init__(len(columns), None)
-        self._columns, self._sign = columns, sign
+        self._columns = columns
+        self._sign = sign
 
     def batches(self, X: sp.csr_array) -> list[Array]:
         return batched(X.shape[0], 2**15)

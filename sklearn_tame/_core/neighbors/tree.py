@@ -9,8 +9,8 @@ from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import Margin
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, positions
+from sklearn_tame._core.runtime.threads import thread_count
 
 # Points whose radii are within this factor are searched with the largest of them.
 _RADIUS_STEP = 1.4
@@ -21,21 +21,26 @@ class TreeNeighbors(Neighbors):
 
     def __init__(self, metric: Metric, points: Array, radii: Array | None, margin: Margin) -> None:
         super().__init__(len(points), radii, margin)
-        self._metric, self._power = metric, metric.minkowski_power or 2
+        self._metric = metric
+        self._power = metric.minkowski_power or 2
         self._tree = cKDTree(self._coordinates(points), balanced_tree=False)
 
     def batches(self, X: Array) -> list[Array]:
         return compact_blocks(X, int(np.clip(len(X) // 8, 1024, 16_384)))
 
-    def closest(self, X: Array, workers: Workers = SERIAL) -> Array:
-        return self._tree.query(self._coordinates(X), p=self._power, workers=workers.n_threads)[1]
+    def closest(self, X: Array) -> Array:
+        return self._tree.query(self._coordinates(X), p=self._power, workers=thread_count())[1]
 
     def _coordinates(self, X: Array) -> Array:
         return self._metric.coordinates(X) if self._metric.has_coordinates else X
 
     def _candidates(self, rows: Array, k: int) -> Edges:
-        rows, metric, parts = self._coordinates(rows), self._metric, []
-        pending, count, cuts = np.arange(len(rows)), k + 1, None
+        rows = self._coordinates(rows)
+        metric = self._metric
+        parts = []
+        pending = positions(rows)
+        count = k + 1
+        cuts = None
         while len(pending):  # repeats only for the rows that have ties on the cut
             count = min(count, self.n_points)
             found = self._tree.query(rows[pending], count, p=self._power)
@@ -47,7 +52,8 @@ class TreeNeighbors(Neighbors):
             inside[unfinished] = False
             owners = np.repeat(pending, np.count_nonzero(inside, axis=1))
             parts.append(Edges(owners, points[inside], distances[inside]))
-            pending, count = pending[unfinished], 2 * count
+            pending = pending[unfinished]
+            count = 2 * count
         if self.radii is not None and cuts is not None:
             queries = cKDTree(rows)
             for points, tree, reach in self._by_radius:
@@ -61,6 +67,6 @@ class TreeNeighbors(Neighbors):
     def _by_radius(self) -> list[tuple[Array, cKDTree, float]]:
         assert self.radii is not None
         chords = self._metric.to_chord(self.radii) * (1 + 1e-12)
-        steps = np.floor(np.log(np.maximum(chords, 1e-300)) / np.log(_RADIUS_STEP))
+        steps = np.floor(np.log(np.maximum(chords, TINY)) / np.log(_RADIUS_STEP))
         groups = [np.flatnonzero(steps == step) for step in np.unique(steps)]
         return [(group, cKDTree(self._tree.data[group]), chords[group].max()) for group in groups]

@@ -1,6 +1,6 @@
 """The types of rows, and small operations on dense and sparse ones."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, TypeAlias
 from zlib import crc32
 
@@ -16,6 +16,8 @@ Data: TypeAlias = Any
 
 # The numbers in one array of a batch of work.
 _BATCH_VALUES = 2**20
+# Keeps a logarithm or a quotient finite, and changes nothing else.
+TINY = 1e-300
 
 
 def batched(indices: Array | int, size: int) -> list[Array]:
@@ -102,7 +104,8 @@ def group_sums(labels: Array, count: int, weights: Array, X: Array) -> Array:
 
 def group_maxima(labels: Array, count: int, values: Array) -> tuple[Array, Array]:
     """Return each group's largest value, and a row that has it."""
-    maxima, rows = np.full(count, -np.inf), np.zeros(count, dtype=np.intp)
+    maxima = np.full(count, -np.inf)
+    rows = np.zeros(count, dtype=np.intp)
     np.maximum.at(maxima, labels, values)
     best = np.flatnonzero(values == maxima[labels])
     rows[labels[best]] = best
@@ -112,3 +115,60 @@ def group_maxima(labels: Array, count: int, values: Array) -> tuple[Array, Array
 def derived_seed(seed: int, purpose: str) -> int:
     """Return the seed of a random stream that is independent of those for other purposes."""
     return int(np.random.SeedSequence([seed, crc32(purpose.encode())]).generate_state(1)[0])
+
+
+def positions(values: Sized) -> Array:
+    return np.arange(len(values))
+
+
+def span_of(run: Array) -> slice:
+    """Return consecutive numbers as a slice, which takes a view and not a copy."""
+    return slice(run[0], run[-1] + 1)
+
+
+def evenly_spaced(size: int, count: int) -> Array:
+    """Return at most so many numbers below a size."""
+    return np.arange(0, size, 1 + size // count)
+
+
+def draw(population: Array | int, count: int | None = None, seed: int = 0) -> Array:
+    """Return some or all of a population, in random order."""
+    return np.random.default_rng(seed).permutation(population)[:count]
+
+
+def codes_of(values: Array) -> Array:
+    """Return each value's place among the distinct ones."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def shares_of(weights: Array) -> Array:
+    return weights / weights.sum()
+
+
+def centered(values: Array, weights: Array) -> Array:
+    return values - weights @ values / weights.sum()
+
+
+def positive_or(values: Any, otherwise: float = 1) -> Array:
+    return np.where(values > 0, values, otherwise)
+
+
+def ratio(numerator: Any, denominator: Any) -> Array:
+    """Divide, and return 0 where the denominator is not positive."""
+    return numerator / positive_or(denominator, np.inf)
+
+
+def positive_median(values: Array) -> float:
+    """Return the median of the positive values, or 1 if there are none."""
+    return float(np.median(values[values > 0])) if values.any() else 1.0
+
+
+def as_matrix(values: Array, neighbors: Array, n_points: int) -> sp.csr_array:
+    """Return a value for each row's neighbors as a sparse matrix."""
+    starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
+    return csr(values.ravel(), neighbors.ravel(), starts, n_points)
+
+
+def row_totals(graph: sp.csr_array, values: Array) -> Array:
+    """Sum a value for each stored entry over each row."""
+    return np.bincount(entry_rows(graph), values, graph.shape[0])

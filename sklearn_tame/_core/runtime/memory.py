@@ -29,7 +29,8 @@ def machine_bytes() -> float:
 
 def control_group_limits(root: Path) -> list[int]:
     """Return the limits of this process's Linux control groups, and of all groups above them."""
-    groups, limits = root / "proc/self/cgroup", []
+    groups = root / "proc/self/cgroup"
+    limits = []
     for line in groups.read_text().splitlines() if groups.exists() else []:
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -45,7 +46,8 @@ def control_group_limits(root: Path) -> list[int]:
 
 def require_memory(n_values: float, what: str, alternative: str) -> None:
     """Raise MemoryError unless that many doubles fit in this machine."""
-    needed, present = 8.0 * n_values, machine_bytes()
+    needed = 8.0 * n_values
+    present = machine_bytes()
     if needed > _USABLE * present:
         raise MemoryError(
             f"{what} needs {needed / 1e9:,.1f} GB of memory, and this process may use "

@@ -4,16 +4,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import cached_property, partial, reduce, wraps
+from typing import Any, NamedTuple, TypeVar
 
 from joblib import effective_n_jobs
 from sklearn import get_config, set_config
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.parameters import require_number
 
 Item = TypeVar("Item")
@@ -28,7 +29,8 @@ class _Blas:
     """
 
     def __init__(self) -> None:
-        self._owner, self._reading = threading.RLock(), threading.Lock()
+        self._owner = threading.RLock()
+        self._reading = threading.Lock()
         self._allowed = 0  # the user's count, while there is an owner
 
     @cached_property
@@ -68,72 +70,105 @@ class _Blas:
 blas = _Blas()
 
 
-@dataclass(frozen=True)
-class Workers:
+class Workers(NamedTuple):
     """How many threads a computation may use, and whether it reports progress."""
 
     n_threads: int = 1
     verbose: bool = False
-    pool: ThreadPoolExecutor | None = None  # its tasks must not use these same workers
-
-    @classmethod
-    def from_n_jobs(cls, n_jobs: int | None, verbose: int = 0) -> "Workers":
-        require_number("n_jobs", n_jobs, -float("inf"), integer=True, otherwise=[None])
-        if not isinstance(verbose, bool):
-            require_number("verbose", verbose, 0, integer=True)
-        n_threads = blas.allowed_threads() if n_jobs is None else effective_n_jobs(n_jobs)
-        return cls(n_threads, verbose > 0)
-
-    def say(self, message: str) -> None:
-        if self.verbose:
-            print(f"[sklearn_tame] {message}")
-
-    def progress(self, items: Iterable[Item], label: str | None, total: int) -> Iterable[Item]:
-        if not (self.verbose and label and total > 1 and sys.stderr):
-            return items
-        return tqdm(items, desc=label, total=total, leave=False)
-
-    def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
-    ) -> list[Result]:
-        """Return ``function`` of each item, in order."""
-        return self._run(function, items, label, list)
-
-    def reduce(
-        self,
-        function: Callable[[Item], Result],
-        items: Sequence[Item],
-        combine: Callable[[Result, Result], Result],
-        label: str | None = None,
-    ) -> Result:
-        """Combine results as they arrive, in order, so that timing cannot change rounding."""
-        return self._run(function, items, label, partial(reduce, combine))
-
-    def _run(
-        self, function: Callable, items: Sequence, label: str | None, consume: Callable
-    ) -> Any:
-        if len(items) <= 1:
-            return consume(map(function, items))
-        with blas.limit(1):
-            # Python refuses a pool once the main thread has ended.
-            if self.n_threads == 1 or not threading.main_thread().is_alive():
-                return consume(self.progress(map(function, items), label, len(items)))
-            with self.lasting() as workers:
-                assert workers.pool is not None
-                return consume(self.progress(workers.pool.map(function, items), label, len(items)))
-
-    @contextmanager
-    def lasting(self) -> Iterator["Workers"]:
-        """Keep the threads between calls that are too short to repay starting them."""
-        if self.pool is not None:
-            yield self
-            return
-        # joblib polls every 10 ms, which is longer than most of our products take.
-        pool = ThreadPoolExecutor(self.n_threads, "", blas.start_worker, (get_config(),))
-        try:
-            yield replace(self, pool=pool)
-        finally:
-            pool.shutdown(cancel_futures=True)  # Ctrl-C waits for one item at most
+    pool: ThreadPoolExecutor | None = None
 
 
-SERIAL = Workers()
+# An estimator's method sets this. A task on one of our threads has the default, and so starts none.
+workers = ContextVar("workers", default=Workers())  # noqa: B039
+
+
+@contextmanager
+def using(setting: Workers) -> Iterator[None]:
+    token = workers.set(setting)
+    try:
+        yield
+    finally:
+        workers.reset(token)
+
+
+def using_n_jobs(n_jobs: int | None, verbose: int = 0) -> AbstractContextManager:
+    require_number("n_jobs", n_jobs, -float("inf"), integer=True, otherwise=[None])
+    if not isinstance(verbose, bool):
+        require_number("verbose", verbose, 0, integer=True)
+    n_threads = blas.allowed_threads() if n_jobs is None else effective_n_jobs(n_jobs)
+    return using(Workers(n_threads, verbose > 0))
+
+
+def threads_of(estimator: Any) -> AbstractContextManager:
+    """Work on an estimator's threads, or else on those of its basis."""
+    n_jobs = getattr(estimator, "n_jobs", None)
+    if n_jobs is None:
+        n_jobs = getattr(getattr(estimator, "basis", None), "n_jobs", None)
+    return using_n_jobs(n_jobs, getattr(estimator, "verbose", 0))
+
+
+def on_own_threads(method: Callable) -> Any:
+    @wraps(method)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with threads_of(self):
+            return method(self, *args, **kwargs)
+
+    return call
+
+
+def thread_count() -> int:
+    return workers.get().n_threads
+
+
+def say(message: str) -> None:
+    if workers.get().verbose:
+        print(f"[sklearn_tame] {message}")
+
+
+def progress(items: Iterable[Item], label: str | None, total: int) -> Iterable[Item]:
+    if not (workers.get().verbose and label and total > 1 and sys.stderr):
+        return items
+    return tqdm(items, desc=label, total=total, leave=False)
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item] | Array, label: str | None = None
+) -> list[Result]:
+    """Return ``function`` of each item, in order."""
+    return _run(function, items, label, list)
+
+
+def thread_reduce(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    combine: Callable[[Result, Result], Result],
+    label: str | None = None,
+) -> Result:
+    """Combine results as they arrive, in order, so that timing cannot change rounding."""
+    return _run(function, items, label, partial(reduce, combine))
+
+
+def _run(function: Callable, items: Any, label: str | None, consume: Callable) -> Any:
+    if len(items) <= 1:
+        return consume(map(function, items))
+    with blas.limit(1), lasting_threads() as pool:
+        # Python refuses a pool once the main thread has ended.
+        is_serial = thread_count() == 1 or not threading.main_thread().is_alive()
+        results = progress((map if is_serial else pool.map)(function, items), label, len(items))
+        with using(Workers()):
+            return consume(results)
+
+
+@contextmanager
+def lasting_threads() -> Iterator[ThreadPoolExecutor]:
+    """Keep the threads between calls that are too short to repay starting them."""
+    if (pool := workers.get().pool) is not None:
+        yield pool
+        return
+    # joblib polls every 10 ms, which is longer than most of our products take.
+    pool = ThreadPoolExecutor(thread_count(), "", blas.start_worker, (get_config(),))
+    try:
+        with using(workers.get()._replace(pool=pool)):
+            yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)  # Ctrl-C waits for one item at most

@@ -1,7 +1,7 @@
 """Which solver runs, and what happens when its check fails."""
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import say
 from sklearn_tame._core.solvers.cells.solver import CellsSolver
 from sklearn_tame._core.solvers.exact import ExactSolver
 from sklearn_tame._core.solvers.interface import LAZY_ROWS, Problem, Solution, Solver, Task
@@ -10,7 +10,8 @@ from sklearn_tame._core.solvers.low_rank.solver import LowRankSolver
 SOLVERS: dict[str, Solver] = {s.name: s for s in (CellsSolver(), LowRankSolver(), ExactSolver())}
 # After an attempt this many times above tol, the next solver has its turn. The exact solver's cost
 # grows with the pairs, so with many of them the limit does too.
-_FAR_OFF, _FAR_OFF_PER_PAIR = 10, 0.5
+_FAR_OFF = 10
+_FAR_OFF_PER_PAIR = 0.5
 
 
 def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
@@ -31,16 +32,18 @@ def require_compatible(problem: Problem, solver: str, rows: Rows) -> None:
         )
 
 
-def solve(problem: Problem, solver: str, rows: Rows, workers: Workers) -> Solution:
+def solve(problem: Problem, solver: str, rows: Rows) -> Solution:
     """Return the first solution within ``tol``, or the best that the effort allowed has found."""
-    task, best = Task(problem, rows, workers, solver == "auto"), None
+    task = Task(problem, rows, solver == "auto")
+    best = None
     far_off = problem.tol * max(_FAR_OFF, _FAR_OFF_PER_PAIR * (problem.n_pairs or 0))
     turns = [chosen.attempts(task) for chosen in _in_turn(task, solver)]
     while turns:
         attempts = turns.pop(0)
         for solution in attempts:
-            name, error = solution.diagnostics.solver, solution.diagnostics.error
-            workers.say(f"{name} solver: estimated error {error:.2g}, for tol={problem.tol:g}")
+            name = solution.diagnostics.solver
+            error = solution.diagnostics.error
+            say(f"{name} solver: estimated error {error:.2g}, for tol={problem.tol:g}")
             if error <= problem.tol:
                 return solution
             if best is None or error <= best.diagnostics.error:

@@ -2,30 +2,38 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, KernelOperator, Precision
+from sklearn_tame._core.kernels.operators.interface import (
+    CONNECTIVITY,
+    Precision,
+    SquareOperator,
+)
 from sklearn_tame._core.linalg.davidson import basis_size, davidson
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING, Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Result, Workers
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, require_positive_degrees
 from sklearn_tame._core.solvers.walk import Degrees, find_degrees
 
 # Up to this size LAPACK is faster than iterating.
 _DENSE_SIZE = 500
 # Iterations allowed when the matrix is stored, and when each product computes it again.
-MAX_ITERATIONS, _MAX_STREAMED_ITERATIONS = 400, 150
+MAX_ITERATIONS = 400
+_MAX_STREAMED_ITERATIONS = 150
 # Faint entries and double precision cost most of the time, and matter only to eigenvalues that
 # are very near 1 or 0.
-_QUICK, _LEAST_QUICK_TOL = Precision(1e-6, np.float32), 2e-4
+_QUICK = Precision(1e-6, np.float32)
+_LEAST_QUICK_TOL = 2e-4
 # The residual that rounding leaves, in each precision.
 _RESIDUAL_FLOOR: dict[type, float] = {np.float64: 1e-13, np.float32: 1e-6}
+
+
+Result = TypeVar("Result")
 
 
 class Eigensystem(NamedTuple):
@@ -72,8 +80,7 @@ def solve_measure(
     weights: Array,
     alpha: float,
     tolerances: Array | None,
-    workers: Workers,
-    K: KernelOperator,
+    K: SquareOperator,
     damping: Array | float = 1.0,
 ) -> Eigensystem:
     """Solve for the kernel damping_i K_ij damping_j under the given probability weights.
@@ -109,18 +116,18 @@ def solve_measure(
         return images
 
     if tolerances is None or is_dense_problem(size, len(tolerances)):
-        matrix = K.toarray()
+        matrix = K.rows(np.arange(size))
         matrix *= scale
         matrix *= scale[:, None]
         count = None if tolerances is None else len(tolerances)
-        pairs = pieces.dense_pairs(matrix, count, EIGENVALUE_ROUNDING, workers)
+        pairs = pieces.dense_pairs(matrix, count, EIGENVALUE_ROUNDING)
     else:
         # Without negative entries no eigenvalue exceeds 1, so the pieces' vectors come first.
         unknown = tolerances if signed else tolerances[pieces.dimension - 1 :]
         unknown = unknown[: size - pieces.dimension]
         pairs = Eigenpairs(np.empty(0), np.empty((size, 0)))
         if len(unknown):
-            preconditioner = None if signed else Preconditioner(sparsify, trivial, workers)
+            preconditioner = None if signed else Preconditioner(sparsify, trivial)
             del sparsify
             pairs = davidson(
                 multiply,
@@ -130,7 +137,6 @@ def solve_measure(
                 unknown,
                 _RESIDUAL_FLOOR[K.precision.dtype],
                 MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
-                workers,
             )
         pairs = pieces.with_contrasts(pairs, len(tolerances))
     psi = pairs.vectors * (np.sqrt(weights @ degree) * inverse_trivial)[:, None]

@@ -9,8 +9,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.kernels.operators.interface import Precision
 from sklearn_tame._core.linalg.dense import signs
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, span_of
 from sklearn_tame._core.solvers.eigenproblem import (
     Eigensystem,
     require_room,
@@ -38,7 +37,8 @@ from sklearn_tame._core.solvers.walk import Walk
 FULL_TOLERANCE = 1e-7
 # One more pair is found for the gap that the error bounds need. Only its value is used, so it may
 # have this many times the tolerance of the others, and at least this one.
-_SPARE_FACTOR, _SPARE_TOLERANCE = 30, 1e-3
+_SPARE_FACTOR = 30
+_SPARE_TOLERANCE = 1e-3
 # Where that is affordable, solver="auto" iterates to this share of tol.
 _OF_TOL = 0.25
 # Data that span fewer kernel widths have eigenvalues too small for single precision.
@@ -59,15 +59,16 @@ class ExactSolver(Solver):
         is_wide = (
             task.is_auto and task.is_worth_approximating and task.extent.n_widths < _FEW_WIDTHS
         )
-        yield _solve(task.problem, task.rows, task.workers, exact_tolerance(task), is_wide)
+        yield _solve(task.problem, task.rows, exact_tolerance(task), is_wide)
 
-    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
-        yield ExactWalk(model, rows, rebuild_matrix(model, rows, workers), workers)
+    def walks(self, model: Model, rows: Rows, fine: bool) -> Iterator[Walk]:
+        yield ExactWalk(model, rows, rebuild_matrix(model, rows))
 
 
 def exact_tolerance(task: Task) -> float:
     """Return the residual to iterate to. Only ``solver="auto"`` stops early."""
-    problem, n_rows = task.problem, task.rows.n_positive
+    problem = task.problem
+    n_rows = task.rows.n_positive
     if not task.is_auto:
         return FULL_TOLERANCE
     if n_rows <= SMALL or problem.n_pairs is None:
@@ -75,26 +76,26 @@ def exact_tolerance(task: Task) -> float:
     return max(problem.inner_tol * (_OF_TOL if is_affordable(n_rows) else 1), FULL_TOLERANCE)
 
 
-def _solve(
-    problem: Problem, rows: Rows, workers: Workers, tolerance: float, is_wide: bool
-) -> Solution:
+def _solve(problem: Problem, rows: Rows, tolerance: float, is_wide: bool) -> Solution:
     tolerances = None
     if problem.n_pairs is not None:
         spare = max(_SPARE_FACTOR * tolerance, _SPARE_TOLERANCE)
         tolerances = np.r_[np.full(problem.n_pairs, tolerance), spare]
 
     def solve_in(precision: Precision) -> tuple[TrainingMatrix, Eigensystem]:
-        matrix = training_matrix(problem.kernel, rows, precision, workers)
+        matrix = training_matrix(problem.kernel, rows, precision)
         require_room(len(matrix.weights), None if tolerances is None else len(tolerances))
-        return matrix, solve_measure(matrix.weights, problem.alpha, tolerances, workers, matrix.K)
+        return matrix, solve_measure(matrix.weights, problem.alpha, tolerances, matrix.K)
 
     matrix, system = solve_in_least_precision(solve_in, 0.0 if is_wide else tolerance)
     _, sources, density, degree = system.degrees
     values = system.eigenvalues * (np.abs(system.eigenvalues) > problem.rounding)
     count = len(values) - 1 if tolerances is not None else max(1, int((values > 0).sum()))
     count = min(count, len(values) - 1)
-    eigenvalues, psi = values[:count], system.psi[:, :count]
-    weights, connected = matrix.weights, degree > 0
+    eigenvalues = values[:count]
+    psi = system.psi[:, :count]
+    weights = matrix.weights
+    connected = degree > 0
     mean_degree = float(weights @ degree)
     moments: Any = sum(
         phi_moments(weights[part], degree[part] / mean_degree, with_constant(psi[part]))
@@ -127,14 +128,14 @@ def _solve(
     row_psi = rows.allocate(len(eigenvalues))
     sums /= np.where(connected, sums[:, 1], 1.0)[:, None]
     for part in batched(rows.n_rows, _BATCH):
-        row_psi[part[0] : part[-1] + 1] = sums.take(matrix.inverse_index[part], axis=0)[:, PSI]
+        row_psi[span_of(part)] = sums.take(matrix.inverse_index[part], axis=0)[:, PSI]
     log_degree = np.log(degree, out=np.full(len(psi), -np.inf), where=connected)[
         matrix.inverse_index
     ]
     others = matrix.unlisted
     del matrix
     if len(others):
-        row_psi[others], _, log_degree[others] = model.evaluate_once(rows.take(others), workers)
+        row_psi[others], _, log_degree[others] = model.evaluate_once(rows.take(others))
     return Solution(model, diagnostics, row_psi, log_degree, kept)
 
 
@@ -143,10 +144,8 @@ class ExactWalk(Walk):
 
     is_exact = True
 
-    def __init__(self, model: Model, rows: Rows, matrix: TrainingMatrix, workers: Workers) -> None:
-        super().__init__(
-            model.on(matrix.centers), matrix.K, rows.whole(), matrix.inverse_index, workers
-        )
+    def __init__(self, model: Model, rows: Rows, matrix: TrainingMatrix) -> None:
+        super().__init__(model.on(matrix.centers), matrix.K, rows.whole(), matrix.inverse_index)
 
     def average(self, F: Array, X: Matrix | None = None) -> Values:
         if X is not None:

@@ -12,7 +12,6 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.extent import KernelExtent, measure_extent
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.measure import TrainingMatrix
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
@@ -21,7 +20,8 @@ DEFAULT_TOL = 0.02
 # The reason of a solver that would have to gather the rows, as only solver="auto" may.
 LAZY_ROWS = "a Dask array"
 # Up to this many rows, or with fewer rows than this for each pair, approximation saves nothing.
-SMALL, _ROWS_PER_PAIR = 5000, 25
+SMALL = 5000
+_ROWS_PER_PAIR = 25
 # All of K is within reach up to this many rows, or as many entries that matter.
 AFFORDABLE = 32_000
 # A sample can miss this share of the entries that matter.
@@ -111,12 +111,11 @@ class Task:
 
     problem: Problem
     rows: Rows
-    workers: Workers
     is_auto: bool  # or else the user has named the solver
 
     @cached_property
     def extent(self) -> KernelExtent:
-        return measure_extent(self.problem.kernel, self.rows, self.problem.seed, self.workers)
+        return measure_extent(self.problem.kernel, self.rows, self.problem.seed)
 
     @property
     def is_worth_approximating(self) -> bool:
@@ -149,7 +148,7 @@ class Solver(ABC):
         """Yield better and better solutions, each with its error, as far as the effort allows."""
 
     @abstractmethod
-    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
+    def walks(self, model: Model, rows: Rows, fine: bool) -> Iterator[Walk]:
         """Yield finer and finer walks for a model of this solver's.
 
         The first is as accurate as the fit, or if ``fine``, is likely to serve for f - P f.

@@ -11,14 +11,18 @@ from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.kernel import Centers, Kernel, Link
 from sklearn_tame._core.kernels.operators.choice import bind, bind_points
-from sklearn_tame._core.kernels.operators.interface import FULL, KernelOperator, Precision
+from sklearn_tame._core.kernels.operators.interface import (
+    FULL,
+    Precision,
+    SquareOperator,
+)
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, positions
 from sklearn_tame._core.solvers.model import Model
 
 # On a curve, twice the neighbors reach about twice as far. A long one has this many rows.
-_CURVE_GROWTH, _LONG_CURVE = 1.9, 240
+_CURVE_GROWTH = 1.9
+_LONG_CURVE = 240
 
 
 class TrainingMatrix(NamedTuple):
@@ -26,40 +30,39 @@ class TrainingMatrix(NamedTuple):
 
     kernel: Kernel
     centers: Centers
-    K: KernelOperator
+    K: SquareOperator
     weights: Array
     inverse_index: Array  # for each row the number of its center, or -1 if it has no weight
     unlisted: Array  # the rows whose own kernel row K does not hold
 
 
-def training_matrix(
-    kernel: Kernel, rows: Rows, precision: Precision, workers: Workers
-) -> TrainingMatrix:
+def training_matrix(kernel: Kernel, rows: Rows, precision: Precision) -> TrainingMatrix:
     """Return K, whose kernel has the settings that were left to the graph."""
     if not _reads_graph(kernel):
         points = Points.of(rows, kernel)
-        return _among(points, None, kernel, precision, workers, pairs=points.pairs(rows, kernel))
-    graph = graph_of(rows, kernel, kernel.highest_rank, workers)
+        return _among(points, None, kernel, precision, pairs=points.pairs(rows, kernel))
+    graph = graph_of(rows, kernel, kernel.highest_rank)
     if isinstance(kernel, NeighborKernel):
         count = kernel.curve_neighbors
         kernel = replace(kernel, margin=graph.margin, curve_neighbors=None)
         if count and _is_long_curve(graph, kernel.highest_rank):
-            graph = graph_of(rows, kernel, count, workers)
+            graph = graph_of(rows, kernel, count)
             if _is_long_curve(graph, count):  # or else so many reach another fold
                 kernel = kernel.with_neighbors(count)
     kernel = replace(kernel, probing=graph.kernel.probing)
-    return _among(graph.points, graph, kernel, precision, workers)
+    return _among(graph.points, graph, kernel, precision)
 
 
-def rebuild_matrix(model: Model, rows: Rows, workers: Workers) -> TrainingMatrix:
+def rebuild_matrix(model: Model, rows: Rows) -> TrainingMatrix:
     """Return the matrix of a fitted model's kernel."""
-    kernel, link = model.kernel, model.centers.link
+    kernel = model.kernel
+    link = model.centers.link
     points = Points.of(rows, kernel)
     if not _reads_graph(kernel):
-        return _among(points, None, kernel, FULL, workers)
+        return _among(points, None, kernel, FULL)
     has_merged = model.centers.points.shape[0] < len(points.numbers)
-    graph = graph_of(rows, kernel, kernel.highest_rank, workers, has_merged)
-    return _among(graph.points, graph, kernel, FULL, workers, link)
+    graph = graph_of(rows, kernel, kernel.highest_rank, has_merged)
+    return _among(graph.points, graph, kernel, FULL, link)
 
 
 def _reads_graph(kernel: Kernel) -> bool:
@@ -76,7 +79,6 @@ def _among(
     graph: Graph | None,
     kernel: Kernel,
     precision: Precision,
-    workers: Workers,
     link: Link | None = None,
     pairs: Array | None = None,
 ) -> TrainingMatrix:
@@ -88,10 +90,10 @@ def _among(
     )
     if pairs is not None and kernel.has_bandwidth:
         of_pairs = replace(kernel, metric=Metric("precomputed"))
-        square = bind_points(of_pairs, np.arange(len(pairs)), precision).square(pairs, workers)
+        square = bind_points(of_pairs, positions(pairs), precision).square(pairs)
         square = square._replace(kernel=kernel, centers=bound.centers)
     else:
-        square = bound.square(X, workers, graph)
+        square = bound.square(X, graph)
     kernel, centers, K, is_faithful = square
     is_listed = points.inverse_index >= 0 if graph is None else graph.is_exact
     unlisted = np.flatnonzero(~(is_listed & is_faithful))

@@ -25,7 +25,7 @@ from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
 EIGENVALUE_ROUNDING = 1e-12
@@ -33,7 +33,9 @@ EIGENVALUE_ROUNDING = 1e-12
 NEARLY_ONE = 1e-10
 
 # Columns of the coefficients: the sums for q, for p q^alpha, and for each psi's numerator.
-DENSITY, DEGREE, PSI = 0, 1, slice(2, None)
+DENSITY = 0
+DEGREE = 1
+PSI = slice(2, None)
 
 
 class Values(NamedTuple):
@@ -104,7 +106,7 @@ class Model:
             columns = np.hstack([self.fallback, columns])
         return np.ascontiguousarray(columns, self._precision.dtype), float(columns[:, 0].max())
 
-    def evaluate(self, X: Matrix, workers: Workers, bound: BoundKernel | None = None) -> Values:
+    def evaluate(self, X: Matrix, bound: BoundKernel | None = None) -> Values:
         """Return psi, q and p at the rows of X."""
         X = self.kernel.like(X, self.centers.points)
         n_rows = X.shape[0]
@@ -116,14 +118,12 @@ class Model:
             values = self.evaluate_block(bound, take_rows(X, block))
             psi[block], log_density[block], log_degree[block] = values
 
-        workers.map(fill, bound.blocks(X), "blocks")
+        thread_map(fill, bound.blocks(X), "blocks")
         return Values(psi, log_density, log_degree)
 
-    def evaluate_once(self, X: Matrix, workers: Workers) -> Values:
+    def evaluate_once(self, X: Matrix) -> Values:
         """Do the same, and prepare nothing for later calls. For a few rows that is far quicker."""
-        return self.evaluate(
-            X, workers, bind(self.kernel, self.centers, self._precision, X.shape[0])
-        )
+        return self.evaluate(X, bind(self.kernel, self.centers, self._precision, X.shape[0]))
 
     def evaluate_block(self, bound: BoundKernel, rows: Matrix) -> Values:
         """Return psi, q and p at one of the kernel's blocks of rows."""
@@ -147,11 +147,13 @@ class Model:
 
     def select(self, pairs: Array, factors: Array | float = 1.0) -> "Model":
         """Keep some pairs, and multiply their eigenfunctions by factors."""
-        columns, fallback = np.r_[DENSITY, DEGREE, PSI.start + pairs], self.fallback
+        columns = np.r_[DENSITY, DEGREE, PSI.start + pairs]
+        fallback = self.fallback
         scale = np.r_[1.0, 1.0, np.broadcast_to(factors, len(pairs))]
         if fallback is not None:
             fallback = fallback[:, np.r_[0, 1 + columns]] * np.r_[1.0, scale]
-        coefficients, eigenvalues = self.coefficients[:, columns] * scale, self.eigenvalues[pairs]
+        coefficients = self.coefficients[:, columns] * scale
+        eigenvalues = self.eigenvalues[pairs]
         return replace(self, coefficients=coefficients, fallback=fallback, eigenvalues=eigenvalues)
 
     @property

@@ -12,8 +12,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.kernels.operators.interface import KernelOperator
-from sklearn_tame._core.runtime.arrays import Array, Matrix, group_sums
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, group_sums, positive_or, ratio
 from sklearn_tame._core.solvers.model import Model, Values
 
 
@@ -38,7 +37,7 @@ def find_degrees(
 
 def density_correction(density: Array, alpha: float) -> Array:
     """Return 1 / q^alpha."""
-    return np.where(density > 0, density, np.inf) ** -alpha
+    return positive_or(density, np.inf) ** -alpha
 
 
 class Walk:
@@ -52,17 +51,13 @@ class Walk:
         K: KernelOperator,
         data: Chunk,
         inverse_index: Array,
-        workers: Workers,
         damping: Array | float = 1.0,
     ) -> None:
         """``inverse_index`` gives each row's state, or -1. ``model`` lends its centers."""
-        self._model, self._K, self.data, self.inverse_index, self.workers = (
-            model,
-            K,
-            data,
-            inverse_index,
-            workers,
-        )
+        self._model = model
+        self._K = K
+        self.data = data
+        self.inverse_index = inverse_index
         self._placed = np.flatnonzero(inverse_index >= 0)
         self.weights = np.bincount(
             inverse_index[self._placed], data.weights[self._placed], K.shape[0]
@@ -71,7 +66,7 @@ class Walk:
         self._masses, self._sources, self.density, degree = degrees
         self.degree = np.maximum(degree, 0)
         self.correction = density_correction(self.density, model.alpha)
-        self._inverse_sums = damping * self.correction / np.where(degree > 0, degree, np.inf)
+        self._inverse_sums = ratio(damping * self.correction, degree)
 
     def restrict(self, values: Array) -> Array:
         """Return the mean of the rows' values in each state."""
@@ -85,7 +80,7 @@ class Walk:
 
     def average(self, F: Array, X: Matrix | None = None) -> Values:
         """Return P F, q and p at any rows. None means the training rows."""
-        return self.extension(F).evaluate(self.data.X if X is None else X, self.workers)
+        return self.extension(F).evaluate(self.data.X if X is None else X)
 
     def extension(self, F: Array) -> Model:
         """Return the model whose psi is P F."""

@@ -9,8 +9,7 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
 from sklearn_tame._core.kernels.operators.tiled import TiledKernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, shares_of, squared_norms
 from sklearn_tame._core.solvers.low_rank.landmarks import add_landmarks
 from sklearn_tame._core.solvers.model import Model
 
@@ -28,7 +27,7 @@ class KernelColumns:
     def __init__(self, kernel: Kernel, points: Matrix, masses: Array) -> None:
         self.kernel = kernel
         self.points = points
-        self.masses = masses / masses.sum()
+        self.masses = shares_of(masses)
 
     def __call__(self, X: Matrix) -> Array:
         K = self._bound.matrix(self.kernel.like(X, self.points))
@@ -53,17 +52,17 @@ def bind_for_ridge(kernel: Kernel, points: Matrix) -> TiledKernel:
 
 
 def low_rank_factor(
-    kernel: Kernel, pool: Sample, others: Sample | None, rank: int, seed: int, workers: Workers
+    kernel: Kernel, pool: Sample, others: Sample | None, rank: int, seed: int
 ) -> tuple[KernelColumns, Array]:
     """Return columns, and the whitening that makes their products the normalized kernel.
 
     The landmarks come from the pool, and a few more from the others.
     """
-    found = add_landmarks(kernel, None, pool.X, pool.weights, rank, seed, workers)
+    found = add_landmarks(kernel, None, pool.X, pool.weights, rank, seed)
     assert found is not None
     if others is not None:
         rank = len(found.whitening) + _UNLABELED_LANDMARKS
-        found = add_landmarks(kernel, found, others.X, others.weights, rank, seed, workers) or found
+        found = add_landmarks(kernel, found, others.X, others.weights, rank, seed) or found
     # The whitening is triangular, so the first landmarks stand without the later ones.
     count = np.argmax(np.r_[squared_norms(found.whitening.T) > _MOST_GAIN, True])
     points = found.points[:count]

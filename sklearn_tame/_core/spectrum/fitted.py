@@ -15,6 +15,7 @@ from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.operators.choice import bind
+from sklearn_tame._core.kernels.operators.sparse import SparseKernel
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Data,
@@ -25,7 +26,7 @@ from sklearn_tame._core.runtime.arrays import (
     with_values,
 )
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, thread_map
 from sklearn_tame._core.solvers.choice import SOLVERS, solve
 from sklearn_tame._core.solvers.exact import ExactWalk
 from sklearn_tame._core.solvers.fitting.warnings import isolated_rows_warning
@@ -38,8 +39,8 @@ from sklearn_tame._core.solvers.walk import Walk
 _RECOVERABLE = 1e-15
 
 
-def embed(model: Model, scaling: ColumnScaling, X: Matrix, workers: Workers) -> Array:
-    psi, _, log_degree = model.evaluate(X, workers)
+def embed(model: Model, scaling: ColumnScaling, X: Matrix) -> Array:
+    psi, _, log_degree = model.evaluate(X)
     if np.isneginf(log_degree).any():
         warnings.warn(isolated_rows_warning(), stacklevel=2)
     return scaling.columns(model, psi, log_degree)
@@ -77,7 +78,6 @@ class Spectrum:
     scaling: ColumnScaling
     embedding: Any  # the scaled columns at the training rows
     training: TrainingRows
-    workers: Workers
 
     @property
     def eigenvalues(self) -> Array:
@@ -103,34 +103,35 @@ class Spectrum:
     def psi_at(self, rows: Rows) -> Any:
         count = len(self.eigenvalues)
         function = partial(embed, self.model, ColumnScaling(np.ones(count), False, False))
-        return rows.map(function, count, self.workers)
+        return rows.map(function, count)
 
     def matrix(self, method: str) -> TrainingMatrix:
         """Return K among the distinct training rows. A fit keeps it if it is sparse."""
         rows = self.training.read(method, gathered=True)
-        return self.training.once("matrix", partial(rebuild_matrix, self.model, rows, self.workers))
+        return self.training.once("matrix", partial(rebuild_matrix, self.model, rows))
 
     def with_kernel(self, kernel: Kernel, n_pairs: int) -> "Spectrum":
         """Return the spectrum of a neighbor kernel on the same rows."""
-        rows = self.training.read("This method").for_graph(0, self.workers)
-        return neighbor_spectrum(rows, kernel, n_pairs, self.workers)
+        rows = self.training.read("This method").for_graph(0)
+        return neighbor_spectrum(rows, kernel, n_pairs)
 
     def neighbor_graph(self, method: str) -> Graph | None:
         """Return the graph that the kernel stands on, if it searches for neighbors."""
         kernel = self.model.kernel
         if not kernel.n_neighbors:
             return None
-        return graph_of(self.training.read(method), kernel, kernel.highest_rank, self.workers)
+        return graph_of(self.training.read(method), kernel, kernel.highest_rank)
 
     def walks(self, method: str, fine: bool) -> Iterator[Walk]:
         """Yield finer and finer walks. The first is as accurate as the fit, or ``fine``."""
-        rows, solver = self.training.read(method, gathered=True), SOLVERS[self.diagnostics.solver]
+        rows = self.training.read(method, gathered=True)
+        solver = SOLVERS[self.diagnostics.solver]
         if solver is SOLVERS["exact"] or (fine and is_affordable(rows.n_positive)):
             yield self.training.once(
-                "exact walk", lambda: ExactWalk(self.model, rows, self.matrix(method), self.workers)
+                "exact walk", lambda: ExactWalk(self.model, rows, self.matrix(method))
             )
             return
-        build = partial(solver.walks, self.model, rows, self.workers, fine)
+        build = partial(solver.walks, self.model, rows, fine)
         yield self.training.once(f"walk {fine}", lambda: next(build()))
         yield from islice(build(), 1, None)
 
@@ -156,10 +157,10 @@ class Spectrum:
         if rows is None:
             edges = cast(sp.csr_array, matrix.K.edges)[matrix.inverse_index]
         else:
-            bound = bind(kernel, matrix.centers, n_queries=rows.n_rows)
+            bound = cast(SparseKernel, bind(kernel, matrix.centers, n_queries=rows.n_rows))
             X = kernel.like(rows.whole().X, matrix.centers.points)
             blocks = bound.blocks(X)
-            parts = self.workers.map(lambda block: bound.block(take_rows(X, block)).edges, blocks)
+            parts = thread_map(lambda block: bound.edges(take_rows(X, block)), blocks)
             edges = stack(parts)[inverse_permutation(np.concatenate(blocks))]
         n_edges = np.diff(to_rows.indptr)[edges.indices].sum()
         require_memory(2 * n_edges, f"A graph of {n_edges:,} edges", "Remove the repeated rows.")
@@ -168,11 +169,10 @@ class Spectrum:
 
     def _training_psi(self) -> Any:
         """Undo the scaling of the embedding, which spares a second search, if that is safe."""
-        rows, first = self.training.read("This method"), int(self.scaling.with_trivial)
-        factors, log_degree = (
-            self.scaling.scales[None, first:],
-            self.training.computed.get("log_degree"),
-        )
+        rows = self.training.read("This method")
+        first = int(self.scaling.with_trivial)
+        factors = self.scaling.scales[None, first:]
+        log_degree = self.training.computed.get("log_degree")
         if self.scaling.symmetric:
             factors = factors * (
                 0 if log_degree is None else self.model.trivial(log_degree)[:, None]
@@ -183,12 +183,12 @@ class Spectrum:
         return self.embedding[:, first:] / np.where(alive, factors, 1).astype(rows.output_dtype)
 
 
-def neighbor_spectrum(rows: Rows, kernel: Kernel, n_pairs: int, workers: Workers) -> Spectrum:
+def neighbor_spectrum(rows: Rows, kernel: Kernel, n_pairs: int) -> Spectrum:
     """Return the spectrum of a neighbor kernel, whose embedding is psi."""
     problem = Problem(kernel, 0.0, min(n_pairs, rows.n_positive - 1), DEFAULT_TOL, seed=0)
     with blas.limit(1):
-        found = solve(problem, "auto", rows, workers)
+        found = solve(problem, "auto", rows)
     scaling = ColumnScaling(np.ones(len(found.model.eigenvalues)), False, False)
     training = TrainingRows((rows.X, rows.weights), {"rows": rows})
-    spectrum = Spectrum(found.model, found.diagnostics, scaling, found.psi, training, workers)
+    spectrum = Spectrum(found.model, found.diagnostics, scaling, found.psi, training)
     return replace(spectrum, embedding=spectrum.psi_at(rows)) if found.psi is None else spectrum

@@ -39,7 +39,8 @@ def _from_format_1(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     """Return an estimator's state in format 2."""
     if "_model" not in state:  # not fitted, or a learner, whose basis is upgraded by itself
         return state
-    model, diagnostics = dict(vars(state["_model"])), dict(vars(state["_diagnostics"]))
+    model = dict(vars(state["_model"]))
+    diagnostics = dict(vars(state["_diagnostics"]))
     kernel = dict(vars(model["kernel"]))
     of_distance = kernel["function"] in ("rbf", "exponential")
     kernel.update(
@@ -77,7 +78,8 @@ def _from_format_3(state: dict[str, Any], classes: set[str]) -> dict[str, Any]:
     if classes & {"TameDiffusionMap", "TameDiffusionMapCV"}:
         state["rescale"] = False
     if "PointCloudLaplacian" in classes and "_readout" in state:
-        alpha, is_voronoi = state["_model"]["alpha"], "dimension" in state["_model"]
+        alpha = state["_model"]["alpha"]
+        is_voronoi = "dimension" in state["_model"]
         kernels = {0: "unnormalized", 0.5: "weighted", 1: "laplace_beltrami"}
         state["operator_"] = "voronoi" if is_voronoi else kernels[alpha]
     if "TameDiffusionMap" in classes and "_readout" in state:

@@ -7,13 +7,14 @@ constructor argument that a pickle lacks takes its default, unless a migration s
 import sys
 from dataclasses import fields, is_dataclass
 from functools import cache
-from inspect import signature
+from inspect import isfunction, signature
 from typing import Any, ClassVar, cast, get_args, get_type_hints
 
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from sklearn_tame._core.data.validation import is_dask
+from sklearn_tame._core.runtime.threads import on_own_threads
 from sklearn_tame._core.storage.migrations import UPGRADES
 
 FORMAT_VERSION = 6
@@ -24,7 +25,8 @@ class PickledByPublicName:
     """Pickles name such a class as users do, so that its file is free to move."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        reduced, name = super().__reduce_ex__(protocol), type(self).__name__
+        reduced = super().__reduce_ex__(protocol)
+        name = type(self).__name__
         is_public = getattr(sys.modules["sklearn_tame"], name, None) is type(self)
         return (_new_instance, (name,), *reduced[2:]) if is_public else reduced
 
@@ -41,6 +43,9 @@ class StoredEstimator(PickledByPublicName, BaseEstimator):
     _fitted: ClassVar[dict[str, type | None]] = {"_dropped": None}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        for name, method in list(vars(cls).items()):
+            if isfunction(method) and not name.startswith("_"):
+                setattr(cls, name, on_own_threads(method))
         super().__init_subclass__(**kwargs)
         cls._fitted = {
             k: v for base in cls.__mro__ for k, v in vars(base).get("_fitted", {}).items()

@@ -14,7 +14,7 @@ from scipy.linalg import cho_factor, cho_solve, get_lapack_funcs
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._labels.regression.examples import Examples
 from sklearn_tame._labels.regression.features import ROWS_AT_ONCE, Features, weighted_products
 from sklearn_tame._labels.regression.kernel_ridge import STEP, best_exponent
@@ -34,11 +34,10 @@ class BlockRidge(NamedTuple):
     features: Features
 
     @classmethod
-    def fit(
-        cls, features: Features, examples: Examples, starts: Iterable[int], workers: Workers
-    ) -> "BlockRidge":
+    def fit(cls, features: Features, examples: Examples, starts: Iterable[int]) -> "BlockRidge":
         """Search for the penalty from some exponents. It is for an example of average weight."""
-        n_blocks, size = examples.blocks.max() + 1, len(features.whitening)
+        n_blocks = examples.blocks.max() + 1
+        size = len(features.whitening)
         width = size + examples.Y.shape[1]
         require_memory(2 * n_blocks * width**2, "The ridge", "Use fewer components or classes.")
         fits = np.empty((1 + n_blocks, size + 1, examples.Y.shape[1]))
@@ -46,29 +45,26 @@ class BlockRidge(NamedTuple):
         root = get_lapack_funcs("trtri", [features.whitening])(features.whitening)[0]
         costs = root.T @ root
         for columns, some in examples.by_pattern():
-            fits[..., columns] = _fits(features, some, costs, n_blocks, starts, workers)
+            fits[..., columns] = _fits(features, some, costs, n_blocks, starts)
         return cls(fits[0], fits[1:], features)
 
-    def left_out(self, examples: Examples, workers: Workers) -> Array:
+    def left_out(self, examples: Examples) -> Array:
         """Return each example's prediction from the other blocks. This takes a pass."""
         predict = partial(_predict, self.features, self.without, examples.blocks[examples.of_row])
-        found = np.vstack(examples.rows.reduce(predict, add, workers, "left out"))
+        found = np.vstack(examples.rows.reduce(predict, add, "left out"))
         return found[np.searchsorted(np.sort(examples.numbers), examples.numbers)]
 
 
 def _fits(
-    features: Features,
-    examples: Examples,
-    costs: Array,
-    n_blocks: int,
-    starts: Iterable[int],
-    workers: Workers,
+    features: Features, examples: Examples, costs: Array, n_blocks: int, starts: Iterable[int]
 ) -> list[Array]:
     """Return the fit on all examples, and then those without each block."""
-    blocks, size = examples.blocks[examples.of_row], len(costs)
+    blocks = examples.blocks[examples.of_row]
+    size = len(costs)
     gather = partial(_gather, features, examples.Y, examples.of_row, blocks, n_blocks)
-    sums = examples.rows.reduce(gather, add, workers, "ridge")
-    total, counts = sums.sum(axis=0), np.bincount(examples.blocks, minlength=n_blocks)
+    sums = examples.rows.reduce(gather, add, "ridge")
+    total = sums.sum(axis=0)
+    counts = np.bincount(examples.blocks, minlength=n_blocks)
 
     def solve(exponent: int, block: int | None) -> Array:
         is_whole = block is None or counts[block] == len(examples.Y)
@@ -88,42 +84,36 @@ def _fits(
 
     judged = range(min(n_blocks, max(2, 1 + int(np.searchsorted(counts.cumsum(), _JUDGED)))))
     best = best_exponent(
-        lambda exponent: sum(workers.map(partial(held_out_error, exponent), judged)),
+        lambda exponent: sum(thread_map(partial(held_out_error, exponent), judged)),
         starts,
         EXPONENTS,
     )
-    return workers.map(partial(solve, best), [None, *range(n_blocks)])
+    return thread_map(partial(solve, best), [None, *range(n_blocks)])
 
 
 def _gather(
-    features: Features,
-    Y: Array,
-    of_row: Array,
-    blocks: Array,
-    n_blocks: int,
-    chunk: Chunk,
-    workers: Workers,
+    features: Features, Y: Array, of_row: Array, blocks: Array, n_blocks: int, chunk: Chunk
 ) -> Array:
     size = len(features.whitening) + Y.shape[1] + 1
-    sums, rows = np.zeros((n_blocks, size, size)), np.flatnonzero(chunk.weights)
+    sums = np.zeros((n_blocks, size, size))
+    rows = np.flatnonzero(chunk.weights)
 
     def visit(block: int) -> None:
         for part in batched(rows[blocks[chunk.start + rows] == block], 2 * ROWS_AT_ONCE):
             E = features.raw(chunk.X[part], chunk.start + part)
             sums[block] += weighted_products(E, Y[of_row[chunk.start + part]], chunk.weights[part])
 
-    workers.map(visit, range(n_blocks), "blocks")
+    thread_map(visit, range(n_blocks), "blocks")
     return sums
 
 
-def _predict(
-    features: Features, fits: Array, blocks: Array, chunk: Chunk, workers: Workers
-) -> list[Array]:
+def _predict(features: Features, fits: Array, blocks: Array, chunk: Chunk) -> list[Array]:
     def visit(part: Array) -> Array:
-        E, own = features.raw(chunk.X[part], chunk.start + part), blocks[chunk.start + part]
+        E = features.raw(chunk.X[part], chunk.start + part)
+        own = blocks[chunk.start + part]
         found = np.empty((len(part), fits.shape[2]))
         for block in np.unique(own):
             found[own == block] = E[own == block] @ fits[block, :-1] + fits[block, -1]
         return found
 
-    return workers.map(visit, batched(np.flatnonzero(chunk.weights), ROWS_AT_ONCE // 4), "blocks")
+    return thread_map(visit, batched(np.flatnonzero(chunk.weights), ROWS_AT_ONCE // 4), "blocks")

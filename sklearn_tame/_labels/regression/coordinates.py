@@ -9,8 +9,15 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.targets import standardized
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, diagonal
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    centered,
+    dense,
+    diagonal,
+    positive_or,
+    shares_of,
+)
 from sklearn_tame._labels.regression.horizon import DONORS, Horizon, mean_answer
 from sklearn_tame._labels.tables.readings import RARE
 from sklearn_tame._labels.tables.table import Table
@@ -52,7 +59,9 @@ class Coordinates:
     @classmethod
     def of_table(cls, sample: Sample, word_counts: dict[int, int]) -> Self:
         """Put each number in standard units, and give each word and each gap an indicator."""
-        X, scales, indicators = dense(sample.X), {}, list[tuple[float, float]]()
+        X = dense(sample.X)
+        scales = {}
+        indicators = list[tuple[float, float]]()
         for j, values in enumerate(X.T):
             is_gap = np.isnan(values)
             if j in word_counts:
@@ -79,12 +88,7 @@ class Coordinates:
         return replace(self, weights=weights)
 
     def with_horizons(
-        self,
-        table: Table,
-        rows: Rows,
-        sample: Sample,
-        function: Callable[..., Array],
-        workers: Workers,
+        self, table: Table, rows: Rows, sample: Sample, function: Callable[..., Array]
     ) -> Self:
         """Prepare a fitted function of the coordinates for dates beyond those of some rows."""
         horizons = []
@@ -94,7 +98,7 @@ class Coordinates:
                 end = np.nanmax(sign * rows.X[:, feature][rows.probabilities() > 0])
                 donors = self.stored(X[np.lexsort([*X.T, -sign * X[:, feature]])])
                 horizon = Horizon(feature, sign, end, np.isin(self.sources, drifting), donors)
-                horizons.append(horizon.narrowed(function, workers))
+                horizons.append(horizon.narrowed(function))
         return replace(self, horizons=horizons)
 
     def __call__(self, X: Matrix) -> Matrix:
@@ -110,18 +114,20 @@ class Coordinates:
             return np.where(np.isnan(X), self.middle, X) if has_gaps else X
         X = dense(X).astype(np.float64, copy=False)
         numbers = [_on_scale(X[:, j], *scale) for j, scale in self.scales.items()]
-        cells, values = X[:, self.indicators[0].astype(np.intp)], self.indicators[1]
+        cells = X[:, self.indicators[0].astype(np.intp)]
+        values = self.indicators[1]
         return np.column_stack([*numbers, (cells == values) | (np.isnan(cells) & np.isnan(values))])
 
     def inverse(self, Z: Array) -> Array:
         """Return the features whose coordinates are nearest. A number never comes back as a gap."""
-        Z = Z / np.where(self.weights > 0, self.weights, 1)
+        Z = Z / positive_or(self.weights)
         if not self.is_table:
             return np.where(self.weights > 0, Z, self.middle)
         X = np.empty((len(Z), self.n_features))
         for column, (j, (knots, heights)) in zip(Z.T, self.scales.items(), strict=False):
             X[:, j] = np.interp(column, heights, knots)
-        shares, (features, values) = Z[:, len(self.scales) :], self.indicators
+        shares = Z[:, len(self.scales) :]
+        features, values = self.indicators
         for j in set(features.astype(np.intp)) - self.scales.keys():
             X[:, j] = values[features == j][shares[:, features == j].argmax(axis=1)]
         return X
@@ -148,7 +154,8 @@ def share_one_unit(sample: Sample) -> bool:
     spreads = variances(sample.X, sample.weights)
     if sp.issparse(sample.X) and sample.X.shape[1] > _WIDEST_TABLE:
         return True
-    X, spreads = sample.X[:, spreads > 0], spreads[spreads > 0] / (spreads.max() or 1)
+    X = sample.X[:, spreads > 0]
+    spreads = spreads[spreads > 0] / (spreads.max() or 1)
     if len(spreads) < 2 or spreads.sum() ** 2 / (spreads @ spreads) - 1 >= (len(spreads) - 1) / 4:
         return True
     leading = np.corrcoef(dense(X[:, :10]).T) - np.eye(min(10, len(spreads)))
@@ -157,11 +164,11 @@ def share_one_unit(sample: Sample) -> bool:
 
 
 def variances(X: Matrix, weights: Array) -> Array:
-    shares = weights / weights.sum()
+    shares = shares_of(weights)
     if sp.issparse(X):
         return np.maximum(shares @ X.power(2) - (shares @ X) ** 2, 0)
     X = X - X[0]  # so that a constant has exactly none
-    return shares @ (X - shares @ X) ** 2
+    return shares @ centered(X, shares) ** 2
 
 
 def _ranges(X: Matrix) -> Array:
@@ -169,19 +176,19 @@ def _ranges(X: Matrix) -> Array:
 
 
 def in_coordinates(
-    coordinates: Coordinates | None, function: Callable[..., Array], X: Matrix, workers: Workers
+    coordinates: Coordinates | None, function: Callable[..., Array], X: Matrix
 ) -> Array:
     """Apply a function of coordinates to rows of features."""
     if coordinates is None:
-        return function(X, workers)
-    values = function(Z := coordinates(X), workers)
+        return function(X)
+    values = function(Z := coordinates(X))
     are_past = [horizon.is_passed(X) for horizon in coordinates.horizons]
     if len(beyond := np.flatnonzero(np.any(are_past, axis=0))):
         copies = np.repeat(Z[beyond, None], DONORS, axis=1)
         for horizon, is_past in zip(coordinates.horizons, are_past, strict=True):
             is_taken = is_past[beyond, None, None] & horizon.is_borrowed
-            copies = np.where(is_taken, horizon.borrow(Z[beyond], workers), copies)
-        values[beyond] = mean_answer(function, copies, workers)
+            copies = np.where(is_taken, horizon.borrow(Z[beyond]), copies)
+        values[beyond] = mean_answer(function, copies)
     return values
 
 

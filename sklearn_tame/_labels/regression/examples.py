@@ -20,14 +20,16 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     group_sums,
     inverse_permutation,
+    positions,
+    shares_of,
     take_rows,
 )
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._labels.tables.learned import Labeled
 from sklearn_tame._labels.tables.table import Table, TrainingTable
 
 # Leaving out this many rows tells an accuracy to within about 0.005.
-_SAMPLE, _LEAST_SAMPLE = 4000, 2500
+_SAMPLE = 4000
+_LEAST_SAMPLE = 2500
 # They make two folds or three.
 BLOCKS = 6
 # Rows repeat by chance if their features' entropies add up to less than this many times ln(rows).
@@ -56,7 +58,6 @@ class Examples(NamedTuple):
         is_known: Array,
         weights: Array,
         seed: int,
-        workers: Workers,
         subjects: Array | None = None,
     ) -> Self:
         """Merge the given rows, which have these targets and weights.
@@ -64,7 +65,7 @@ class Examples(NamedTuple):
         ``subjects`` are the user's own groups. If they are given, they alone decide the blocks.
         """
         rng = np.random.default_rng(seed)
-        first, inverse_index, X = _copies(rows, labeled, workers)
+        first, inverse_index, X = _copies(rows, labeled)
         if subjects is not None:
             blocks = _dealt(rng.permutation(subjects.max() + 1)[subjects], Y, weights)
         elif len(first) < len(inverse_index) and _repeats_by_chance(X, len(inverse_index)):
@@ -78,14 +79,12 @@ class Examples(NamedTuple):
         if blocks is not None:
             _, first, inverse_index = np.unique(inverse_index * BLOCKS + blocks, True, True)
         is_whole = blocks is None and X.shape[0] == len(first) and X.dtype.kind == "f"
-        groups = _near_copies(X, workers) if is_whole else np.arange(len(first))
+        groups = _near_copies(X) if is_whole else positions(first)
         groups = rng.permutation(groups.max() + 1)[groups]
         order = np.argsort(groups, kind="stable")
-        inverse_index, first, groups = (
-            inverse_permutation(order)[inverse_index],
-            first[order],
-            groups[order],
-        )
+        inverse_index = inverse_permutation(order)[inverse_index]
+        first = first[order]
+        groups = groups[order]
         masses = np.bincount(inverse_index, weights)
         known_masses = group_sums(inverse_index, len(first), weights, is_known.astype(float))
         sums = group_sums(inverse_index, len(first), weights, Y * is_known)
@@ -93,7 +92,7 @@ class Examples(NamedTuple):
         blocks = _dealt(groups, Y, masses) if blocks is None else blocks[first]
         of_row = np.full(rows.n_rows, -1)
         of_row[labeled] = inverse_index
-        parts = labeled[first], masses / masses.sum(), Y, known_masses > 0, groups, blocks
+        parts = labeled[first], shares_of(masses), Y, known_masses > 0, groups, blocks
         return cls(rows, *parts, of_row, X).on(rows)
 
     def on(self, rows: Rows) -> Self:
@@ -105,7 +104,8 @@ class Examples(NamedTuple):
     def learn(self, training: TrainingTable, weights: Array) -> tuple[Table, Rows, Rows]:
         """Return the table, the rows with left-out readings, and the rows read as new ones."""
         numbers = np.flatnonzero(self.of_row >= 0)
-        own, weights = self.of_row[numbers], weights[numbers]
+        own = self.of_row[numbers]
+        weights = weights[numbers]
         Y = self.Y[own] - self.weights @ self.Y
         labeled = Labeled(numbers, Y, weights / weights.mean(), self.blocks[own])
         return training.learn(labeled)
@@ -126,8 +126,9 @@ class Examples(NamedTuple):
             return [(np.arange(self.Y.shape[1]), self)]
         found = []
         for columns, kept in patterns(self.is_known):
-            some, of_row = self._some(kept), np.full(len(self.of_row), -1)
-            of_row[some.numbers] = np.arange(len(kept))
+            some = self._some(kept)
+            of_row = np.full(len(self.of_row), -1)
+            of_row[some.numbers] = positions(kept)
             some = some._replace(Y=some.Y[:, columns], is_known=some.is_known[:, columns])
             found.append((columns, some._replace(of_row=of_row).on(self.rows)))
         return found
@@ -135,7 +136,7 @@ class Examples(NamedTuple):
     def _some(self, kept: Array) -> Self:
         names = "numbers", "weights", "Y", "is_known", "groups", "blocks"
         some = self._replace(**{name: getattr(self, name)[kept] for name in names})
-        return some._replace(weights=some.weights / some.weights.sum())
+        return some._replace(weights=shares_of(some.weights))
 
 
 def patterns(is_known: Array) -> list[tuple[Array, Array]]:
@@ -163,10 +164,10 @@ def _whole_groups(groups: Array, count: int) -> int:
     return int(np.searchsorted(groups, groups[count])) or count
 
 
-def _copies(rows: Rows, labeled: Array, workers: Workers) -> tuple[Array, Array, Matrix]:
+def _copies(rows: Rows, labeled: Array) -> tuple[Array, Array, Matrix]:
     """Return the first copy of each row, each row's place among them, and all or some of them."""
     if is_out_of_core(rows.X):
-        keys = np.concatenate(rows.reduce(_hashes, list.__add__, workers, "copies"))[labeled]
+        keys = np.concatenate(rows.reduce(_hashes, list.__add__, "copies"))[labeled]
         _, first, inverse_index = np.unique(keys, return_index=True, return_inverse=True)
         return first, inverse_index, rows.take(labeled[first[:_SAMPLE]])
     X = rows.X if len(labeled) == rows.n_rows else take_rows(rows.X, labeled)
@@ -174,7 +175,7 @@ def _copies(rows: Rows, labeled: Array, workers: Workers) -> tuple[Array, Array,
     return first, inverse_index, take_rows(X, first)
 
 
-def _hashes(chunk: Chunk, workers: Workers) -> list[Array]:
+def _hashes(chunk: Chunk) -> list[Array]:
     return [row_hashes(chunk.X)]
 
 
@@ -182,7 +183,8 @@ def _repeats_by_chance(X: Matrix, n_rows: int) -> bool:
     """Whether the features have so few values, as doses or categories do, that rows must repeat."""
     if sp.issparse(X) or X.dtype.kind != "f":
         return False
-    entropy, most = 0.0, _FEW_PATTERNS * np.log(n_rows)
+    entropy = 0.0
+    most = _FEW_PATTERNS * np.log(n_rows)
     for values in X[:_SAMPLE].T:
         shares = np.unique(values, return_counts=True)[1] / len(values)
         entropy -= float(shares @ np.log(shares))
@@ -191,9 +193,10 @@ def _repeats_by_chance(X: Matrix, n_rows: int) -> bool:
     return True
 
 
-def _near_copies(X: Matrix, workers: Workers) -> Array:
+def _near_copies(X: Matrix) -> Array:
     # Unscaled, rows that share one feature of large units would pass for near copies.
     if not sp.issparse(X):
-        lowest, highest = np.fmin.reduce(X), np.fmax.reduce(X)
+        lowest = np.fmin.reduce(X)
+        highest = np.fmax.reduce(X)
         X = np.nan_to_num((X - lowest) / np.where(highest > lowest, highest - lowest, 1), nan=-1)
-    return copy_groups(Rows(X), DistanceKernel(), workers).inverse_index
+    return copy_groups(Rows(X), DistanceKernel()).inverse_index

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.model import ColumnScaling, Model
 from sklearn_tame._core.spectrum.factor import KernelColumns
 from sklearn_tame._core.spectrum.fitted import Spectrum, embed
@@ -30,8 +30,8 @@ class Projection:
         scaling = ColumnScaling(np.ones(len(offset)), symmetric=True, with_trivial=False)
         return cls(columns.model(coefficients), scaling, offset)
 
-    def __call__(self, X: Matrix, workers: Workers) -> Array:
-        columns = embed(self.model, self.scaling, X, workers)
+    def __call__(self, X: Matrix) -> Array:
+        columns = embed(self.model, self.scaling, X)
         return (columns if self.matrix is None else columns @ self.matrix) + self.offset
 
 
@@ -44,11 +44,11 @@ class Features(ABC):
     def raw(self, X: Matrix, numbers: Array) -> Array:
         """Return the features before whitening, which is cheaper to apply to sums over rows."""
 
-    def __call__(self, sample: Sample, workers: Workers) -> Array:
+    def __call__(self, sample: Sample) -> Array:
         def whitened(part: Array) -> Array:
             return self.raw(sample.X[part], sample.numbers[part]) @ self.whitening
 
-        return np.vstack(workers.map(whitened, batched(len(sample.numbers), ROWS_AT_ONCE // 2)))
+        return np.vstack(thread_map(whitened, batched(len(sample.numbers), ROWS_AT_ONCE // 2)))
 
 
 class KernelFeatures(Features):
@@ -79,7 +79,7 @@ class BasisFeatures(Features):
 
     def raw(self, X: Matrix, numbers: Array) -> Array:
         if self._known is None:
-            return embed(self._model, self._scaling, X, SERIAL)
+            return embed(self._model, self._scaling, X)
         return self._known[numbers].astype(np.float64)
 
     def projection(self, coefficients: Array, offset: Array) -> Projection:

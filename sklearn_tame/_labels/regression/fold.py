@@ -3,7 +3,14 @@
 import numpy as np
 
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, squared_norms
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    dense,
+    positive_or,
+    ratio,
+    squared_norms,
+)
 from sklearn_tame._core.runtime.compiled import compiled
 from sklearn_tame._labels.regression.coordinates import variances, weighted
 from sklearn_tame._labels.regression.examples import Examples
@@ -16,7 +23,8 @@ from sklearn_tame._labels.regression.kernel_ridge import (
 )
 
 # Derivatives are taken at so many rows, of so many combinations of the targets.
-QUERIES, _DIRECTIONS = 500, 8
+QUERIES = 500
+_DIRECTIONS = 8
 # So many rows tell a typical distance.
 _SPACED_ROWS = 200
 # A row that is far from all still has a degree to divide by.
@@ -35,12 +43,17 @@ class Fold:
     def __init__(
         self, examples: Examples, is_held: Array, Z: Matrix, weights: Array, shape: DistanceKernel
     ) -> None:
-        self._feature_weights, self._shape = weights, shape
-        known, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        self._feature_weights = weights
+        self._shape = shape
+        known = np.flatnonzero(~is_held)
+        held = np.flatnonzero(is_held)
         self._known, self._held = (weighted(Z[part], weights) for part in (known, held))
-        self._weights, self._held_weights = examples.weights[known], examples.weights[held]
-        self._Y, self._truth = examples.Y[known], examples.Y[held]
-        self._is_known, self._is_true = examples.is_known[known], examples.is_known[held]
+        self._weights = examples.weights[known]
+        self._held_weights = examples.weights[held]
+        self._Y = examples.Y[known]
+        self._truth = examples.Y[held]
+        self._is_known = examples.is_known[known]
+        self._is_true = examples.is_known[held]
         self._kernel = kernel_on(shape, self._known)
         self._K = kernel_matrix(self._kernel, self._known, self._known)
         self._degrees = degrees_of(self._K, self._weights)
@@ -54,7 +67,8 @@ class Fold:
         return self._errors(self._across, self._fits[exponent])
 
     def settle(self, exponent: int) -> None:
-        self._fit, self._across = self._fits[exponent], self._across[:QUERIES].copy()
+        self._fit = self._fits[exponent]
+        self._across = self._across[:QUERIES].copy()
         del self._K, self._fits
 
     def held_out(self) -> tuple[Array, Array, Array]:
@@ -65,12 +79,13 @@ class Fold:
     @property
     def variances(self) -> Array:
         """Those of the unweighted coordinates."""
-        squares = np.where(self._feature_weights > 0, self._feature_weights, 1) ** 2
+        squares = positive_or(self._feature_weights) ** 2
         return variances(self._known, self._weights) / squares
 
     def losses(self, parts: list[Array], count: int) -> Array:
         """Return the error that some held-out rows gain by swapping each part of the features."""
-        X, known = self._held[:count], self._known
+        X = self._held[:count]
+        known = self._known
         in_bandwidths = self._shape.with_bandwidth(1.0)
         power = 1 if self._shape.metric.name == "manhattan" else 2
 
@@ -83,7 +98,8 @@ class Fold:
             K = np.exp(np.maximum(in_bandwidths.log_values(distances), _LOWEST_LOG))
             return float(self._errors(self._normalized(K), self._fit).sum())
 
-        whole, losses = powers(slice(None)), np.zeros(len(parts))
+        whole = powers(slice(None))
+        losses = np.zeros(len(parts))
         for place, columns in enumerate(parts):
             if len(columns) and (own := powers(columns)).any():
                 losses[place] = error(whole - own + np.roll(own, len(own) // 2, axis=0))
@@ -112,7 +128,7 @@ class Fold:
         else:
             if not self._shape.is_smooth:
                 distances = self._shape.metric(X, known)
-                K = K / np.where(distances > 0, distances, np.inf)
+                K = ratio(K, distances)
             squares = np.zeros(X.shape[1])
             for column in coefficients.T:
                 pulls = K * column

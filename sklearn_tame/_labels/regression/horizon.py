@@ -13,7 +13,6 @@ import numpy as np
 
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
 
 DONORS = 10
 _MOST_KEPT = 500
@@ -35,28 +34,28 @@ class Horizon:
     def is_passed(self, X: Array) -> Array:
         return self.sign * X[:, self.feature] > self.end
 
-    def borrow(self, Z: Array, workers: Workers) -> Array:
+    def borrow(self, Z: Array) -> Array:
         """Return a copy of each row of coordinates for each of its donors."""
         search = NearestRows.euclidean(self.donors * ~self.is_borrowed)
-        nearest = search.nearest(Z * ~self.is_borrowed, DONORS, workers)[1]
+        nearest = search.nearest(Z * ~self.is_borrowed, DONORS)[1]
         nearest = nearest[:, np.arange(DONORS) % nearest.shape[1]]
         return np.where(self.is_borrowed, self.donors[nearest], Z[:, None])
 
-    def narrowed(self, function: Callable[..., Array], workers: Workers) -> Self:
+    def narrowed(self, function: Callable[..., Array]) -> Self:
         """Keep the window of donors that serves best. They come in order, the latest first."""
         held, earlier = np.split(self.donors, [1 + int(_HELD_OUT * len(self.donors))])
         held = _thinned(held)
-        answers = function(held, workers)
+        answers = function(held)
 
         def error(window: float) -> float:
-            copies = replace(self, donors=_latest(earlier, window)).borrow(held, workers)
-            return float(((mean_answer(function, copies, workers) - answers) ** 2).sum())
+            copies = replace(self, donors=_latest(earlier, window)).borrow(held)
+            return float(((mean_answer(function, copies) - answers) ** 2).sum())
 
         return replace(self, donors=_latest(self.donors, min(_WINDOWS, key=error)))
 
 
-def mean_answer(function: Callable[..., Array], copies: Array, workers: Workers) -> Array:
-    return function(np.vstack(copies), workers).reshape(len(copies), DONORS, -1).mean(axis=1)
+def mean_answer(function: Callable[..., Array], copies: Array) -> Array:
+    return function(np.vstack(copies)).reshape(len(copies), DONORS, -1).mean(axis=1)
 
 
 def _latest(Z: Array, window: float) -> Array:

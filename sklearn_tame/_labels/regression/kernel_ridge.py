@@ -7,13 +7,14 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Matrix, shares_of
 from sklearn_tame._core.spectrum.factor import SINGLE_FROM, bind_for_ridge
 from sklearn_tame._labels.regression.examples import patterns
 
 # Penalties are powers of this step. A step must lower the error by this share, or rounding would
 # choose.
-STEP, _LEAST_GAIN = 10**0.5, 0.001
+STEP = 10**0.5
+_LEAST_GAIN = 0.001
 # From this penalty on, a kernel in single precision can be factored in single precision.
 _SAFE_PENALTY = 0.005
 # However heavy a row is, it keeps this share of the penalty, so that the matrix stays definite.
@@ -36,7 +37,8 @@ def kernel_ridge(
 
     The penalty is for a row of average weight. Each target is fitted on the rows that have it.
     """
-    coefficients, intercept = np.zeros(Y.shape), weights @ Y / weights.sum()
+    coefficients = np.zeros(Y.shape)
+    intercept = weights @ Y / weights.sum()
     noise = penalty * np.maximum(weights.mean() / weights, _LEAST_NOISE)
     dtype = K.dtype if noise.min() >= _SAFE_PENALTY else np.float64
     for columns, rows in patterns(is_known):
@@ -47,7 +49,8 @@ def kernel_ridge(
         matrix.flat[:: len(rows) + 1] += (noise * degrees)[rows]
         factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
         # A constant is taken out first, since single precision would lose what varies about it.
-        targets, roots = Y[np.ix_(rows, columns)] - intercept[columns], np.sqrt(degrees[rows])
+        targets = Y[np.ix_(rows, columns)] - intercept[columns]
+        roots = np.sqrt(degrees[rows])
         sides = (roots[:, None] * np.c_[targets, np.ones(len(rows))]).astype(dtype)
         solved = cho_solve(factor, sides, check_finite=False).astype(np.float64)
         of_ones = roots * solved[:, -1]
@@ -58,7 +61,7 @@ def kernel_ridge(
 
 
 def degrees_of(K: Array, weights: Array) -> Array:
-    return (K @ (weights / weights.sum()).astype(K.dtype)).astype(np.float64)
+    return (K @ shares_of(weights).astype(K.dtype)).astype(np.float64)
 
 
 def best_exponent(error: Callable[[int], float], starts: Iterable[int], limits: range) -> int:

@@ -14,8 +14,8 @@ import numpy as np
 
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, shares_of
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._labels.regression.coordinates import Coordinates
 from sklearn_tame._labels.regression.examples import Examples
 from sklearn_tame._labels.regression.fold import QUERIES, Fold
@@ -28,7 +28,8 @@ _EUCLIDEAN = DistanceKernel("exponential", bandwidth=2.0)
 _GAUSSIANS = [DistanceKernel(bandwidth=width) for width in (1.0, 0.5, 0.25)]
 _NARROW = 0.8
 # Weights are learned in so many rounds, or until one gains less than this share.
-_ROUNDS, _SETTLED = 3, 0.02
+_ROUNDS = 3
+_SETTLED = 0.02
 # Beyond this many rows, two folds leave enough to learn from.
 _MANY_ROWS = 1000
 # The penalty's exponents.
@@ -65,29 +66,29 @@ def smooth_counterpart(shape: DistanceKernel) -> DistanceKernel:
     return shape if shape.is_smooth or shape.metric == _MANHATTAN.metric else _GAUSSIANS[0]
 
 
-def importances(choice: Choice, sources: Array, n_columns: int, workers: Workers) -> Array:
+def importances(choice: Choice, sources: Array, n_columns: int) -> Array:
     """Return each column's share of what held-out rows lose when it is shuffled among them.
 
     ``sources`` tells the column of each feature.
     """
-    sources, losses = sources[choice.coordinates.sources], np.zeros(n_columns)
+    sources = sources[choice.coordinates.sources]
+    losses = np.zeros(n_columns)
     if n_columns <= _MOST_SHUFFLED:
         parts = [np.flatnonzero(sources == column) for column in range(n_columns)]
         count = QUERIES // max(len(choice.folds), 1)
-        losses = sum(workers.map(lambda fold: fold.losses(parts, count), choice.folds), losses)
+        losses = sum(thread_map(lambda fold: fold.losses(parts, count), choice.folds), losses)
     else:  # a linear fit loses in proportion to these
         for fold, slopes in zip(choice.folds, choice.slopes(), strict=False):
             losses += np.bincount(sources, slopes**2 * fold.variances, n_columns)
     losses = np.maximum(losses, 0)
-    return losses / losses.sum() if losses.any() else np.full(n_columns, 1 / n_columns)
+    return shares_of(losses) if losses.any() else np.full(n_columns, 1 / n_columns)
 
 
 class Trials:
     """Fits on the folds of a few thousand examples."""
 
-    def __init__(self, examples: Examples, workers: Workers, n_folds: int = 0) -> None:
+    def __init__(self, examples: Examples, n_folds: int = 0) -> None:
         self._examples = examples
-        self._workers = workers
         n_folds = n_folds or (2 if len(examples.Y) > _MANY_ROWS else 3)
         self._folds = examples.blocks % n_folds
         self._n_folds = min(n_folds, examples.blocks.max() + 1)
@@ -95,7 +96,7 @@ class Trials:
         # Most candidates are ruled out on fewer rows, at a fifth of the cost.
         few = examples.first(_MANY_ROWS)
         is_many = len(few.Y) < len(examples.Y) and set(few.blocks) == set(examples.blocks)
-        self._screen = Trials(few, workers, n_folds) if is_many else self
+        self._screen = Trials(few, n_folds) if is_many else self
 
     def best(self, candidates: list[Coordinates]) -> Choice:
         """Choose a start, learn its weights, and then try other kernels."""
@@ -112,7 +113,8 @@ class Trials:
             other = self.judge((last or smooth)._replace(shape=shape))
             if last is not None and not other.beats(last):
                 break
-            best, last = other if other.beats(best) else best, other
+            best = other if other.beats(best) else best
+            last = other
         return best
 
     def best_start(self, candidates: list[Coordinates]) -> Choice:
@@ -148,7 +150,7 @@ class Trials:
 
     def judge(self, choice: Choice) -> Choice:
         """Return the choice with its best penalty, its errors and its slopes."""
-        examples, workers = self._examples, self._workers
+        examples = self._examples
         if len(np.unique(self._folds)) < max(
             self._n_folds, 2
         ):  # one group, of which nothing can be held out
@@ -156,7 +158,7 @@ class Trials:
         if (is_table := choice.coordinates.is_table) not in self._encoded:
             self._encoded[is_table] = choice.coordinates.unweighted(examples.X)
         Z = self._encoded[is_table]
-        folds = workers.map(
+        folds = thread_map(
             lambda f: Fold(examples, self._folds == f, Z, choice.fold_weights[f], choice.shape),
             range(len(choice.fold_weights)),
         )
@@ -164,12 +166,12 @@ class Trials:
 
         @cache
         def errors(exponent: int) -> Array:
-            return np.concatenate(workers.map(lambda fold: fold.fit(exponent), folds))[order]
+            return np.concatenate(thread_map(lambda fold: fold.fit(exponent), folds))[order]
 
         best = best_exponent(lambda each: errors(each).sum(), [choice.exponent], _EXPONENTS)
         for fold in folds:
             fold.settle(best)
-        slopes = cache(partial(workers.map, Fold.slopes, folds))
+        slopes = cache(partial(thread_map, Fold.slopes, folds))
         return choice._replace(exponent=best, errors=errors(best), slopes=slopes, folds=folds)
 
 

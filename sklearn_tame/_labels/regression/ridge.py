@@ -13,14 +13,16 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.dense import largest_pairs
-from sklearn_tame._core.runtime.arrays import Array, batched
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.arrays import Array, batched, positive_or
+from sklearn_tame._core.runtime.threads import blas, thread_count, thread_reduce
 from sklearn_tame._labels.regression.examples import Examples
 from sklearn_tame._labels.regression.features import ROWS_AT_ONCE, Features, weighted_products
 
 # The penalties to try run from this share of the median squared singular value to this multiple
 # of the largest. Beyond, the fit hardly changes.
-_LEAST_PENALTY, _MOST_PENALTY, _PENALTIES = 1e-3, 10, 30
+_LEAST_PENALTY = 1e-3
+_MOST_PENALTY = 10
+_PENALTIES = 30
 # Errors this close are tied, and the first is taken, so that rounding does not choose.
 _TIED = 1e-6
 # Below this share of the features' mean square, a penalty is rounding, and so is its square's
@@ -41,10 +43,10 @@ class Ridge(NamedTuple):
 class Moments:
     """The weighted means and covariances of the features, and of each target where it is known."""
 
-    def __init__(self, features: Features, examples: Examples, workers: Workers) -> None:
+    def __init__(self, features: Features, examples: Examples) -> None:
         patterns = examples.by_pattern()
         self._order = np.argsort(np.concatenate([columns for columns, _ in patterns]))
-        self._parts = [_Moments(features, some, workers) for _, some in patterns]
+        self._parts = [_Moments(features, some) for _, some in patterns]
 
     def ridge(
         self, costs: Array, regularization: float | None, error: Callable[[Array], float]
@@ -65,20 +67,21 @@ class Moments:
 class _Moments:
     """Those of targets that have no gaps."""
 
-    def __init__(self, features: Features, examples: Examples, workers: Workers) -> None:
-        self._examples, self._workers = examples, workers
-        self._E = features(examples.sample, workers)
+    def __init__(self, features: Features, examples: Examples) -> None:
+        self._examples = examples
+        self._E = features(examples.sample)
         count, size = self._E.shape
         if count == len(examples.Y):
             sums = weighted_products(self._E, examples.Y, examples.weights)
         else:
             gather = partial(_gather, features, examples.Y, examples.of_row)
-            sums = examples.rows.reduce(gather, add, workers, "ridge")
+            sums = examples.rows.reduce(gather, add, "ridge")
             width = len(whitening := features.whitening)
-            with blas.limit(workers.n_threads):
+            with blas.limit(thread_count()):
                 sums = np.vstack([whitening.T @ sums[:width], sums[width:]])
                 sums = np.hstack([sums[:, :width] @ whitening, sums[:, width:]])
-        self._mean_e, self._mean_y = sums[-1, :size], sums[-1, size:-1]
+        self._mean_e = sums[-1, :size]
+        self._mean_y = sums[-1, size:-1]
         self._mean_squares = sums.diagonal()[:size]
         self._gram = sums[:size, :size] - np.outer(self._mean_e, self._mean_e)
         self._cross = sums[:size, size:-1] - np.outer(self._mean_e, self._mean_y)
@@ -88,17 +91,21 @@ class _Moments:
     ) -> Ridge:
         squares, axes, least = self._axes(costs, regularization)
         weights, Y, _, groups = (part[: len(self._E)] for part in self._examples[2:6])
-        roots, projections = np.sqrt(weights)[:, None], axes.T @ self._cross
-        with blas.limit(self._workers.n_threads):
+        roots = np.sqrt(weights)[:, None]
+        projections = axes.T @ self._cross
+        with blas.limit(thread_count()):
             basis = roots * (self._E - self._mean_e) @ axes
         candidates = [regularization] if regularization is not None else _penalties(squares, least)
         kept = 1 / (1 + np.divide.outer(candidates, squares))
-        leverages, errors, predictions = basis**2 @ kept.T, [], []
+        leverages = basis**2 @ kept.T
+        errors = []
+        predictions = []
         for shares, leverage in zip(kept, leverages.T, strict=True):
             residuals = roots * (Y - self._mean_y) - basis @ (shares[:, None] * projections)
 
             def block(members: Array, shares: Array = shares) -> Array:
-                B, r = basis[members], roots[members]
+                B = basis[members]
+                r = roots[members]
                 return (B * shares) @ B.swapaxes(1, 2) + r * r.swapaxes(1, 2)
 
             missed = _left_out_residuals(residuals, leverage + weights, groups, block)
@@ -122,22 +129,20 @@ class _Moments:
         others, which leaves plain ridge regression.
         """
         is_free = np.isfinite(costs) & ((costs == 0) | (regularization == 0))
-        scales = np.where(is_free, 0, np.where(costs > 0, costs, 1) ** -0.5)
+        scales = np.where(is_free, 0, positive_or(costs) ** -0.5)
         least = _ROUNDING * self._mean_squares @ scales**2
         sizes = np.sqrt(self._mean_squares)
         free = np.empty((len(costs), 0))
         gram = self._gram
         if is_free.any():
-            _, free = self._whitened(gram, is_free / np.where(sizes > 0, sizes, 1), _ROUNDING**1.5)
+            _, free = self._whitened(gram, is_free / positive_or(sizes), _ROUNDING**1.5)
             gram = gram - (gram @ free) @ (gram @ free).T
         squares, axes = self._whitened(gram, scales, _ROUNDING * least * 100)
         axes -= free @ (free.T @ self._gram @ axes)
         return np.r_[np.full(free.shape[1], np.inf), squares], np.hstack([free, axes]), least
 
     def _whitened(self, gram: Array, scales: Array, least: float) -> tuple[Array, Array]:
-        squares, axes, _ = largest_pairs(
-            scales[:, None] * gram * scales, len(scales), self._workers
-        )
+        squares, axes, _ = largest_pairs(scales[:, None] * gram * scales, len(scales))
         kept = squares > least
         return squares[kept], scales[:, None] * axes[:, kept] / np.sqrt(squares[kept])
 
@@ -173,11 +178,11 @@ def _penalties(squares: Array, least: float) -> Sequence[float]:
     return list(np.geomspace(lowest, _MOST_PENALTY * max(squares[0], lowest), _PENALTIES))
 
 
-def _gather(features: Features, Y: Array, of_row: Array, chunk: Chunk, workers: Workers) -> Any:
+def _gather(features: Features, Y: Array, of_row: Array, chunk: Chunk) -> Any:
     def visit(part: Array) -> Array:
         numbers = chunk.start + part
         E = features.raw(chunk.X[part], numbers)
         return weighted_products(E, Y[of_row[numbers]], chunk.weights[part])
 
     parts = batched(np.flatnonzero(chunk.weights), 2 * ROWS_AT_ONCE)
-    return workers.reduce(visit, parts, add, "blocks") if parts else 0.0
+    return thread_reduce(visit, parts, add, "blocks") if parts else 0.0

@@ -5,11 +5,13 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from sklearn_tame._core.data.targets import Targets
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, centered, positions, shares_of
 
 # Over the spread of the scores, the factor in the softmax is about this on real data, give or
 # take a factor of exp(0.5). That decides it while the labels are too few to.
-_USUAL_SHARPNESS, _LOG_DEVIATION, _LOG_RANGE = 1.2, 0.5, 4.0
+_USUAL_SHARPNESS = 1.2
+_LOG_DEVIATION = 0.5
+_LOG_RANGE = 4.0
 
 
 def left_out_score(scores: Array, columns: Array, targets: Targets, weights: Array) -> float:
@@ -19,7 +21,7 @@ def left_out_score(scores: Array, columns: Array, targets: Targets, weights: Arr
     """
     found = []
     for output, is_known in zip(targets.outputs, targets.is_known.T, strict=True):
-        shares = weights[is_known] / weights[is_known].sum()
+        shares = shares_of(weights[is_known])
         if output.amounts is not None and output.kind == "continuous":
             found.append(_explained(columns[is_known], output.amounts[is_known], shares))
         else:
@@ -31,12 +33,11 @@ def left_out_score(scores: Array, columns: Array, targets: Targets, weights: Arr
 def _explained(columns: Array, amounts: Array, shares: Array) -> float:
     """Return R^2 of a linear model on the columns, less what its own coefficients fit by chance."""
     roots = np.sqrt(shares)
-    design, truth = (
-        roots[:, None] * (columns - shares @ columns),
-        roots * (amounts - shares @ amounts),
-    )
+    design = roots[:, None] * centered(columns, shares)
+    truth = roots * centered(amounts, shares)
     coefficients, _, rank, _ = np.linalg.lstsq(design, truth, rcond=1e-6)
-    count, missed = 1 / (shares @ shares), truth - design @ coefficients
+    count = 1 / (shares @ shares)
+    missed = truth - design @ coefficients
     if not truth.any() or count <= rank + 1:
         return 0.0
     return float(1 - missed @ missed / (truth @ truth) * (count + rank) / (count - rank))
@@ -46,7 +47,7 @@ def _balanced_accuracy(scores: Array, truth: Array, shares: Array) -> float:
     sizes = shares @ truth
     # In standard units, a rare class wins as easily as a common one.
     predicted = (scores / np.sqrt(sizes * (1 - sizes) + np.finfo(float).eps)).argmax(axis=1)
-    return float(np.mean(shares @ (truth * (predicted[:, None] == np.arange(len(sizes)))) / sizes))
+    return float(np.mean(shares @ (truth * (predicted[:, None] == positions(sizes))) / sizes))
 
 
 def softmax_factor(left_out: Array, is_class: Array, scores: Array) -> float:
@@ -57,7 +58,8 @@ def softmax_factor(left_out: Array, is_class: Array, scores: Array) -> float:
     usual = _USUAL_SHARPNESS / (float(np.sqrt(scores.var(axis=1).mean())) or 1.0)
     # The only label of a class cannot be predicted, and says nothing about the other rows.
     telling = is_class @ (is_class.sum(axis=0) > 1.5) > 0.5
-    left_out, is_class = left_out[telling], is_class[telling]
+    left_out = left_out[telling]
+    is_class = is_class[telling]
 
     def loss(log_ratio: float) -> float:
         logs = log_softmax(usual * np.exp(log_ratio) * left_out, axis=1) if len(left_out) else 0

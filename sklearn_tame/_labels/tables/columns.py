@@ -23,7 +23,9 @@ class Column:
         self, name: Any, values: Array | list, is_declared: bool = False, order: Sequence = ()
     ) -> None:
         """``is_declared`` means categories or dates by their type. ``order`` lists ordered ones."""
-        self.name, self.is_declared, self.order = name, is_declared, order
+        self.name = name
+        self.is_declared = is_declared
+        self.order = order
         self.floats = values if isinstance(values, np.ndarray) else None
         self._given = values
         self._results: dict[Any, list] = {}
@@ -116,7 +118,8 @@ def _of_values(name: Any, values: tuple) -> Column:
 
 
 def _of_series(series: nw.Series) -> Column:
-    name, dtype = series.name, series.dtype
+    name = series.name
+    dtype = series.dtype
     if dtype.is_numeric() and not (dtype.is_integer() and (series.abs() >= _EXACT).any()):
         values = series.to_numpy()
         if values.dtype.kind not in "fiu":  # decimals, or numbers with a gap of their own kind

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import ridge_regression
 
-from sklearn_tame._core.runtime.arrays import Array, group_sums
+from sklearn_tame._core.runtime.arrays import Array, centered, codes_of, group_sums
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.tables.columns import Column
 from sklearn_tame._labels.tables.parsing import Value
@@ -47,7 +47,8 @@ class Means(Reading):
     dates: Date | None = None
     matching: str = "loose"
 
-    kind, label = "means", "mean target"
+    kind = "means"
+    label = "mean target"
 
     @property
     def width(self) -> int:
@@ -69,7 +70,8 @@ class Sentences(Reading):
     coefficients: sp.csr_array
     reads_letters: bool = False  # as well as words
 
-    kind, label = "sentences", "text"
+    kind = "sentences"
+    label = "text"
 
     @property
     def width(self) -> int:
@@ -97,23 +99,27 @@ def learn_means(
     """Return the reading and its left-out values, unless the levels tell nothing."""
     column = _levels_of(column, dates)
     levels, codes = level_codes(column)
-    codes, (_, Y, weights, blocks) = codes[labeled.numbers], labeled
+    codes = codes[labeled.numbers]
+    _, Y, weights, blocks = labeled
     if not np.isfinite(prior := _prior_weight(codes, Y, weights)):
         return None
 
     def means_of(shares: Array) -> Array:
-        sums = group_sums(codes, len(levels), shares, Y - np.average(Y, 0, shares))
+        sums = group_sums(codes, len(levels), shares, centered(Y, shares))
         means = sums / (np.bincount(codes, shares, len(levels)) + prior)[:, None]
         # The level of one row is not kept: it would give away that row's text and its label.
         return means * (np.bincount(codes, shares > 0, len(levels)) > 1)[:, None]
 
-    means, left_out = means_of(weights), np.empty(Y.shape)
+    means = means_of(weights)
+    left_out = np.empty(Y.shape)
     for block in range(blocks.max() + 1):
         left_out[blocks == block] = means_of(weights * (blocks != block))[codes[blocks == block]]
-    axes, kept = _telling_axes(left_out, labeled), np.flatnonzero(means.any(axis=1))
+    axes = _telling_axes(left_out, labeled)
+    kept = np.flatnonzero(means.any(axis=1))
     if not (len(kept) and axes.size):
         return None
-    keys, means = [levels[code] for code in kept], (means[kept] @ axes).astype(np.float32)
+    keys = [levels[code] for code in kept]
+    means = (means[kept] @ axes).astype(np.float32)
     return Means(source, keys, means, dates, matching_of(column)), left_out @ axes
 
 
@@ -127,7 +133,7 @@ def learn_sentences(
     counts = counts[:, used]
 
     def coefficients_of(shares: Array) -> Array:
-        targets = Y - np.average(Y, 0, shares)
+        targets = centered(Y, shares)
         found = ridge_regression(
             counts, targets, _WORD_PENALTY, sample_weight=shares, solver="lsqr"
         )
@@ -165,8 +171,9 @@ def _piece_counts(column: Column, reads_letters: bool) -> sp.csr_matrix:
 
 def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:
     """Return the variance within the levels over that between them, by analysis of variance."""
-    codes = np.unique(codes, return_inverse=True)[1]
-    masses, size = np.bincount(codes, weights), weights.sum()
+    codes = codes_of(codes)
+    masses = np.bincount(codes, weights)
+    size = weights.sum()
     if not 1 < len(masses) < len(codes):
         return np.inf
     means = group_sums(codes, len(masses), weights / masses[codes], Y)

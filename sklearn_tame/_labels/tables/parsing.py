@@ -159,7 +159,8 @@ _day = lru_cache(2**14)(datetime.strptime)
 
 def zone_of(moment: datetime) -> str | float | None:
     """Return the name of a moment's time zone, or else its offset in seconds, if it has either."""
-    offset, zone = moment.utcoffset(), moment.tzinfo
+    offset = moment.utcoffset()
+    zone = moment.tzinfo
     if offset is None:
         return None
     return getattr(zone, "key", None) or getattr(zone, "zone", None) or offset.total_seconds()

@@ -26,7 +26,8 @@ from sklearn_tame._labels.tables.parsing import (
 
 # The code of the words that have none of their own, and of unseen ones.
 RARE = -1
-DAY, _YEAR = 86_400, 365.2425
+DAY = 86_400
+_YEAR = 365.2425
 _EPOCH = date(1970, 1, 1)
 _AS_GAP = "Replace it by a gap, such as None, or fit again on rows that hold its like."
 
@@ -57,7 +58,8 @@ class Constant(Reading):
 
     value: Any = None
 
-    kind, label = "constant", "ignored"
+    kind = "constant"
+    label = "ignored"
 
     def __call__(self, column: Column) -> Array:
         return np.full(len(column), self.value if isinstance(self.value, float) else 0.0)
@@ -113,7 +115,8 @@ class Numerals(Reading):
     is_lenient: bool  # the fit saw text with no number
     has_one_form: bool
 
-    kind, label = "numerals", "number"
+    kind = "numerals"
+    label = "number"
 
     @property
     def width(self) -> int:
@@ -235,7 +238,8 @@ class Words(Reading):
     words: list[str | None]
     matching: str = field(default="loose", kw_only=True)
 
-    kind, label = "words", "category"
+    kind = "words"
+    label = "category"
 
     def __call__(self, column: Column) -> Array:
         codes = list(map(self._code, column.levels, column.values))
@@ -273,7 +277,8 @@ class Words(Reading):
 class Fingerprint(Reading):
     """Four arbitrary numbers for each level, by which the kernel tells any two levels apart."""
 
-    kind, label = "fingerprint", "category"
+    kind = "fingerprint"
+    label = "category"
 
     @property
     def width(self) -> int:

@@ -154,7 +154,8 @@ class TrainingTable:
         seen = Rows(table.encode(self._columns), self.rows.weights)
         if labeled is None or not learned:
             return table, seen, seen
-        left_out, numbers = np.hstack([values for _, values in learned]), seen.X.copy()
+        left_out = np.hstack([values for _, values in learned])
+        numbers = seen.X.copy()
         numbers[labeled.numbers, -left_out.shape[1] :] = left_out
         return table, Rows(numbers, seen.weights), seen
 

@@ -16,7 +16,6 @@ from sklearn_tame._core.runtime.arrays import (
     group_sums,
 )
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
 # A cell whose edges span fewer dimensions than the shape has no slope in the others.
@@ -29,9 +28,8 @@ Solve = Callable[[Array], Array]
 class Calculus:
     """Each matrix is factorized once. Lengths are in the cells' unit."""
 
-    def __init__(self, cells: FiniteVolumes, workers: Workers) -> None:
+    def __init__(self, cells: FiniteVolumes) -> None:
         self._cells = cells
-        self._workers = workers
         self._starts = entry_rows(cells.edges)
         self._pieces = cells.pieces
         self._last_fixed: tuple[Array, Solve] | None = None
@@ -44,7 +42,8 @@ class Calculus:
 
     def solve(self, rhs: Array, fixed: Array) -> Array:
         """Return u with L u = rhs where ``fixed`` is NaN, and u = fixed elsewhere."""
-        volumes, is_fixed = self._cells.volumes[:, None], ~np.isnan(fixed)
+        volumes = self._cells.volumes[:, None]
+        is_fixed = ~np.isnan(fixed)
         if not is_fixed.any():
             u = self._without_mean(volumes * self._centered(rhs))
             return self._centered(u)
@@ -101,4 +100,4 @@ class Calculus:
         size = matrix.shape[0]
         n_values = 150 * size if self._cells.dimension < 3 else 40 * size ** (4 / 3)
         require_memory(n_values, f"Factorizing the Laplacian of {size:,} points", "Use fewer.")
-        return factorize(matrix, self._workers)
+        return factorize(matrix)

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 from sklearn_tame._core.linalg.local import neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, csr, entry_rows, norms, stack, with_values
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.calculus.rings import Rings
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
@@ -21,8 +21,9 @@ _N_STEPS = {1: 1, 2: 30, 3: 100}
 class Paths:
     """Lengths are in the cells' unit."""
 
-    def __init__(self, cells: FiniteVolumes, workers: Workers) -> None:
-        self._cells, count = cells, _N_STEPS[cells.dimension]
+    def __init__(self, cells: FiniteVolumes) -> None:
+        self._cells = cells
+        count = _N_STEPS[cells.dimension]
         size, width = cells.positions.shape
         require_memory(8 * count * size, f"The paths among {size:,} points", "Use fewer.")
         rings = Rings(cells.edges, count)
@@ -30,16 +31,18 @@ class Paths:
         def steps(part: Array) -> sp.csr_array:
             return self._lengths(rings(part), cells.positions[part])
 
-        self._steps = stack(workers.map(steps, neighborhood_batches(size, count * width), "paths"))
+        self._steps = stack(thread_map(steps, neighborhood_batches(size, count * width), "paths"))
 
     def from_sources(self, starts: Array, leads: Array) -> Array:
         """Return each cell's distance. The sources lie in some cells, at a distance from each."""
-        steps, size = self._steps, self._steps.shape[0]
+        steps = self._steps
+        size = self._steps.shape[0]
         if not leads.any():
             return dijkstra(steps, indices=starts, min_only=True)
         order = np.argsort(leads)
         first = order[np.unique(starts[order], return_index=True)[1]]
-        values, columns = np.r_[steps.data, leads[first]], np.r_[steps.indices, starts[first]]
+        values = np.r_[steps.data, leads[first]]
+        columns = np.r_[steps.indices, starts[first]]
         with_origin = csr(values, columns, np.r_[steps.indptr, len(values)], size + 1)
         return dijkstra(with_origin, indices=size)[:-1]
 

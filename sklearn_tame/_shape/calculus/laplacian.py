@@ -12,7 +12,6 @@ from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, diagonal, take_rows
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._shape.voronoi.model import VoronoiModel
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
@@ -30,10 +29,10 @@ _TRACE = 1e-9
 class VoronoiLaplacian(SelfAdjoint):
     """A function's value in a cell is the mean over its rows, towards which each decays quickly."""
 
-    def __init__(
-        self, cells: FiniteVolumes, model: VoronoiModel, data: Chunk, workers: Workers
-    ) -> None:
-        self.cells, self._model, self._X, self._workers = cells, model, data.X, workers
+    def __init__(self, cells: FiniteVolumes, model: VoronoiModel, data: Chunk) -> None:
+        self.cells = cells
+        self._model = model
+        self._X = data.X
         self._is_placed = cells.inverse_index >= 0
         self._masses = cells.row_volumes(data.weights)
         super().__init__(self._flux, self._masses)
@@ -43,13 +42,15 @@ class VoronoiLaplacian(SelfAdjoint):
         self._row_rates = self._rates[cells.inverse_index, None]
 
     def matrices(self) -> tuple[sp.csr_array, sp.csr_array]:
-        cells, places = self.cells, self.nearest_cells(np.arange(self.shape[0]))
+        cells = self.cells
+        places = self.nearest_cells(np.arange(self.shape[0]))
         masses = np.where(self._is_placed, self._masses, _TRACE * cells.volumes[places])
         counts = np.bincount(places).astype(np.float64)
         n_entries = counts @ ((cells.edges > 0) @ counts + counts)
         require_memory(4 * n_entries, f"A matrix of {n_entries:,.0f} entries", "Remove the copies.")
         # Copies are tied together, or each difference between them would be an eigenvalue 0.
-        mean, ties = self._to_cells(places, masses), self._rates * cells.volumes * (counts > 1)
+        mean = self._to_cells(places, masses)
+        ties = self._rates * cells.volumes * (counts > 1)
         matrix = mean.T @ (cells.stiffness - diagonal(ties)) @ mean + diagonal(mean.T @ ties)
         stiffness = cells.in_units(sp.csr_array((matrix + matrix.T) / 2), cells.dimension - 2)
         return stiffness, diagonal(cells.in_units(masses, cells.dimension))
@@ -59,13 +60,13 @@ class VoronoiLaplacian(SelfAdjoint):
         places = self.cells.inverse_index[numbers]
         if (is_stray := places < 0).any():
             strays = take_rows(self._X, numbers[is_stray])
-            places[is_stray] = self.nearest_rows.nearest(strays, 1, self._workers)[1][:, 0]
+            places[is_stray] = self.nearest_rows.nearest(strays, 1)[1][:, 0]
         return places
 
     def at(self, values: Array, X: Matrix | None) -> Array:
         """Carry values at the cells to any rows. None means the training rows."""
         if X is not None:
-            return self._model.interpolate(values, X, self._workers)
+            return self._model.interpolate(values, X)
         result = values[self.cells.inverse_index]
         if len(others := np.flatnonzero(~self._is_placed)):
             result[others] = self.at(values, take_rows(self._X, others))
@@ -85,16 +86,20 @@ class VoronoiLaplacian(SelfAdjoint):
     def heat(self, u0: Array, time: float) -> Array:
         if (time := self.cells.in_units(time, -2)) == 0:
             return u0.copy()
-        volumes, means = self.cells.volumes, self.mean @ u0
-        roots, level = np.sqrt(volumes)[:, None], volumes @ means / volumes.sum()
+        volumes = self.cells.volumes
+        means = self.mean @ u0
+        roots = np.sqrt(volumes)[:, None]
+        level = volumes @ means / volumes.sum()
         moved = level + self._flow(roots * (means - level), roots, time) / roots
         left = np.exp(-time * self._row_rates)
         return self.at(moved, None) + left * self._within_cells(u0, means)
 
     def _to_cells(self, places: Array, masses: Array) -> sp.csr_array:
         """Return the matrix that averages the rows of each cell."""
-        is_placed, size = places >= 0, len(self.cells.volumes)
-        places, masses = places[is_placed], masses[is_placed]
+        is_placed = places >= 0
+        size = len(self.cells.volumes)
+        places = places[is_placed]
+        masses = masses[is_placed]
         shares = masses / np.bincount(places, masses)[places]
         return sp.csr_array(csr(shares, places, np.r_[0, np.cumsum(is_placed)], size).T)
 
@@ -117,7 +122,7 @@ class VoronoiLaplacian(SelfAdjoint):
             )[..., 0]
         # So much later than the slowest mode dies, a longer step would only be singular.
         step = min(_STEP * time, len(roots) ** 2)
-        solve = factorize(diagonal(cells.volumes) + step * self._stiffness, self._workers)
+        solve = factorize(diagonal(cells.volumes) + step * self._stiffness)
 
         def flow(values: Array) -> Array:  # values are step mu / (1 + step mu)
             rates = np.where(values > _TOLERANCE**0.5 * (step < _STEP * time), values, 0)

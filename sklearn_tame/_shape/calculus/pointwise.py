@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, entry_rows
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.calculus.rings import Rings
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
@@ -22,9 +22,7 @@ _N_FITTED = {1: 9, 2: 30, 3: 60}
 _RIDGE = 1e-9
 
 
-def pointwise_laplacian(
-    cells: FiniteVolumes, F: Array, log_density: Array | None, workers: Workers
-) -> Array:
+def pointwise_laplacian(cells: FiniteVolumes, F: Array, log_density: Array | None) -> Array:
     """Return -div(P grad f) / P at each cell, for each column f of F."""
     count = _N_FITTED[cells.dimension]
     rings = Rings(cells.edges, count)
@@ -45,12 +43,13 @@ def pointwise_laplacian(
         return -((trace + drift @ gradient) @ changes[..., : F.shape[1]])[:, 0]
 
     width = max(cells.positions.shape[1], values.shape[1], count)
-    return np.vstack(workers.map(at, neighborhood_batches(len(F), 2 * count * width), "blocks"))
+    return np.vstack(thread_map(at, neighborhood_batches(len(F), 2 * count * width), "blocks"))
 
 
 def _padded(rings: sp.csr_array, own: Array) -> tuple[Array, Array]:
     """Return equally many neighbors for each cell, and a mask of those that are no padding."""
-    counts, rows = np.diff(rings.indptr), entry_rows(rings)
+    counts = np.diff(rings.indptr)
+    rows = entry_rows(rings)
     neighbors = np.repeat(own[:, None], counts.max(), axis=1)
     neighbors[rows, np.arange(rings.nnz) - rings.indptr[rows]] = rings.indices
     return neighbors, np.arange(counts.max()) < counts[:, None]

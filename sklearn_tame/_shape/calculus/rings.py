@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.runtime.arrays import Array, diagonal, with_values
+from sklearn_tame._core.runtime.arrays import Array, diagonal, evenly_spaced, with_values
 
 # So many cells tell how many faces to cross, which is at most that number.
-_SAMPLE, _MOST_STEPS = 200, 12
+_SAMPLE = 200
+_MOST_STEPS = 12
 
 
 class Rings:
@@ -16,7 +17,7 @@ class Rings:
         size = edges.shape[0]
         self._step = with_values(edges, np.ones(edges.nnz)) + diagonal(np.ones(size))
         self._n_steps = 1
-        sample = np.arange(0, size, 1 + size // _SAMPLE)
+        sample = evenly_spaced(size, _SAMPLE)
         while self._n_steps < _MOST_STEPS and np.median(np.diff(self(sample).indptr)) <= count:
             self._n_steps += 1
 

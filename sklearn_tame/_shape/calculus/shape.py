@@ -9,7 +9,6 @@ from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense, norms, take_rows
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._shape.calculus.calculus import Calculus
 from sklearn_tame._shape.calculus.geodesics import Paths
 from sklearn_tame._shape.calculus.laplacian import VoronoiLaplacian
@@ -24,15 +23,12 @@ class Shape:
     """Small pieces keep their cells in what is local, and have none in the matrices or solve."""
 
     def __init__(
-        self,
-        cells: FiniteVolumes,
-        density: Array | None,
-        model: VoronoiModel,
-        data: Chunk,
-        workers: Workers,
+        self, cells: FiniteVolumes, density: Array | None, model: VoronoiModel, data: Chunk
     ) -> None:
-        self._cells, self._density, self._model = cells, density, model
-        self._data, self._workers = data, workers
+        self._cells = cells
+        self._density = density
+        self._model = model
+        self._data = data
 
     @cached_property
     def laplacian(self) -> VoronoiLaplacian:
@@ -41,14 +37,16 @@ class Shape:
         return self._whole if main is self._cells else self._operator(main)
 
     def apply(self, F: Array, X: Matrix | None) -> Array:
-        cells, whole = self._cells, self._whole
+        cells = self._cells
+        whole = self._whole
         logs = None if self._density is None else np.log(cells.at_cells(self._density))
         if cells.points.shape[0] < np.count_nonzero(is_placed := cells.inverse_index >= 0):
             # The mean value of a cell's near copies belongs to their mean position.
             offsets = self._offsets(self._data.X, cells.inverse_index) * is_placed[:, None]
             cells = replace(cells, positions=cells.positions + whole.mean @ offsets)
-        means, stiffness = whole.mean @ F, whole.cells.stiffness
-        fitted = pointwise_laplacian(cells, means, logs, self._workers)
+        means = whole.mean @ F
+        stiffness = whole.cells.stiffness
+        fitted = pointwise_laplacian(cells, means, logs)
         fluxes = stiffness @ (means - means.mean(axis=0)) / whole.cells.volumes[:, None]
         # The cubic is right for a smooth function, and the flux for one that the cells made, such
         # as an eigenfunction. Each turns the other kind into noise, so the smoother result is
@@ -67,7 +65,8 @@ class Shape:
         return self._cells.in_units(values, -1).reshape(-1, *vectors.shape[1:])
 
     def solve(self, rhs: Array, fixed: Array, X: Matrix | None) -> Array:
-        laplacian, known = self.laplacian, np.flatnonzero(~np.isnan(fixed))
+        laplacian = self.laplacian
+        known = np.flatnonzero(~np.isnan(fixed))
         count = len(laplacian.cells.volumes)
         # A value on a small piece says nothing of the shape. One on a stray holds at the nearest
         # cell.
@@ -81,18 +80,20 @@ class Shape:
         return laplacian.at(u, X)
 
     def geodesic_distance(self, sources: Array, X: Matrix | None) -> Array:
-        cells, training = self._cells, self._data.X
-        starts, origins = self._whole.nearest_cells(sources), take_rows(training, sources)
+        cells = self._cells
+        training = self._data.X
+        starts = self._whole.nearest_cells(sources)
+        origins = take_rows(training, sources)
         at_cells = self._paths.from_sources(starts, norms(self._offsets(origins, starts)))
         rows = training if X is None else X
         distances = at_cells[cells.inverse_index] if X is None else np.empty(rows.shape[0])
         others = np.flatnonzero(cells.inverse_index < 0) if X is None else np.arange(rows.shape[0])
         for part in batched(others, _ROWS_AT_ONCE):
             some = take_rows(rows, part)
-            nearest = self._whole.nearest_rows.nearest(some, 1, self._workers)[1][:, 0]
+            nearest = self._whole.nearest_rows.nearest(some, 1)[1][:, 0]
             distances[part] = self._paths.beyond(at_cells, nearest, self._offsets(some, nearest))
         # Denoising has moved the ends of each path, which must not let it beat the straight line.
-        straight = NearestRows.euclidean(origins).nearest(rows, 1, self._workers)[0][:, 0]
+        straight = NearestRows.euclidean(origins).nearest(rows, 1)[0][:, 0]
         return np.where(straight > 0, np.maximum(cells.in_units(distances, 1), straight), 0)
 
     def _offsets(self, X: Matrix, places: Array) -> Array:
@@ -101,7 +102,7 @@ class Shape:
 
     def _operator(self, cells: FiniteVolumes) -> VoronoiLaplacian:
         on_cells = replace(self._model, centers=Centers(cells.points))
-        return VoronoiLaplacian(cells.under(self._density), on_cells, self._data, self._workers)
+        return VoronoiLaplacian(cells.under(self._density), on_cells, self._data)
 
     @cached_property
     def _whole(self) -> VoronoiLaplacian:
@@ -109,12 +110,12 @@ class Shape:
 
     @cached_property
     def _calculus(self) -> Calculus:
-        return Calculus(self.laplacian.cells, self._workers)
+        return Calculus(self.laplacian.cells)
 
     @cached_property
     def _plain_calculus(self) -> Calculus:
-        return Calculus(self._cells, self._workers)
+        return Calculus(self._cells)
 
     @cached_property
     def _paths(self) -> Paths:
-        return Paths(self._cells, self._workers)
+        return Paths(self._cells)

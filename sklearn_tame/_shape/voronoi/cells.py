@@ -7,8 +7,15 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.runtime.arrays import Array, csr, inverse_permutation, stack
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    csr,
+    inverse_permutation,
+    positions,
+    stack,
+)
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.voronoi.rays import cone_sizes, spread_rays
 from sklearn_tame._shape.voronoi.tangents import Tangents, adopt_planes, find_tangents
 
@@ -22,13 +29,15 @@ _WIDEST = 2
 _SPARSER = 20
 # Candidates whose least variance is below this share of their largest lie on one scan line. Such a
 # point takes so many times the candidates, to find the next line.
-_COLLINEAR, _MORE_CANDIDATES = 0.05, 12
+_COLLINEAR = 0.05
+_MORE_CANDIDATES = 12
 
 
 # Along one smooth sheet, an edge leaves the tangent plane at its two ends on opposite sides. If
 # the product of the two sines is above this, it crosses to another sheet. An edge counts as at
 # least that share of the radius long, since slight noise makes the shortest ones steep.
-_CROSSING, _SHORT = 0.05, 0.25
+_CROSSING = 0.05
+_SHORT = 0.25
 
 
 class Cells(NamedTuple):
@@ -44,15 +53,14 @@ class _Measured(NamedTuple):
     is_open: Array  # some of the cell ends at no face
 
 
-def voronoi_cells(
-    X: Array, neighbors: Array, radii: Array, tangents: Tangents, workers: Workers
-) -> Cells:
+def voronoi_cells(X: Array, neighbors: Array, radii: Array, tangents: Tangents) -> Cells:
     """``neighbors`` start with the point itself, and ``radii`` reach the last of them."""
-    frames, is_collinear = tangents.frames, tangents.flatness < _COLLINEAR
+    frames = tangents.frames
+    is_collinear = tangents.flatness < _COLLINEAR
     rays = spread_rays(dimension := frames.shape[2])
 
     def measure(numbers: Array, candidates: Array, reach: Array) -> _Measured:
-        parts = workers.map(
+        parts = thread_map(
             lambda part: _measure(X, frames, numbers[part], candidates[part], reach, rays),
             neighborhood_batches(len(numbers), candidates.shape[1] * max(X.shape[1], len(rays))),
             "cells",
@@ -61,16 +69,17 @@ def voronoi_cells(
 
     if len(on_lines := np.flatnonzero(is_collinear)):
         count = _MORE_CANDIDATES * neighbors.shape[1]
-        distances, wider = NearestRows.euclidean(X).nearest(X[on_lines], count, workers)
-        frames[on_lines] = find_tangents(X, on_lines, wider, dimension, workers).frames
+        distances, wider = NearestRows.euclidean(X).nearest(X[on_lines], count)
+        frames[on_lines] = find_tangents(X, on_lines, wider, dimension).frames
     is_adopted = adopt_planes(X, neighbors, tangents)
-    volumes, halves, is_open = measure(np.arange(len(X)), neighbors, radii)
+    volumes, halves, is_open = measure(positions(X), neighbors, radii)
     is_open &= ~is_collinear
     groups = [np.flatnonzero(~(is_open | is_collinear)), np.flatnonzero(is_open), on_lines]
     parts = [halves[groups[0]]]
     if len(numbers := groups[1]):
-        around, last = _with_reverse(neighbors, radii, is_open), neighbors.shape[1] - 1
-        wider_frames = find_tangents(X, numbers, around, dimension, workers, last).frames
+        around = _with_reverse(neighbors, radii, is_open)
+        last = neighbors.shape[1] - 1
+        wider_frames = find_tangents(X, numbers, around, dimension, last).frames
         frames[numbers] = np.where(is_adopted[numbers, None, None], frames[numbers], wider_frames)
         volumes[numbers], part, is_open[numbers] = measure(numbers, around, radii)
         parts.append(part)
@@ -86,21 +95,24 @@ def voronoi_cells(
 def _measure(
     X: Array, frames: Array, numbers: Array, candidates: Array, radii: Array, rays: Array
 ) -> _Measured:
-    dimension, radius = rays.shape[1], radii[numbers, None]
+    dimension = rays.shape[1]
+    radius = radii[numbers, None]
     offsets = (X.take(candidates, axis=0) - X[numbers, None]) / radius[..., None]
-    plane, squares = offsets @ frames[numbers], np.einsum("ijk,ijk->ij", offsets, offsets)
+    plane = offsets @ frames[numbers]
+    squares = np.einsum("ijk,ijk->ij", offsets, offsets)
     if X.shape[1] > dimension:
         off_plane = offsets - plane @ frames[numbers].swapaxes(1, 2)
         plane[_crossings(offsets, off_plane, squares, frames, candidates)] = 0
         # The shape runs along the arc that leaves the plane and meets the neighbor, not the chord.
         heights = np.einsum("ijk,ijk->ij", off_plane, off_plane)
-        sines = np.sqrt(np.clip(heights / (squares + 1e-300), 1e-12, 1))
+        sines = np.sqrt(np.clip(heights / (squares + TINY), 1e-12, 1))
         stretches = np.arcsin(sines) / sines
-        plane, squares = plane * stretches[..., None], squares * stretches**2
+        plane = plane * stretches[..., None]
+        squares = squares * stretches**2
     reach = np.sort(radii[candidates], axis=1)[:, -1 - _WIDEST, None]
     cones, rest = cone_sizes(plane, squares, rays, reach / radius)
     # A cone of volume V stands on a face of area 2 k V / d.
-    lengths = np.sqrt(squares[:, 1:]) + 1e-300
+    lengths = np.sqrt(squares[:, 1:]) + TINY
     halves = dimension * cones / lengths / np.maximum(lengths, _LEAST_LENGTH)
     halves *= radius ** (dimension - 2)
     starts = np.r_[0, np.cumsum((faces := halves > 0).sum(axis=1))]
@@ -118,7 +130,8 @@ def _crossings(
     limits = _CROSSING * (squares + _SHORT**2)
     # No other edge is steep enough at its start.
     i, j = np.nonzero(np.einsum("ijk,ijk->ij", off_plane, off_plane) * squares > limits**2)
-    there, edges = frames[candidates[i, j]], offsets[i, j]
+    there = frames[candidates[i, j]]
+    edges = offsets[i, j]
     off_there = edges - np.einsum("ijk,ik->ij", there, np.einsum("ij,ijk->ik", edges, there))
     crosses = np.einsum("ij,ij->i", off_plane[i, j], off_there) > limits[i, j]
     return i[crosses], j[crosses]
@@ -130,13 +143,16 @@ def _with_reverse(neighbors: Array, radii: Array, is_wanted: Array) -> Array:
     Beside a denser region, all of a point's own neighbors lie in it. The sparse side lists it.
     """
     sources, ranks = np.nonzero(is_wanted[neighbors])
-    targets, count = neighbors[sources, ranks], neighbors.shape[1]
+    targets = neighbors[sources, ranks]
+    count = neighbors.shape[1]
     is_new = (neighbors[targets] != sources[:, None]).all(axis=1)
     is_new &= radii[sources] < _SPARSER * radii[targets]
-    sources, targets = sources[is_new], (np.cumsum(is_wanted) - 1)[targets[is_new]]
+    sources = sources[is_new]
+    targets = (np.cumsum(is_wanted) - 1)[targets[is_new]]
     order = np.lexsort([radii[sources], targets])
-    sources, targets = sources[order], targets[order]
-    places = np.arange(len(targets)) - np.searchsorted(targets, targets)
+    sources = sources[order]
+    targets = targets[order]
+    places = positions(targets) - np.searchsorted(targets, targets)
     own = neighbors[is_wanted]
     more = np.repeat(own[:, -1:], count, axis=1)  # a repeated candidate changes nothing
     more[targets[places < count], places[places < count]] = sources[places < count]

@@ -14,15 +14,16 @@ import numpy as np
 from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches, principal_axes
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, csr, group_sums, norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, csr, draw, group_sums, norms
+from sklearn_tame._core.runtime.threads import thread_map
 
 # The points that a quadric is fitted to, in each dimension. That is several for each coefficient.
 N_FITTED = {1: 16, 2: 40, 3: 60}
 _N_HELD_OUT = 500
 # Thickness is the median distance of held-out points over the neighborhoods' radius. Below the
 # first it changes an area by about 2 %. Above the second no surface shows, as none does in a solid.
-_THIN, _THICK = 0.015, 0.15
+_THIN = 0.015
+_THICK = 0.15
 # With twice the points, the distance grows less than this under noise, and more under detail.
 _SAME = 1.2
 # Normal noise is within this many medians, for 993 points in 1,000.
@@ -47,37 +48,40 @@ class Quadrics(NamedTuple):
     dimension: int
     n_fitted: int
 
-    def project(self, X: Array, workers: Workers, skipped: int = 0) -> tuple[Array, Array]:
+    def project(self, X: Array, skipped: int = 0) -> tuple[Array, Array]:
         """Return the points moved onto their quadrics, and the radius of each neighborhood."""
-        search = neighbors_among(self.anchors, Metric(), workers)
-        moved, radii = np.empty(X.shape), np.empty(len(X))
+        search = neighbors_among(self.anchors, Metric())
+        moved = np.empty(X.shape)
+        radii = np.empty(len(X))
 
         def fit(batch: Array) -> None:
             distances, neighbors = search.nearest(X[batch], self.n_fitted + skipped)
-            neighbors, radii[batch] = neighbors[:, skipped:], distances[:, -1]
+            neighbors = neighbors[:, skipped:]
+            radii[batch] = distances[:, -1]
             weights = self._weights(X[batch], neighbors)
             starts = np.arange(0, weights.size + 1, weights.shape[1])
             mixture = csr(weights.ravel(), neighbors.ravel(), starts, len(self.masses))
             moved[batch] = mixture @ self.anchors
 
-        workers.map(fit, neighborhood_batches(len(X), self.n_fitted * X.shape[1]), "denoising")
+        thread_map(fit, neighborhood_batches(len(X), self.n_fitted * X.shape[1]), "denoising")
         return moved, radii
 
-    def misfit(self, X: Array, workers: Workers) -> Misfit:
+    def misfit(self, X: Array) -> Misfit:
         """Measure some of the points, each without the anchor that holds it."""
-        held_out = X[np.random.default_rng(0).permutation(len(X))[:_N_HELD_OUT]]
-        moved, radii = self.project(held_out, workers, skipped=1)
+        held_out = X[draw(len(X), _N_HELD_OUT)]
+        moved, radii = self.project(held_out, skipped=1)
         distances = norms(moved - held_out)
         return Misfit(float(np.median(distances)), float(np.median(distances / radii)))
 
     def _weights(self, rows: Array, neighbors: Array) -> Array:
-        offsets, masses = local_offsets(self.anchors, rows, neighbors), self.masses[neighbors]
+        offsets = local_offsets(self.anchors, rows, neighbors)
+        masses = self.masses[neighbors]
         # The farthest anchor counts nothing, so a point does not jump when that one changes.
         squares = (offsets**2).sum(axis=2)
-        masses = masses * (1 + _RIDGE - squares / (squares[:, -1:] + 1e-300))
+        masses = masses * (1 + _RIDGE - squares / (squares[:, -1:] + TINY))
         masses /= masses.sum(axis=1, keepdims=True)
         plane = offsets @ principal_axes(offsets, masses, self.dimension)[1]
-        reach = (plane**2).sum(axis=2).max(axis=1, keepdims=True) + 1e-300
+        reach = (plane**2).sum(axis=2).max(axis=1, keepdims=True) + TINY
         plane = np.dstack([np.ones(neighbors.shape), plane / np.sqrt(reach)[..., None]])
         first, second = np.transpose(list(combinations_with_replacement(range(plane.shape[2]), 2)))
         terms = plane[..., first] * plane[..., second]
@@ -86,13 +90,14 @@ class Quadrics(NamedTuple):
         return (np.linalg.inv(weighted @ terms + ridge)[:, :1] @ weighted)[:, 0]
 
 
-def denoise(X: Array, dimension: int, workers: Workers) -> Array | None:
+def denoise(X: Array, dimension: int) -> Array | None:
     """Return the points on the manifold: X itself if that is clean, and None if it shows none."""
     if X.shape[1] <= dimension or len(X) < _FEW_NEIGHBORHOODS * N_FITTED[dimension]:
         return X
-    chosen, noise = None, None
-    for quadrics in _scales(X, dimension, workers):
-        misfit = quadrics.misfit(X, workers)
+    chosen = None
+    noise = None
+    for quadrics in _scales(X, dimension):
+        misfit = quadrics.misfit(X)
         if noise is not None:
             # Once noise is shown, only a better prediction is a reason to smooth further.
             if misfit.distance > noise * (_SAME if chosen is None else 1):
@@ -106,22 +111,23 @@ def denoise(X: Array, dimension: int, workers: Workers) -> Array | None:
         return None if noise is None else X
     moved = X
     for _ in range(_PASSES):
-        moved = chosen.project(moved, workers)[0]
+        moved = chosen.project(moved)[0]
     # A point that lies further off is detail, such as a corner, or lies on another sheet.
     lengths = np.maximum(norms(moved - X), _MOST_MEDIANS * noise)
     return X + (moved - X) * (_MOST_MEDIANS * noise / lengths)[:, None]
 
 
-def _scales(X: Array, dimension: int, workers: Workers) -> Iterator[Quadrics]:
+def _scales(X: Array, dimension: int) -> Iterator[Quadrics]:
     """Yield quadrics that stand on twice as many points each time."""
-    count, generator = N_FITTED[dimension], np.random.default_rng(0)
+    count = N_FITTED[dimension]
+    generator = np.random.default_rng(0)
     quadrics = Quadrics(X, np.ones(len(X)), dimension, count)
     yield quadrics._replace(n_fitted=count // 2)
     yield quadrics
     while len(quadrics.masses) >= _FEW_NEIGHBORHOODS * count:
         # Each new anchor is the mean of the points nearest to an old one.
         seeds = generator.permutation(quadrics.anchors)[::2]
-        nearest = neighbors_among(seeds, Metric(), workers).closest(X, workers)
+        nearest = neighbors_among(seeds, Metric()).closest(X)
         _, labels, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
         means = group_sums(labels, len(sizes), 1 / sizes[labels], X)
         quadrics = quadrics._replace(anchors=means, masses=sizes.astype(np.float64))

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_tame._core.runtime.arrays import Array, norms
+from sklearn_tame._core.runtime.arrays import Array, codes_of, norms
 from sklearn_tame._shape.voronoi.cells import Cells
 
 # Of the points that face another piece, more than this share lie on an edge.
@@ -29,10 +29,11 @@ def _bridges(X: Array, neighbors: Array, cells: Cells) -> sp.csr_array:
     starts = np.flatnonzero(is_across.any(axis=1))
     ends = neighbors[starts, is_across[starts].argmax(axis=1)]  # the nearest of another piece
     sides = np.sort([pieces[starts], pieces[ends]], axis=0).astype(np.int64)
-    gaps = np.unique(sides[0] * count + sides[1], return_inverse=True)[1]
+    gaps = codes_of(sides[0] * count + sides[1])
     is_closed = np.bincount(gaps, cells.is_open[starts]) > _AT_EDGE * np.bincount(gaps)
     is_bridge = is_closed[gaps] & cells.is_open[starts]
-    starts, ends = starts[is_bridge], ends[is_bridge]
+    starts = starts[is_bridge]
+    ends = ends[is_bridge]
     dimension = cells.frames.shape[2]
     faces = np.minimum(cells.volumes[starts], cells.volumes[ends]) ** (1 - 1 / dimension)
     places = starts.astype(np.int32), ends.astype(np.int32)

@@ -14,7 +14,7 @@ from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.linalg.local import LocalPlanes, neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.model import PSI, Model, Values, reciprocals
 
 # The plane goes through this many points for each dimension, and as many more.
@@ -43,13 +43,11 @@ class VoronoiModel(Model):
     def how_to_join(self) -> str:
         return "Fill the gaps with points"
 
-    def evaluate(self, X: Matrix, workers: Workers, bound: BoundKernel | None = None) -> Values:
-        psi = self.interpolate(self.coefficients[:, PSI], X, workers, self.rates)
+    def evaluate(self, X: Matrix, bound: BoundKernel | None = None) -> Values:
+        psi = self.interpolate(self.coefficients[:, PSI], X, self.rates)
         return Values(psi, *np.zeros((2, X.shape[0])))
 
-    def interpolate(
-        self, values: Array, X: Matrix, workers: Workers, rates: Array | float = 0.0
-    ) -> Array:
+    def interpolate(self, values: Array, X: Matrix, rates: Array | float = 0.0) -> Array:
         """Carry values at the cells to any rows. ``rates`` is L f / f, for an eigenfunction."""
 
         def at(batch: Array) -> Array:
@@ -58,7 +56,7 @@ class VoronoiModel(Model):
             return weights @ values / (1 - decay)
 
         batches = neighborhood_batches(X.shape[0], self._count * X.shape[1])
-        return np.vstack(workers.map(at, batches, "blocks"))
+        return np.vstack(thread_map(at, batches, "blocks"))
 
     @property
     def _count(self) -> int:

@@ -6,7 +6,7 @@ face towards x_j. So the rays cut the cell into cones over its faces, in any dim
 
 import numpy as np
 
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import TINY, Array, positions
 from sklearn_tame._core.runtime.compiled import compiled
 
 # About ten rays meet each face.
@@ -15,7 +15,8 @@ _BALL_VOLUMES = {1: 2.0, 2: np.pi, 3: 4 * np.pi / 3}
 # The edge is sought along the lines or planes through this many nearest neighbors.
 _SPANNING = 6
 # A cell that is this many times as long as it is wide is measured again, at most this often.
-_THIN, _RECASTS = 2.5, 2
+_THIN = 2.5
+_RECASTS = 2
 
 
 def spread_rays(dimension: int) -> Array:
@@ -26,7 +27,8 @@ def spread_rays(dimension: int) -> Array:
     if dimension == 2:
         angles = 2 * np.pi * steps / len(steps)
         return np.column_stack([np.cos(angles), np.sin(angles)])
-    heights, angles = 1 - 2 * steps / len(steps), np.pi * (3 - np.sqrt(5)) * steps
+    heights = 1 - 2 * steps / len(steps)
+    angles = np.pi * (3 - np.sqrt(5)) * steps
     circle = np.sqrt(1 - heights**2) * [np.cos(angles), np.sin(angles)]
     return np.column_stack([*circle, heights])
 
@@ -40,20 +42,23 @@ def cone_sizes(offsets: Array, squares: Array, rays: Array, limits: Array) -> tu
     poles = 2 * offsets[:, 1:] / (squares[:, 1:, None] + 1e-30)
     volumes, moments = _cast(offsets, poles, rays, limits)
     # Few rays meet the ends of a thin cell, so it is measured again in axes that make it round.
-    thin, stretches = np.arange(len(offsets)), np.broadcast_to(np.eye(rays.shape[1]), moments.shape)
+    thin = positions(offsets)
+    stretches = np.broadcast_to(np.eye(rays.shape[1]), moments.shape)
     for _ in range(_RECASTS):
         # In a plane the determinant tells, which spares most cells an eigenproblem.
         traces = np.trace(moments, axis1=1, axis2=2)
         is_thin = (1 + _THIN**2) ** 2 * np.linalg.det(
-            moments / (traces[:, None, None] + 1e-300)
+            moments / (traces[:, None, None] + TINY)
         ) < _THIN**2
         is_thin |= rays.shape[1] == 3
         variances, axes = np.linalg.eigh(moments[is_thin])
-        thin, stretches = thin[is_thin], stretches[is_thin]
+        thin = thin[is_thin]
+        stretches = stretches[is_thin]
         if not (is_thin := variances[:, -1] > _THIN**2 * variances[:, 0]).any():
             break
         widths = np.sqrt(np.maximum(variances / variances[:, -1:], 1e-4))
-        thin, stretches = thin[is_thin], (stretches @ (axes * widths[:, None]))[is_thin]
+        thin = thin[is_thin]
+        stretches = (stretches @ (axes * widths[:, None]))[is_thin]
         found, moments = _cast(
             offsets[thin] @ np.linalg.inv(stretches).swapaxes(1, 2),
             poles[thin] @ stretches,
@@ -115,21 +120,25 @@ def _cast_rays(
     """
     x, y, z, n_rays = rays[0], rays[1], rays[2], rays.shape[1]
     count = offsets.shape[1]
-    inverses, heights, ends = np.empty(n_rays), np.empty(n_rays), np.empty(n_rays)
+    inverses = np.empty(n_rays)
+    heights = np.empty(n_rays)
+    ends = np.empty(n_rays)
     highest = np.empty(4)
     for i in range(len(offsets)):
         face = faces[i]
         for r in range(n_rays):
             inverses[r], heights[r], ends[r], face[r] = 1e-9, 0, 1 / lengths[i, r], count - 1
         for j in range(count - 1):
-            p, o = poles[i, j], offsets[i, j + 1]
+            p = poles[i, j]
+            o = offsets[i, j + 1]
             p0, p1, p2, o0, o1, o2 = p[0], p[1], p[2], o[0], o[1], o[2]
             for r in range(n_rays):
                 inverse = p0 * x[r] + p1 * y[r] + p2 * z[r]
                 face[r] = j if inverse > inverses[r] else face[r]
                 inverses[r] = max(inverse, inverses[r])
                 heights[r] = max(o0 * x[r] + o1 * y[r] + o2 * z[r], heights[r])
-        least_inverse, least_height = np.inf, np.inf
+        least_inverse = np.inf
+        least_height = np.inf
         for r in range(n_rays):
             least_inverse = min(least_inverse, inverses[r])
             least_height = min(least_height, heights[r])

@@ -14,7 +14,6 @@ from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner, Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, take_rows, with_values
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.eigenproblem import MAX_ITERATIONS, is_dense_problem, require_room
 from sklearn_tame._core.solvers.exact import FULL_TOLERANCE, exact_tolerance
 from sklearn_tame._core.solvers.interface import (
@@ -37,16 +36,12 @@ _LAST_GAP = 1e-4
 
 
 def solve_cells(
-    cells: FiniteVolumes,
-    density: Array | None,
-    rows: Rows,
-    is_auto: bool,
-    workers: Workers,
-    problem: Problem,
+    cells: FiniteVolumes, density: Array | None, rows: Rows, is_auto: bool, problem: Problem
 ) -> Solution:
     cells = cells.without_small_components().under(density)
-    tolerance = exact_tolerance(Task(problem, rows, workers, is_auto))
-    size, total = len(cells.volumes), float(cells.volumes.sum())
+    tolerance = exact_tolerance(Task(problem, rows, is_auto))
+    size = len(cells.volumes)
+    total = float(cells.volumes.sum())
     count = size - 1 if problem.n_pairs is None else problem.n_pairs
     require_room(size, count + 1)
     dimension = cells.dimension
@@ -55,7 +50,7 @@ def solve_cells(
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
     tau = _LAST_GAP * (total / max(count, 1)) ** (2 / dimension)
     tolerances = np.full(count, max(_OF_TOLERANCE * tolerance, FULL_TOLERANCE / 10))
-    found = _leading_pairs(cells, tau, pieces, tolerances, workers)
+    found = _leading_pairs(cells, tau, pieces, tolerances)
     if density is not None and (1 - found.values[pieces.count - 1 :] < _LEAST_GAP).any():
         raise ValueError(
             "density has so high a barrier that the rate of crossing it is lost to rounding. Raise "
@@ -81,7 +76,7 @@ def solve_cells(
     row_psi = rows.allocate(count)
     row_psi[:] = take_rows(psi, cells.inverse_index)
     if size < rows.n_rows and len(others := _unlike_their_cells(cells, rows)):
-        row_psi[others] = model.evaluate(rows.take(others), workers).psi
+        row_psi[others] = model.evaluate(rows.take(others)).psi
     return Solution(model, diagnostics, row_psi, np.zeros(rows.n_rows))
 
 
@@ -92,35 +87,27 @@ def _unlike_their_cells(cells: FiniteVolumes, rows: Rows) -> Array:
 
 
 def _leading_pairs(
-    cells: FiniteVolumes,
-    tau: float,
-    pieces: Pieces,
-    tolerances: Array,
-    workers: Workers,
+    cells: FiniteVolumes, tau: float, pieces: Pieces, tolerances: Array
 ) -> Eigenpairs:
     labels = cells.pieces
-    size, count, scale = len(labels), len(tolerances), np.sqrt(tau / cells.volumes)
+    size = len(labels)
+    count = len(tolerances)
+    scale = np.sqrt(tau / cells.volumes)
     edges = cells.edges.data * scale[entry_rows(cells.edges)] * scale[cells.edges.indices]
     edges = with_values(cells.edges, edges)
     rates = cells.edges.sum(axis=1) * scale**2
     matrix = edges + diagonal(1 - rates)
     if is_dense_problem(size, count):
-        return pieces.dense_pairs(matrix.toarray(), count, 0.0, workers)
-    found, rounding = Eigenpairs(np.empty(0), np.empty((size, 0))), np.finfo(float).eps * rates
+        return pieces.dense_pairs(matrix.toarray(), count, 0.0)
+    found = Eigenpairs(np.empty(0), np.empty((size, 0)))
+    rounding = np.finfo(float).eps * rates
     if len(unknown := tolerances[pieces.dimension - 1 :]):
         sparsify = partial(Sparsifier, edges, labels, rounding)
-        preconditioner = Preconditioner(sparsify, 1 / scale, workers)
+        preconditioner = Preconditioner(sparsify, 1 / scale)
         preconditioner.helps_above = -np.inf  # a rough vector's value is far below 0
         floor = 100 * max(np.finfo(float).eps, np.sqrt(np.mean(rounding**2)))
-        multiply = ThreadedCsr(matrix, workers).__matmul__
+        multiply = ThreadedCsr(matrix).__matmul__
         found = davidson(
-            multiply,
-            preconditioner,
-            pieces.project_out,
-            size,
-            unknown,
-            floor,
-            MAX_ITERATIONS,
-            workers,
+            multiply, preconditioner, pieces.project_out, size, unknown, floor, MAX_ITERATIONS
         )
     return pieces.with_contrasts(found, count)

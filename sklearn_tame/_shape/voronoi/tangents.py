@@ -6,12 +6,13 @@ import numpy as np
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_map
 
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
 # both sides of a thin limb. The plane is then fitted again, and follows the point's own side: a
 # neighbor's weight falls as the fourth power of its distance plus that share of the radius.
-_THICK, _NEAR = 0.06, 0.25
+_THICK = 0.06
+_NEAR = 0.25
 # A point lies in a neighbor's plane if the sine of its edge to that plane is below this.
 _IN_PLANE = 0.02
 
@@ -23,14 +24,14 @@ class Tangents(NamedTuple):
 
 
 def find_tangents(
-    X: Array, numbers: Array, neighbors: Array, dimension: int, workers: Workers, last: int = -1
+    X: Array, numbers: Array, neighbors: Array, dimension: int, last: int = -1
 ) -> Tangents:
     """``neighbors`` has a row for each of some points, from the point itself on.
 
     Those beyond the column ``last`` count little.
     """
     batches = neighborhood_batches(len(numbers), neighbors.shape[1] * X.shape[1])
-    parts = workers.map(
+    parts = thread_map(
         lambda part: _of(X, numbers[part], neighbors[part], dimension, last), batches
     )
     return Tangents(*map(np.concatenate, zip(*parts, strict=True)))
@@ -41,13 +42,16 @@ def adopt_planes(X: Array, neighbors: Array, tangents: Tangents) -> Array:
 
     Return a mask of those points. Their own neighbors may lie mostly on a second sheet.
     """
-    is_thick, is_adopted = tangents.thickness > _THICK, np.zeros(len(X), dtype=bool)
+    is_thick = tangents.thickness > _THICK
+    is_adopted = np.zeros(len(X), dtype=bool)
     left = np.flatnonzero(is_thick)
     for others in neighbors.T[1:]:
-        edges, frames = X[left] - X[others[left]], tangents.frames[others[left]]
+        edges = X[left] - X[others[left]]
+        frames = tangents.frames[others[left]]
         along = squared_norms((edges[:, None] @ frames)[:, 0])
         is_found = ~is_thick[others[left]] & (along > (1 - _IN_PLANE**2) * squared_norms(edges))
-        tangents.frames[left[is_found]], is_adopted[left[is_found]] = frames[is_found], True
+        tangents.frames[left[is_found]] = frames[is_found]
+        is_adopted[left[is_found]] = True
         left = left[~is_found]
     return is_adopted
 

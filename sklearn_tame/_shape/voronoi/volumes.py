@@ -24,14 +24,14 @@ from sklearn_tame._core.runtime.arrays import (
     with_values,
 )
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._shape.voronoi.cells import N_CANDIDATES, voronoi_cells
 from sklearn_tame._shape.voronoi.denoising import denoise
 from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
 from sklearn_tame._shape.voronoi.tangents import find_tangents
 
 # A haze is a part of at most this share of the points, which has this much variance across them.
-_HAZE_SHARE, _HAZE_THICKNESS = 0.1, 0.25
+_HAZE_SHARE = 0.1
+_HAZE_THICKNESS = 0.25
 # A piece is small below this share of the largest one's volume.
 _SMALL_COMPONENT = 0.02
 _OTHER_OPERATORS = "operator='laplace_beltrami', 'weighted' or 'unnormalized'"
@@ -106,9 +106,7 @@ class FiniteVolumes:
         return replace(self, volumes=self.volumes * roots**2, edges=with_values(self.edges, values))
 
 
-def finite_volumes(
-    rows: Rows, dimension: int, may_denoise: bool, workers: Workers
-) -> FiniteVolumes:
+def finite_volumes(rows: Rows, dimension: int, may_denoise: bool) -> FiniteVolumes:
     """Return the cells of the rows' points."""
     if dimension not in N_CANDIDATES:
         raise NoManifoldError(
@@ -119,34 +117,34 @@ def finite_volumes(
     if dimension > (width := rows.X.shape[1]):
         raise NoManifoldError(f"intrinsic_dim={dimension} is above n_features={width}. Lower it.")
     count = N_CANDIDATES[dimension]
-    graph = graph_of(rows, DistanceKernel(), count, workers)
+    graph = graph_of(rows, DistanceKernel(), count)
     require_memory(
         (dimension + 2) * graph.size * width, "The tangent planes", "Use fewer features."
     )
-    graph = _enough(graph, count, dimension).without(
-        Strays(graph, workers).of_points(workers), workers
-    )
+    graph = _enough(graph, count, dimension).without(Strays(graph).of_points())
     points, inverse_index = graph.points.X, graph.points.inverse_index
     unit = float(np.median(graph.scales(count)))
     X = dense(points).astype(np.float64)
     X = (X - X[0]) / unit
-    if (clean := denoise(X, dimension, workers) if may_denoise else X) is None:
+    if (clean := denoise(X, dimension) if may_denoise else X) is None:
         raise NoManifoldError(
             f"At no scale does X look like a manifold of dimension {dimension}, as "
             f"operator='voronoi' needs. Check intrinsic_dim, or use {_OTHER_OPERATORS}."
         )
-    radii, displacements = graph.scales(count) / unit, norms(clean - X)
+    radii = graph.scales(count) / unit
+    displacements = norms(clean - X)
     if clean is not X:
-        graph = graph_of(Rows(clean), DistanceKernel(), count, workers)
+        graph = graph_of(Rows(clean), DistanceKernel(), count)
         points, inverse_index = (
             take_rows(points, graph.points.numbers),
             np.r_[graph.points.inverse_index, -1][inverse_index],
         )
-        X, radii = graph.points.X, graph.scales(count)
+        X = graph.points.X
+        radii = graph.scales(count)
         displacements = displacements[graph.points.numbers]
     neighbors = _enough(graph, count, dimension).neighbors(count)
-    tangents = find_tangents(X, np.arange(len(X)), neighbors, dimension, workers)
-    found = voronoi_cells(X, neighbors, radii, tangents, workers)
+    tangents = find_tangents(X, np.arange(len(X)), neighbors, dimension)
+    found = voronoi_cells(X, neighbors, radii, tangents)
     edges = with_gaps_closed(X, neighbors, found)
     cells = FiniteVolumes(
         found.volumes, edges, points, inverse_index, unit, X, found.frames, displacements

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from sklearn_tame._core.neighbors.euclidean import SquaredDistances
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batches_of, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batches_of, positive_or, squared_norms
 from sklearn_tame._core.solvers.model import reciprocals
 
 # Products of smaller values would be subnormal, which is many times slower.
@@ -63,17 +63,18 @@ def least_pairs(forms: Array, ridge: float, count: int) -> tuple[Array, Array]:
     The mass is nearly singular, so this finds the largest 1 / mu. The ridge is relative to the
     stiffness' diagonal. A pair that is lost to rounding has an infinite mu, and is zero.
     """
-    stiffness, covariance = centered(forms)
+    stiffness, covariance = _covariance_forms(forms)
     stiffness = stiffness + ridge * stiffness.diagonal().mean() * np.eye(size := len(stiffness))
     inverses, vectors = eigh(covariance, stiffness, subset_by_index=[size - count, size - 1])
-    inverses, vectors = inverses[::-1], vectors[:, ::-1]
+    inverses = inverses[::-1]
+    vectors = vectors[:, ::-1]
     rates = reciprocals(inverses / inverses[0]) / inverses[0]
     vectors = vectors * np.sqrt(rates)
     means = forms[1].sum(axis=0) @ vectors / forms[1].sum()
-    return np.where(rates > 0, rates, np.inf), vectors - means
+    return positive_or(rates, np.inf), vectors - means
 
 
-def centered(forms: Array) -> tuple[Array, Array]:
+def _covariance_forms(forms: Array) -> tuple[Array, Array]:
     """Return the stiffness and the basis' covariance, for weights that sum to 1."""
     stiffness, mass = forms / forms[1].sum()
     means = mass.sum(axis=0)
@@ -81,7 +82,9 @@ def centered(forms: Array) -> tuple[Array, Array]:
 
 
 def rayleigh_quotients(forms: Array, vectors: Array) -> Array:
-    energies, variances = ((vectors * (form @ vectors)).sum(axis=0) for form in centered(forms))
+    energies, variances = (
+        (vectors * (form @ vectors)).sum(axis=0) for form in _covariance_forms(forms)
+    )
     return np.abs(energies / variances)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from sklearn_tame._analysis.laplacian import SelfAdjoint
 from sklearn_tame._core.data.rows import Chunk
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batches_of
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batches_of, ratio
+from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
 from sklearn_tame._shape.weak_form.basis import GaussianBasis, least_pairs, widest
 from sklearn_tame._shape.weak_form.solver import RIDGES, WeakModel
 
@@ -24,14 +24,12 @@ class WeakCalculus:
     The data's weights are those in which L is self-adjoint.
     """
 
-    def __init__(self, model: WeakModel, data: Chunk, workers: Workers) -> None:
+    def __init__(self, model: WeakModel, data: Chunk) -> None:
         centers = model.centers.points
         widths = np.geomspace(model.kernel.bandwidth, widest(centers), 3)
         bases = (GaussianBasis(centers, width) for width in widths)
         ridges = model.ridge, RIDGES[1], RIDGES[1]
-        self._bases = [
-            _Eigenbasis(*each, data, workers) for each in zip(bases, ridges, strict=True)
-        ]
+        self._bases = [_Eigenbasis(*each, data) for each in zip(bases, ridges, strict=True)]
         self.solve = self._bases[0].solve
         self.laplacian = SelfAdjoint(partial(self._bases[0].apply, X=None), data.weights)
         self.apply = partial(self._in_best_basis, _Eigenbasis.apply)
@@ -47,10 +45,9 @@ class WeakCalculus:
 class _Eigenbasis:
     """All eigenfunctions that a basis holds, among which L is diagonal."""
 
-    def __init__(self, basis: GaussianBasis, ridge: float, data: Chunk, workers: Workers) -> None:
+    def __init__(self, basis: GaussianBasis, ridge: float, data: Chunk) -> None:
         self._basis = basis
         self._data = data
-        self._workers = workers
         rates, vectors = least_pairs(
             basis.forms(data.X, data.weights), ridge, len(basis.centers) - 1
         )
@@ -75,9 +72,10 @@ class _Eigenbasis:
 
     def solve(self, rhs: Array, fixed: Array, X: Matrix | None) -> Array:
         """Minimize the energy, with the fixed values as a penalty."""
-        known, loads = np.flatnonzero(~np.isnan(fixed)), self._expand(rhs)
+        known = np.flatnonzero(~np.isnan(fixed))
+        loads = self._expand(rhs)
         if not len(known):
-            return self._at(loads / np.where(self._rates > 0, self._rates, np.inf), X)
+            return self._at(ratio(loads, self._rates), X)
         values = self._in_parts(lambda rows: self._basis(rows) @ self._vectors, self._data.X[known])
         pulls = values.T * (_PENALTY * self._rates[1] / len(known))
         matrix = np.diag(self._rates[:, 0]) + pulls @ values
@@ -89,7 +87,7 @@ class _Eigenbasis:
 
     def _expand(self, F: Array) -> Array:
         X, weights, _ = self._data
-        sums = self._workers.reduce(
+        sums = thread_reduce(
             lambda part: self._basis(X[part]).T @ (weights[part, None] * F[part]),
             batches_of(len(weights), len(self._vectors)),
             add,
@@ -103,4 +101,4 @@ class _Eigenbasis:
     def _in_parts(self, function: Callable[[Matrix], Array], X: Matrix | None) -> Array:
         X = self._data.X if X is None else X
         parts = batches_of(X.shape[0], len(self._vectors))
-        return np.concatenate(self._workers.map(lambda part: function(X[part]), parts))
+        return np.concatenate(thread_map(lambda part: function(X[part]), parts))

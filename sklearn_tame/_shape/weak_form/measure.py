@@ -5,8 +5,7 @@ from scipy.special import gammaln
 
 from sklearn_tame._core.data.rows import Sample
 from sklearn_tame._core.graph.interpolation import NearestRows
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, shares_of
 
 # A row's surroundings are this many of the sample's points.
 N_NEAREST = 20
@@ -25,22 +24,20 @@ class Reweighting:
         self.operator = operator
         self._dimension = dimension
         self._search = NearestRows.euclidean(sample.X)
-        self._masses = sample.weights / sample.weights.sum()
+        self._masses = shares_of(sample.weights)
         self._densities = 1.0 if density is None else density[sample.numbers]
         self._unit = np.median(self._search.nearest(sample.X[:N_NEAREST], N_NEAREST)[0][:, -1])
 
-    def __call__(self, X: Matrix, workers: Workers, count: int = N_NEAREST) -> Array:
+    def __call__(self, X: Matrix, count: int = N_NEAREST) -> Array:
         """Return a column of factors on the rows' weights."""
         if self.operator == "weighted":
             return np.ones((X.shape[0], 1))
-        volumes = self.volumes(X, workers, count, self._densities)
+        volumes = self.volumes(X, count, self._densities)
         return volumes if self.operator == "laplace_beltrami" else 1 / volumes
 
-    def volumes(
-        self, X: Matrix, workers: Workers, count: int = N_NEAREST, densities: Array | float = 1.0
-    ) -> Array:
+    def volumes(self, X: Matrix, count: int = N_NEAREST, densities: Array | float = 1.0) -> Array:
         """Return a column of 1 / the sample's density, in units of ``log_unit``."""
-        distances, nearest = self._search.nearest(X, count, workers)
+        distances, nearest = self._search.nearest(X, count)
         # The first point is mostly the row itself, and the last lies on the rim.
         masses = (self._masses / densities)[nearest].mean(axis=1) * max(nearest.shape[1] - 2, 1)
         return ((distances[:, -1] / self._unit) ** self._dimension / masses)[:, None]

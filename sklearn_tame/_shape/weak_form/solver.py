@@ -13,9 +13,9 @@ from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, batched, batches_of
+from sklearn_tame._core.runtime.arrays import Array, batched, batches_of, centered, shares_of
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
 from sklearn_tame._core.solvers.interface import (
     Diagnostics,
     Problem,
@@ -75,30 +75,23 @@ class WeakForm:
     """The weak form of one operator on some rows. "auto" takes the even measure if it can."""
 
     def __init__(
-        self,
-        rows: Rows,
-        operator: str,
-        dimension: int,
-        density: Array | None,
-        seed: int,
-        workers: Workers,
+        self, rows: Rows, operator: str, dimension: int, density: Array | None, seed: int
     ) -> None:
         self._rows = rows
         self._dimension = dimension
         self._seed = seed
-        self._workers = workers
-        self._sample = sample = rows.sample(rows.bounded(*_SAMPLE), seed, workers).distinct()
+        self._sample = sample = rows.sample(rows.bounded(*_SAMPLE), seed).distinct()
         self.reweighting = Reweighting(sample, dimension, density)
-        self._volumes = self.reweighting.volumes(sample.X, workers)[:, 0]
-        shares = sample.weights / sample.weights.sum()
+        self._volumes = self.reweighting.volumes(sample.X)[:, 0]
+        shares = shares_of(sample.weights)
         if operator == "auto":
             is_fair = (shares @ self._volumes) ** 2 > _FAIR_SHARE * shares @ self._volumes**2
             operator = "laplace_beltrami" if is_fair or density is not None else "weighted"
         self.reweighting.operator = operator
-        self._weights = shares * self.reweighting(sample.X, workers)[:, 0]
+        self._weights = shares * self.reweighting(sample.X)[:, 0]
 
     def solve(self, problem: Problem) -> Solution:
-        (X, masses, _), workers = self._sample, self._workers
+        X, masses, _ = self._sample
         asked = problem.n_pairs or 0
         size = min(max(_CENTERS, _CENTERS_PER_PAIR * asked), len(masses) // _ROWS_PER_CENTER)
         size = min(max(size, asked + 1, 2), len(masses))
@@ -112,12 +105,10 @@ class WeakForm:
         basis, ridge, halves = self._choose(centers, min(count, _JUDGED_PAIRS))
         forms = halves.sum(axis=0)
         if self._rows.n_positive > _SAMPLE[1] and not np.isclose(masses.sum(), 1):
-            forms = self._rows.reduce(
-                partial(_forms, basis, self.reweighting), add, workers, "forms"
-            )
+            forms = self._rows.reduce(partial(_forms, basis, self.reweighting), add, "forms")
         rates, vectors = least_pairs(forms, ridge, count)
         psi = basis(X) @ vectors
-        weights = self._weights / self._weights.sum()
+        weights = shares_of(self._weights)
         moments = phi_moments(weights, np.ones(len(psi)), psi)
         vectors = vectors * signs(moments[0], psi)
         errors = self._errors(basis, ridge, halves, vectors, psi)
@@ -146,7 +137,8 @@ class WeakForm:
 
     def _choose(self, centers: Array, count: int) -> tuple[GaussianBasis, float, Array]:
         """Return the basis and the ridge whose pairs hold best, and the forms of two halves."""
-        X, weights = self._sample.X, self._weights
+        X = self._sample.X
+        weights = self._weights
         apart = np.sort(Metric()(centers, centers), axis=1)
         widths = np.geomspace(widest(centers), _NARROWEST * apart[:, 1].max(), _N_WIDTHS)
 
@@ -167,15 +159,15 @@ class WeakForm:
                 )
             return found
 
-        trials = [each for found in self._workers.map(judge, widths, "widths") for each in found]
+        trials = [each for found in thread_map(judge, widths, "widths") for each in found]
         return min(trials, key=lambda trial: np.nan_to_num(trial[0], nan=np.inf))[1:]
 
     def _errors(
         self, basis: GaussianBasis, ridge: float, halves: Array, vectors: Array, psi: Array
     ) -> Array:
         """Add up what chance, overfitting, the basis and the weights can each do to a mu."""
-        (X, masses, _), workers = self._sample, self._workers
-        weights = self._weights / self._weights.sum()
+        X, masses, _ = self._sample
+        weights = shares_of(self._weights)
         # Of half the rows, a fitted mu is too low by twice as much, and a held-out one too high.
         overfit = _held_out(halves, ridge, vectors.shape[1])[1].mean(axis=0) / 4 * masses.sum()
         energies, along = np.empty((2, *psi.shape))
@@ -185,15 +177,15 @@ class WeakForm:
             energies[part] = (gradients**2).sum(axis=1)
             along[part] = _energy_along(self.reweighting.steps(X[part]), gradients)
 
-        workers.map(measure, batches_of(len(psi), X.shape[1] * (psi.shape[1] + N_NEAREST)))
+        thread_map(measure, batches_of(len(psi), X.shape[1] * (psi.shape[1] + N_NEAREST)))
         with np.errstate(divide="ignore", invalid="ignore"):  # a zero column has no error
             rates = weights @ energies
             chance = np.sqrt(weights**2 @ (energies / rates - psi**2) ** 2 * masses.sum())
             # A gradient that leaves the manifold adds energy that the true function lacks.
             across = np.maximum(rates / (weights @ along) - 1, 0)
             # The weights err in proportion to their radius, at an edge or a slope of the density.
-            wider = masses * self.reweighting(X, workers, 4 * N_NEAREST)[:, 0]
-            variances = np.average((psi - np.average(psi, 0, wider)) ** 2, 0, wider)
+            wider = masses * self.reweighting(X, 4 * N_NEAREST)[:, 0]
+            variances = np.average(centered(psi, wider) ** 2, 0, wider)
             moved = np.abs(np.average(energies, 0, wider) / variances / rates - 1)
         return overfit + chance + across + moved / (4 ** (1 / self._dimension) - 1)
 
@@ -220,9 +212,9 @@ def _energy_along(steps: Array, gradients: Array) -> Array:
     return ((steps @ gradients) ** 2).mean(axis=1) / usual
 
 
-def _forms(basis: GaussianBasis, reweighting: Reweighting, chunk: Chunk, workers: Workers) -> Array:
+def _forms(basis: GaussianBasis, reweighting: Reweighting, chunk: Chunk) -> Array:
     def of(part: Array) -> Array:
         X = chunk.X[part]
-        return basis.forms(X, chunk.weights[part] * reweighting(X, SERIAL)[:, 0])
+        return basis.forms(X, chunk.weights[part] * reweighting(X)[:, 0])
 
-    return workers.reduce(of, batched(len(chunk.weights), _SAMPLE[0]), add)
+    return thread_reduce(of, batched(len(chunk.weights), _SAMPLE[0]), add)

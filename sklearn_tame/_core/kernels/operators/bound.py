@@ -3,21 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
-from sklearn_tame._core.kernels.operators.interface import KernelOperator, Precision
+from sklearn_tame._core.kernels.operators.interface import Precision, SquareOperator
 from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
-from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
-
-# Gives values at some rows of X, from their numbers and their block of the kernel.
-RowFunction: TypeAlias = Callable[[Array, KernelOperator], Array]
+from sklearn_tame._core.runtime.arrays import Array, Matrix
 
 
 class KernelMatrix(NamedTuple):
@@ -25,7 +21,7 @@ class KernelMatrix(NamedTuple):
 
     kernel: Kernel
     centers: Centers
-    K: KernelOperator
+    K: SquareOperator
     is_faithful: bool = True  # its rows are those that the kernel gives any row, to rounding
 
 
@@ -33,16 +29,14 @@ class BoundKernel(ABC):
     n_queries = np.inf  # about how many rows it will be asked about
 
     def __init__(self, kernel: Kernel, centers: Centers, precision: Precision) -> None:
-        self.kernel, self.centers, self.precision = kernel, centers, precision
+        self.kernel = kernel
+        self.centers = centers
+        self.precision = precision
         self.n_centers: int = centers.points.shape[0]
 
     @abstractmethod
     def blocks(self, X: Matrix) -> list[Array]:
         """Partition the rows of X into the blocks that one thread should take at a time."""
-
-    @abstractmethod
-    def block(self, rows: Matrix) -> KernelOperator:
-        """Return K(rows, centers), for one block."""
 
     @abstractmethod
     def scaled_product(self, rows: Matrix, V: Array, largest: float) -> tuple[Array, Array]:
@@ -53,44 +47,19 @@ class BoundKernel(ABC):
         """
 
     @abstractmethod
-    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+    def square(self, X: Matrix, graph: Graph | None = None) -> KernelMatrix:
         """Return K(centers, centers), from their rows and perhaps their graph."""
 
-    def transposed_product(
-        self, X: Matrix, V: RowFunction, workers: Workers, blocks: list[Array] | None = None
-    ) -> Array:
-        """Return K(centers, X) @ V. The rows of V may depend on those of K, as degrees do."""
-
-        def multiply(block: Array) -> Array:
-            K = self.block(take_rows(X, block))
-            return K.transposed_product(V(block, K))
-
-        return workers.reduce(multiply, blocks or self.blocks(X), np.add, "sums")
-
-    def gram(
-        self, X: Matrix, factor: Array, signs: Array, weights: RowFunction, workers: Workers
-    ) -> tuple[Array, Array]:
-        """For F = K(X, centers) @ factor, return F^T diag(weights) F and each row's F^2 @ signs."""
-        factor, signs = factor.astype(self.precision.dtype), signs.astype(self.precision.dtype)
-        squared_norms = np.empty(X.shape[0])
-
-        def multiply(block: Array) -> Array:
-            K = self.block(take_rows(X, block))
-            roots, F = np.sqrt(weights(block, K)), K.factor_product(factor)
-            squared_norms[block] = (F * F) @ signs
-            F *= roots.astype(F.dtype)[:, None]
-            return (F.T @ F).astype(np.float64)
-
-        return workers.reduce(multiply, self.blocks(X), np.add, "blocks"), squared_norms
-
-    def against(self, Y: Matrix, workers: Workers) -> Callable[[Matrix, Array], Array]:
+    def against(self, Y: Matrix) -> Callable[[Matrix, Array], Array]:
         """Prepare the function (X, logs) -> exp(logs) K(X, Y), for any rows of features."""
-        kernel, (y_scales, y_radii) = self.kernel, self._local_lengths(Y, workers)
+        kernel = self.kernel
+        y_scales, y_radii = self._local_lengths(Y)
         distances_to = kernel.metric.to(Y) if kernel.has_bandwidth or kernel.is_local else None
 
         def evaluate(X: Matrix, logs: Array) -> Array:
             if distances_to is not None:
-                distances, (scales, radii) = distances_to(X), self._local_lengths(X, SERIAL)
+                distances = distances_to(X)
+                scales, radii = self._local_lengths(X)
                 if kernel.n_neighbors:
                     logs = logs + kernel.margin.log_cut(distances, np.maximum.outer(radii, y_radii))
             if not kernel.has_bandwidth:
@@ -105,14 +74,16 @@ class BoundKernel(ABC):
     def neighbors(self) -> Neighbors:
         kernel = self.kernel
         settings = self.centers.radii, kernel.margin, kernel.probing, self.n_queries
-        return neighbors_among(self.centers.points, kernel.metric, SERIAL, *settings)
+        return neighbors_among(self.centers.points, kernel.metric, *settings)
 
-    def _local_lengths(self, X: Matrix, workers: Workers) -> tuple[Array, Array]:
+    def _local_lengths(self, X: Matrix) -> tuple[Array, Array]:
         """Return s and r at any rows, which are 1 and infinity for a kernel that has none."""
-        kernel, scales, radii = self.kernel, np.ones(X.shape[0]), np.full(X.shape[0], np.inf)
+        kernel = self.kernel
+        scales = np.ones(X.shape[0])
+        radii = np.full(X.shape[0], np.inf)
         if kernel.is_local:
             ranks = np.minimum([kernel.scale_rank or 1, kernel.n_neighbors or 1], self.n_centers)
-            nearest = self.neighbors.nearest(self._clip_far_rows(X), ranks.max(), workers)[0]
+            nearest = self.neighbors.nearest(self._clip_far_rows(X), ranks.max())[0]
             if kernel.scale_rank:
                 scales = self._positive(nearest[:, ranks[0] - 1])
             if kernel.n_neighbors:
@@ -131,7 +102,8 @@ class BoundKernel(ABC):
 
     @cached_property
     def _far_limit(self) -> FarLimit | None:
-        kernel, points = self.kernel, self.centers.points
+        kernel = self.kernel
+        points = self.centers.points
 
         if not (kernel.has_bandwidth and kernel.metric.is_norm and isinstance(points, np.ndarray)):
             return None

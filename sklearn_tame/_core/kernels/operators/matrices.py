@@ -1,23 +1,22 @@
 """Operators that are held in memory: a block, a sparse matrix, a low-rank one, and a sum."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.kernels.operators.interface import KernelOperator
+from sklearn_tame._core.kernels.operators.interface import KernelOperator, SquareOperator
 from sklearn_tame._core.kernels.operators.sparsifier import sparsify_graph
 from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.runtime.arrays import Array, csr, with_values
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.arrays import Array, csr, squared_norms, with_values
 
 
 class DenseBlock(KernelOperator):
     """A few rows, which are dense in some columns and zero in the rest."""
 
     def __init__(self, columns: Array, values: Array, width: int) -> None:
-        self.columns, self.values, self.shape = columns, values, (len(values), width)
+        self.columns = columns
+        self.values = values
+        self.shape = (len(values), width)
 
     def above(self, cutoff: float) -> "DenseBlock":
         values = self.values.astype(np.float64, copy=False)
@@ -38,9 +37,6 @@ class DenseBlock(KernelOperator):
         sums[self.columns] = (V.T @ self.values).T
         return sums
 
-    def rows(self, numbers: Array) -> Array:
-        return self.widened()[numbers].astype(np.float64, copy=False)
-
     def widened(self) -> Array:
         """Return the values at all columns, in their own precision. It may not be a copy."""
         if np.array_equal(self.columns, np.arange(self.shape[1])):  # scattering columns is slow
@@ -56,100 +52,57 @@ class DenseBlock(KernelOperator):
             else np.zeros(self.shape[0], int)
         )
 
-    def diagonal(self) -> Array:
-        return self.toarray().diagonal()
 
-
-class SparseOperator(KernelOperator):
-    def __init__(self, matrix: sp.csr_array, workers: Workers = SERIAL) -> None:
-        self._matrix = csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
-        self.shape, self._parts = matrix.shape, ThreadedCsr(self._matrix, workers)
-
-    @property
-    def edges(self) -> sp.csr_array:
-        return self._matrix
+class SparseOperator(SquareOperator):
+    def __init__(self, matrix: sp.csr_array) -> None:
+        self.edges: sp.csr_array = csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
+        self.shape = matrix.shape
+        self._parts = ThreadedCsr(self.edges)
 
     def product(self, V: Array) -> Array:
         return self._parts @ V
 
-    def transposed_product(self, V: Array) -> Array:
-        return self._matrix.T @ V
-
     def rows(self, numbers: Array) -> Array:
-        return self._matrix[numbers].toarray()
+        return self.edges[numbers].toarray()
 
     def diagonal(self) -> Array:
-        return self._matrix.diagonal()
+        return self.edges.diagonal()
 
     def magnitudes(self, masses: Array) -> tuple[Array, bool]:
-        if self._matrix.data.min(initial=0) >= 0:
+        if self.edges.data.min(initial=0) >= 0:
             return self @ masses, False
-        return with_values(self._matrix, np.abs(self._matrix.data)) @ masses, True
+        return with_values(self.edges, np.abs(self.edges.data)) @ masses, True
 
     def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:
         return sparsify_graph(self._parts, scale)
 
 
-@dataclass
-class LowRankOperator(KernelOperator):
-    """F G^T."""
+class LinkedOperator(SquareOperator):
+    """A sparse kernel, plus the weak one F F^T, which is positive everywhere."""
 
-    left: Array
-    right: Array
-
-    def __post_init__(self) -> None:
-        self.shape = (len(self.left), len(self.right))
-
-    def product(self, V: Array) -> Array:
-        return self.left @ (self.right.T @ V)
-
-    def transposed_product(self, V: Array) -> Array:
-        return self.right @ (self.left.T @ V)
-
-    def rows(self, numbers: Array) -> Array:
-        return self.left[numbers] @ self.right.T
-
-    def diagonal(self) -> Array:
-        return np.einsum("ij,ij->i", self.left, self.right)
-
-    def magnitudes(self, masses: Array) -> tuple[Array, bool]:
-        if min(self.left.min(), self.right.min()) >= 0:
-            return self @ masses, False
-        return super().magnitudes(masses)
-
-
-@dataclass
-class SumOperator(KernelOperator):
-    """A kernel, and a weak one that is positive everywhere."""
-
-    main: KernelOperator
-    weak: KernelOperator
-
-    def __post_init__(self) -> None:
-        self.shape = self.main.shape
-
-    @property
-    def edges(self) -> sp.csr_array | None:
-        return self.main.edges
+    def __init__(self, near: SquareOperator, features: Array) -> None:
+        self.shape = near.shape
+        self.edges = near.edges
+        self._near = near
+        self._features = features
 
     def product(self, V: Array) -> Array:
-        sums = self.main.product(V)
-        sums += self.weak.product(V)
+        sums = self._near.product(V)
+        sums += self._weak(V)
         return sums
 
-    def transposed_product(self, V: Array) -> Array:
-        return self.main.transposed_product(V) + self.weak.transposed_product(V)
-
     def rows(self, numbers: Array) -> Array:
-        return self.main.rows(numbers) + self.weak.rows(numbers)
+        return self._near.rows(numbers) + self._features[numbers] @ self._features.T
 
     def diagonal(self) -> Array:
-        return self.main.diagonal() + self.weak.diagonal()
+        return self._near.diagonal() + squared_norms(self._features)
 
     def magnitudes(self, masses: Array) -> tuple[Array, bool]:
-        sums, signed = self.main.magnitudes(masses)
-        return super().magnitudes(masses) if signed else (sums + self.weak @ masses, False)
+        return self @ masses, False
 
     def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:
-        leak = scale * (self.weak @ (scale * trivial)) / trivial
-        return self.main.sparsifier(scale, trivial)._replace(leak=leak)
+        leak = scale * self._weak(scale * trivial) / trivial
+        return self._near.sparsifier(scale, trivial)._replace(leak=leak)
+
+    def _weak(self, V: Array) -> Array:
+        return self._features @ (self._features.T @ V)

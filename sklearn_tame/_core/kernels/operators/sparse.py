@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.kernels.operators.bound import BoundKernel, KernelMatrix
-from sklearn_tame._core.kernels.operators.interface import KernelOperator
 from sklearn_tame._core.kernels.operators.matrices import SparseOperator
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
 from sklearn_tame._core.neighbors.interface import Neighbors, ranked_distances
@@ -22,9 +21,9 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     entry_rows,
     keep_entries,
+    span_of,
     with_values,
 )
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
 
 
 class SparseKernel(BoundKernel):
@@ -35,11 +34,13 @@ class SparseKernel(BoundKernel):
     def blocks(self, X: Matrix) -> list[Array]:
         return self.neighbors.batches(X)
 
-    def block(self, rows: Matrix) -> KernelOperator:
-        return SparseOperator(self._values(self._entries(rows)))
+    def edges(self, rows: Matrix) -> sp.csr_array:
+        """Return the sparse part of K(rows, centers)."""
+        return self._values(self._entries(rows))
 
     def scaled_product(self, rows: Matrix, V: Array, largest: float) -> tuple[Array, Array]:
-        entries, log_scale = self._entries(rows), np.zeros(rows.shape[0])
+        entries = self._entries(rows)
+        log_scale = np.zeros(rows.shape[0])
         if self.kernel.has_bandwidth and entries.nnz:
             counts = np.diff(entries.indptr)
             peaks = np.maximum.reduceat(entries.data, entries.indptr[:-1][counts > 0])
@@ -70,14 +71,14 @@ class SparseKernel(BoundKernel):
                 )
             part.data[:] = logs
 
-        ThreadedCsr(distances, SERIAL).map(convert)
+        ThreadedCsr(distances).map(convert)
         return distances
 
 
 class CutKernel(SparseKernel):
     """K(x, y), kept where d <= max(r(x), r(y))."""
 
-    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+    def square(self, X: Matrix, graph: Graph | None = None) -> KernelMatrix:
         kernel = self.kernel
         assert graph is not None
         distances = graph.within(kernel.highest_rank, kernel.margin)
@@ -86,11 +87,11 @@ class CutKernel(SparseKernel):
         # The kernel comes before the symmetry, which would erase the distances of 0.
         forward = self._values(self._on_edges(X, distances, scales, radii, centers))
         del distances
-        ThreadedCsr(forward, workers).map(lambda span, part: part.sort_indices())
+        ThreadedCsr(forward).map(lambda span, part: part.sort_indices())
         forward = with_values(forward, forward.data)  # which forgets that they were unsorted
         backward = sp.csr_array(forward.T)
         K = forward.maximum(backward) if forward.data.min() >= 0 else _mirrored(forward)
-        return KernelMatrix(kernel, centers, SparseOperator(K, workers))
+        return KernelMatrix(kernel, centers, SparseOperator(K))
 
     def _entries(self, rows: Matrix) -> sp.csr_array:
         distances = self.neighbors.graph(self._clip_far_rows(rows), self.kernel.highest_rank)
@@ -120,7 +121,7 @@ class CutKernel(SparseKernel):
         if kernel.has_bandwidth:
             return self._logs(distances, scales, centers, radii)
         for part in batched(distances.shape[0], 128):
-            edges = distances[part[0] : part[-1] + 1]
+            edges = distances[span_of(part)]
             used, places = np.unique(edges.indices, return_inverse=True)
             values = kernel.matrix(rows[part], centers.points[used])[entry_rows(edges), places]
             distances.data[distances.indptr[part[0]] :][: edges.nnz] = values
@@ -134,10 +135,10 @@ class GraphKernel(SparseKernel):
     def neighbors(self) -> Neighbors:
         return StoredNeighbors(self.centers.points)
 
-    def square(self, X: sp.csr_array, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+    def square(self, X: sp.csr_array, graph: Graph | None = None) -> KernelMatrix:
         centers = replace(self.centers, scales=self._scales(X))
         K = _mirrored(self._values(self._on_edges(X, centers)))
-        return KernelMatrix(self.kernel, centers, SparseOperator(K, workers), is_faithful=False)
+        return KernelMatrix(self.kernel, centers, SparseOperator(K), is_faithful=False)
 
     def _entries(self, rows: sp.csr_array) -> sp.csr_array:
         return self._on_edges(rows, self.centers)

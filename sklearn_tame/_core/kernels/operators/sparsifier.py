@@ -9,7 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
 from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr, piece_labels
-from sklearn_tame._core.runtime.arrays import Array, entry_rows, keep_entries, stack, with_values
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    entry_rows,
+    keep_entries,
+    positions,
+    stack,
+    with_values,
+)
 
 # Each row draws about this many of its edges.
 _EDGES_DRAWN = 24
@@ -19,7 +26,8 @@ _PEAKED = 0.25
 
 def sparsify_graph(K: ThreadedCsr, scale: Array) -> Sparsifier:
     def strong_edges(span: slice, part: sp.csr_array) -> sp.csr_array:
-        rows, values = entry_rows(part) + span.start, np.abs(part.data)
+        rows = entry_rows(part) + span.start
+        values = np.abs(part.data)
         values *= scale.take(rows)
         values *= scale.take(part.indices)
         return keep_entries(
@@ -63,7 +71,7 @@ def sparsify_by_sampling(map_blocks: Callable, scale: Array, trivial: Array) -> 
         """Return each row's strongest edge to another piece."""
         sizes = np.abs(values) * scale[columns] * (labels[rows, None] != labels[columns])
         best = sizes.argmax(axis=1)
-        edges = sizes[np.arange(len(rows)), best] * scale[rows]
+        edges = sizes[positions(rows), best] * scale[rows]
         strong = edges > EDGE_ROUNDING
         return edges[strong], rows[strong], columns[best[strong]]
 
@@ -78,7 +86,7 @@ def sparsify_by_sampling(map_blocks: Callable, scale: Array, trivial: Array) -> 
 def diagonal_positions(rows: Array, columns: Array) -> tuple[Array, Array]:
     """Return where a block of a square matrix holds the diagonal."""
     order = np.argsort(columns, kind="stable")
-    return np.arange(len(rows)), order[np.searchsorted(columns, rows, sorter=order)]
+    return positions(rows), order[np.searchsorted(columns, rows, sorter=order)]
 
 
 def _symmetric(parts: list[tuple[Array, Array, Array]], size: int) -> sp.csr_array:

@@ -3,19 +3,24 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.operators.bound import BoundKernel, KernelMatrix
-from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, KernelOperator, Result
+from sklearn_tame._core.kernels.operators.interface import (
+    CONNECTIVITY,
+    SquareOperator,
+)
 from sklearn_tame._core.kernels.operators.matrices import DenseBlock
-from sklearn_tame._core.kernels.operators.sparsifier import diagonal_positions
+from sklearn_tame._core.kernels.operators.sparsifier import sparsify_by_sampling
+from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.neighbors.metric import DistancesTo
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, batches_of, take_rows
 from sklearn_tame._core.runtime.memory import working_bytes
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
+from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
 
 # Exponents are raised to this, because subnormal results are many times slower.
 LOWEST_EXPONENT = -70.0
@@ -25,6 +30,10 @@ _ROW_ACCURACY: dict[type, float] = {np.float64: 1e-10, np.float32: 1e-5}
 _SMALL = 4e6
 
 _BLOCK_ROWS = 128
+
+# Gives values at some rows of X, from their numbers and their block of the kernel.
+RowFunction: TypeAlias = Callable[[Array, DenseBlock], Array]
+Result = TypeVar("Result")
 
 
 class TiledKernel(BoundKernel):
@@ -64,21 +73,50 @@ class TiledKernel(BoundKernel):
             K[part] = self.block(X[part]).widened()
         return K
 
-    def at(self, X: Matrix, workers: Workers, store: bool = True) -> "TiledOperator":
+    def at(self, X: Matrix, store: bool = True) -> "TiledOperator":
         """Return K(X, centers). Unless it is stored, each product computes it anew."""
-        return TiledOperator(self, X, self._row_scales(X, workers), workers, store)
+        return TiledOperator(self, X, self._row_scales(X), store)
 
-    def product(self, X: Matrix, V: Array, workers: Workers) -> Array:
+    def product(self, X: Matrix, V: Array) -> Array:
         """Return K(X, centers) @ V."""
-        return self.at(X, workers, store=False) @ V
+        return self.at(X, store=False) @ V
 
-    def square(self, X: Matrix, workers: Workers, graph: Graph | None = None) -> KernelMatrix:
+    def transposed_product(
+        self, X: Matrix, V: RowFunction, blocks: list[Array] | None = None
+    ) -> Array:
+        """Return K(centers, X) @ V. The rows of V may depend on those of K, as degrees do."""
+
+        def multiply(block: Array) -> Array:
+            K = self.block(take_rows(X, block))
+            return K.transposed_product(V(block, K))
+
+        return thread_reduce(multiply, blocks or self.blocks(X), np.add, "sums")
+
+    def gram(
+        self, X: Matrix, factor: Array, signs: Array, weights: RowFunction
+    ) -> tuple[Array, Array]:
+        """For F = K(X, centers) @ factor, return F^T diag(weights) F and each row's F^2 @ signs."""
+        factor = factor.astype(self.precision.dtype)
+        signs = signs.astype(self.precision.dtype)
+        squared_norms = np.empty(X.shape[0])
+
+        def multiply(block: Array) -> Array:
+            K = self.block(take_rows(X, block))
+            roots = np.sqrt(weights(block, K))
+            F = K.factor_product(factor)
+            squared_norms[block] = (F * F) @ signs
+            F *= roots.astype(F.dtype)[:, None]
+            return (F.T @ F).astype(np.float64)
+
+        return thread_reduce(multiply, self.blocks(X), np.add, "blocks"), squared_norms
+
+    def square(self, X: Matrix, graph: Graph | None = None) -> KernelMatrix:
         centers = self.centers
         if graph is not None:
             scales = ranked_distances(graph.distances, self.kernel.highest_rank)
             centers = replace(centers, scales=self._positive(scales))
         bound = type(self)(self.kernel, centers, self.precision)
-        K = TiledOperator(bound, X, centers.scales, workers, store=True)
+        K = TiledOperator(bound, X, centers.scales, store=True)
         return KernelMatrix(self.kernel, centers, K, self.precision.dtype is np.float64)
 
     def scaled_product(self, rows: Matrix, V: Array, largest: float) -> tuple[Array, Array]:
@@ -96,8 +134,8 @@ class TiledKernel(BoundKernel):
             sums[part] = np.exp(logs, out=np.zeros_like(logs), where=logs > -100) @ V
         return sums, log_scale
 
-    def _row_scales(self, X: Matrix, workers: Workers = SERIAL) -> Array | None:
-        return self._local_lengths(X, workers)[0] if self.kernel.scale_rank else None
+    def _row_scales(self, X: Matrix) -> Array | None:
+        return self._local_lengths(X)[0] if self.kernel.scale_rank else None
 
     @cached_property
     def _distances(self) -> DistancesTo:
@@ -110,14 +148,15 @@ class TiledKernel(BoundKernel):
         return self.kernel.log_values(distances, own, self.centers.scales)
 
 
-class TiledOperator(KernelOperator):
+class TiledOperator(SquareOperator):
     """K(X, centers) in blocks of rows. Those beyond ``working_memory`` are computed at each use."""
 
-    def __init__(
-        self, kernel: TiledKernel, X: Matrix, scales: Array | None, workers: Workers, store: bool
-    ) -> None:
-        self.shape, self.precision = (X.shape[0], kernel.n_centers), kernel.precision
-        self._kernel, self._X, self._scales, self._workers = kernel, X, scales, workers
+    def __init__(self, kernel: TiledKernel, X: Matrix, scales: Array | None, store: bool) -> None:
+        self.shape = (X.shape[0], kernel.n_centers)
+        self.precision = kernel.precision
+        self._kernel = kernel
+        self._X = X
+        self._scales = scales
         # Blocks skip faint entries unevenly, which would spoil the symmetry unless all are cut.
         self._is_cut = (
             store
@@ -125,7 +164,8 @@ class TiledOperator(KernelOperator):
             and self.precision.cutoff > 100 * CONNECTIVITY.cutoff
         )
         self._blocks = kernel.stored_blocks(X) if store else kernel.blocks(X)
-        room, sizes = store * working_bytes(), list[int]()
+        room = store * working_bytes()
+        sizes = list[int]()
 
         def keep(number: int) -> DenseBlock | None:
             if sum(sizes) >= room:
@@ -135,13 +175,8 @@ class TiledOperator(KernelOperator):
 
         self._stored: list[DenseBlock | None] = [None] * len(self._blocks)
         if store:
-            self._stored = workers.map(keep, range(len(self._blocks)), "kernel")
+            self._stored = thread_map(keep, range(len(self._blocks)), "kernel")
         self.is_stored = all(dense_block is not None for dense_block in self._stored)
-        if (
-            self.is_stored
-            and sum(dense_block.values.size for dense_block in self._stored if dense_block) < _SMALL
-        ):
-            self._workers = SERIAL
 
     def _rows_of(self, numbers: Array) -> tuple[Matrix, Array | None]:
         return take_rows(self._X, numbers), None if self._scales is None else self._scales[numbers]
@@ -166,42 +201,35 @@ class TiledOperator(KernelOperator):
             else:
                 result[numbers] = self._kernel.sums(*self._rows_of(numbers), V)
 
-        self._workers.map(multiply, range(len(self._blocks)))
+        is_small = self.is_stored and self.shape[0] * self.shape[1] < _SMALL
+        list((map if is_small else thread_map)(multiply, range(len(self._blocks))))
         return result
 
     def transposed_product(self, V: Array) -> Array:
         def multiply(number: int) -> Array:
             return self._block(number).transposed_product(V[self._blocks[number]])
 
-        return self._workers.reduce(multiply, range(len(self._blocks)), np.add)
+        return thread_reduce(multiply, range(len(self._blocks)), np.add)
 
     def map_blocks(self, function: Callable[[Array, Array, Array], Result]) -> list[Result]:
         def visit(number: int) -> Result:
             dense_block = self._block(number)
             return function(self._blocks[number], dense_block.columns, dense_block.values)
 
-        return self._workers.map(visit, range(len(self._blocks)))
+        return thread_map(visit, range(len(self._blocks)))
 
     def rows(self, numbers: Array) -> Array:
-        return self._compute(numbers).toarray()
-
-    def toarray(self) -> Array:
-        result = np.zeros(self.shape)
-
-        def fill(rows: Array, columns: Array, values: Array) -> None:
-            result[np.ix_(rows, columns)] = values
-
-        self.map_blocks(fill)
-        return result
+        return self._compute(numbers).widened().astype(np.float64, copy=False)
 
     def diagonal(self) -> Array:
-        kernel = self._kernel.kernel
-        if kernel.has_bandwidth and not kernel.is_precomputed:
-            return np.ones(self.shape[0])
-        result = np.empty(self.shape[0])
+        return self._kernel.kernel.diagonal(self._X, self._kernel.centers.points)
 
-        def fill(rows: Array, columns: Array, values: Array) -> None:
-            result[rows] = values[diagonal_positions(rows, columns)]
+    def magnitudes(self, masses: Array) -> tuple[Array, bool]:
+        if self._kernel.kernel.has_bandwidth:
+            return self @ masses, False
+        parts = self.map_blocks(lambda _, columns, values: (np.abs(values) @ masses, values.min()))
+        sums, least = zip(*parts, strict=True)
+        return np.concatenate(sums), min(least) < 0
 
-        self.map_blocks(fill)
-        return result
+    def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:
+        return sparsify_by_sampling(self.map_blocks, scale, trivial)

@@ -14,13 +14,14 @@ from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import (
+    TINY,
     Array,
     derived_seed,
+    evenly_spaced,
     group_maxima,
     group_sums,
     squared_norms,
 )
-from sklearn_tame._core.runtime.threads import Workers
 
 # Landmarks are found on a sample with this many rows for each cell.
 _ROWS_PER_CELL = 8
@@ -55,7 +56,7 @@ class Cells(NamedTuple):
     def merge(self, labels: Array, count: int) -> "Cells":
         """Merge the cells that share a label. A label that none has gets mass 0."""
         masses = np.bincount(labels, self.masses, count)
-        shares = self.masses / np.maximum(masses, 1e-300)[labels]
+        shares = self.masses / np.maximum(masses, TINY)[labels]
         keys, winners = group_maxima(labels, count, self.keys)
         members = self.members[winners]
         # Measuring from a member keeps copies of one row exact, and data far from 0 accurate.
@@ -68,21 +69,20 @@ class Cells(NamedTuple):
 
 
 def partition(
-    rows: Rows, count: int, seed: int, workers: Workers, coarse: tuple[Cells, Array] | None = None
+    rows: Rows, count: int, seed: int, coarse: tuple[Cells, Array] | None = None
 ) -> Cells:
     """Return about ``count`` cells. Given coarse ones, spend more on the important ones."""
     size = rows.bounded(_ROWS_PER_CELL * count, 2 * count)
     if coarse is None:
-        X, importance = rows.sample(size, seed, workers).X, None
+        X = rows.sample(size, seed).X
+        importance = None
     else:
         cells, cell_importance = coarse
-        index, demand = (
-            neighbors_among(cells.centroids, Metric(), n_queries=rows.n_rows),
-            cell_importance * cells.variances + 1e-300,
-        )
+        index = neighbors_among(cells.centroids, Metric(), n_queries=rows.n_rows)
+        demand = cell_importance * cells.variances + TINY
         chances = (size * demand / demand.sum() + 4) / cells.counts + count / rows.n_positive
-        X = rows.draw(partial(_of_nearest, index, chances), seed, workers).X.astype(np.float64)
-        importance = _of_nearest(index, cell_importance, X, workers)
+        X = rows.draw(partial(_of_nearest, index, chances), seed).X.astype(np.float64)
+        importance = _of_nearest(index, cell_importance, X)
     labels, sizes = bisect(X, count, importance)
     landmarks = group_means(X, labels)
     # Rows that the sample missed may be far from every landmark. They get cells of their own.
@@ -90,33 +90,28 @@ def partition(
     index = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows)
     members = derived_seed(seed, "members")
     summarize = partial(_summarize, index, landmarks, 4 * sizes.max(), regroup, members)
-    regular, outliers = rows.reduce(summarize, partial(_combine, regroup), workers, "cells")
+    regular, outliers = rows.reduce(summarize, partial(_combine, regroup), "cells")
     cells = regular.join(outliers)
     return cells.select(cells.masses > 0)
 
 
-def place_landmarks(rows: Rows, count: int, workers: Workers) -> Array:
+def place_landmarks(rows: Rows, count: int) -> Array:
     """Return about ``count`` evenly spread points, from a sample."""
-    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count), 0, workers).X
+    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count), 0).X
     return group_means(X, bisect(X, count)[0])
 
 
-def _of_nearest(index: Neighbors, values: Array, X: Array, workers: Workers) -> Array:
-    return values[index.closest(X, workers)]
+def _of_nearest(index: Neighbors, values: Array, X: Array) -> Array:
+    return values[index.closest(X)]
 
 
 def _summarize(
-    index: Neighbors,
-    landmarks: Array,
-    reach: float,
-    regroup: partial,
-    seed: int,
-    chunk: Chunk,
-    workers: Workers,
+    index: Neighbors, landmarks: Array, reach: float, regroup: partial, seed: int, chunk: Chunk
 ) -> tuple[Cells, Cells]:
     chunk = chunk._replace(X=chunk.X.astype(np.float64, copy=False))
-    points, n_landmarks = Cells.of_rows(chunk, seed), len(landmarks)
-    nearest = index.closest(chunk.X, workers)
+    points = Cells.of_rows(chunk, seed)
+    n_landmarks = len(landmarks)
+    nearest = index.closest(chunk.X)
     squares = squared_norms(chunk.X - landmarks.take(nearest, axis=0))
     outlying = np.flatnonzero((squares > reach) & (chunk.weights > 0))
     nearest[outlying] = n_landmarks
@@ -139,7 +134,7 @@ def _regroup(outliers: Cells, count: int, small_enough: float) -> Cells:
     return outliers.merge(labels, len(sizes))
 
 
-def cell_damping(kernel: Kernel, cells: Cells, workers: Workers) -> Array:
+def cell_damping(kernel: Kernel, cells: Cells) -> Array:
     """Return the factor by which each cell's spread lowers its kernel values.
 
     Spread along the manifold only moves mass about, while spread across it, which is noise,
@@ -147,13 +142,13 @@ def cell_damping(kernel: Kernel, cells: Cells, workers: Workers) -> Array:
     which share is noise.
     """
     scale = 2 * kernel.bandwidth**2
-    some = cells.select(np.arange(0, len(cells.masses), 1 + len(cells.masses) // _COMPARED_CELLS))
+    some = cells.select(evenly_spaced(len(cells.masses), _COMPARED_CELLS))
     spread = some.masses @ squared_norms(some.members - some.centroids) / scale
     if spread == 0:
         return np.ones(len(cells.masses))
     density = bind_points(kernel, cells.centroids, SINGLE).product(
-        np.vstack([some.centroids, some.members]), cells.masses[:, None], workers
+        np.vstack([some.centroids, some.members]), cells.masses[:, None]
     )
-    at_centroids, at_members = np.log(np.maximum(density, 1e-300)).reshape(2, -1)
+    at_centroids, at_members = np.log(np.maximum(density, TINY)).reshape(2, -1)
     share = np.clip(some.masses @ (at_centroids - at_members) / spread, 0, 1)
     return np.exp(-np.minimum(share * cells.variances / scale, 30))

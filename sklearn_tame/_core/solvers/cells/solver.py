@@ -10,10 +10,10 @@ import numpy as np
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.kernels.operators.choice import bind_points
-from sklearn_tame._core.kernels.operators.interface import KernelOperator, Precision
+from sklearn_tame._core.kernels.operators.interface import KernelOperator, Precision, SquareOperator
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
-from sklearn_tame._core.runtime.arrays import Array, derived_seed
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, derived_seed
+from sklearn_tame._core.runtime.threads import say
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, partition
 from sklearn_tame._core.solvers.cells.walk import InterpolatedWalk, cell_walk
 from sklearn_tame._core.solvers.eigenproblem import (
@@ -36,11 +36,15 @@ from sklearn_tame._core.solvers.model import Model, nystrom_coefficients
 from sklearn_tame._core.solvers.walk import Walk
 
 # Cells for each patch as wide as the kernel. With this many rows a patch they are more regular.
-_PER_WIDTH, _PER_DENSE_WIDTH, _DENSE = 8.5, 6.5, 400
+_PER_WIDTH = 8.5
+_PER_DENSE_WIDTH = 6.5
+_DENSE = 400
 # Fewer cells than these save no time, and cause second attempts.
-_LEAST_CELLS, _CELLS_PER_PAIR = 1200, 30
+_LEAST_CELLS = 1200
+_CELLS_PER_PAIR = 30
 # Each attempt has this many times the cells, and the first count may overshoot by this factor.
-_GROWTH, _OVERSHOOT = 2.5, 1.5
+_GROWTH = 2.5
+_OVERSHOOT = 1.5
 # The shares of tol that the iteration may leave in the wanted pairs, and in the spare ones.
 _OF_TOL = (0.2, 5.0)
 # Sums that nearly cancel magnify rounding by about this much, over the last eigenvalue.
@@ -48,7 +52,8 @@ _ROUNDING_GAIN = 500
 # Up to this many cells, single precision saves too little to risk a second solve.
 _FEW_CELLS = 1500
 # The effort allowed: cells, and the entries of their kernel matrix.
-_MAX_CELLS, _MAX_ENTRIES = 150_000, 2.5e8
+_MAX_CELLS = 150_000
+_MAX_ENTRIES = 2.5e8
 # A walk may be refined to these multiples of the fit's own number of cells.
 _REFINEMENTS = (4, 14, 40)
 
@@ -66,30 +71,33 @@ class CellsSolver(Solver):
         return 2.0 * (_first_count(task) < _OVERSHOOT * _most_cells(task) or not task.can_go_exact)
 
     def attempts(self, task: Task) -> Iterator[Solution]:
-        problem, rows, workers = task.problem, task.rows, task.workers
-        count, limit, coarse = _first_count(task), _most_cells(task), None
+        problem = task.problem
+        rows = task.rows
+        count = _first_count(task)
+        limit = _most_cells(task)
+        coarse = None
         for attempt in count_up():
-            count, seed = min(count, limit), derived_seed(problem.seed, f"cells {attempt}")
-            cells = partition(rows, count, seed, workers, coarse)
-            workers.say(f"cells: {len(cells.masses):,} cells")
-            solution, importance = _solve(
-                replace(problem, seed=seed), rows, cells, attempt, workers
-            )
+            count = min(count, limit)
+            seed = derived_seed(problem.seed, f"cells {attempt}")
+            cells = partition(rows, count, seed, coarse)
+            say(f"cells: {len(cells.masses):,} cells")
+            solution, importance = _solve(replace(problem, seed=seed), rows, cells, attempt)
             yield solution
             if count == limit or not cells.variances.any():
                 return
-            count, coarse = int(_GROWTH * count), (cells, importance)
+            count = int(_GROWTH * count)
+            coarse = (cells, importance)
 
-    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
+    def walks(self, model: Model, rows: Rows, fine: bool) -> Iterator[Walk]:
         if fine and model.kernel.is_smooth and rows.row_size <= FEW_FEATURES:
-            yield InterpolatedWalk(model, rows, workers)
+            yield InterpolatedWalk(model, rows)
         else:
-            yield cell_walk(model, rows, model.centers.points, workers)
+            yield cell_walk(model, rows, model.centers.points)
         for count in np.multiply(_REFINEMENTS, len(model.centers.points)):
             if count > rows.n_positive / 3:
-                yield ExactWalk(model, rows, rebuild_matrix(model, rows, workers), workers)
+                yield ExactWalk(model, rows, rebuild_matrix(model, rows))
                 return
-            yield cell_walk(model, rows, partition(rows, count, 0, workers).centroids, workers)
+            yield cell_walk(model, rows, partition(rows, count, 0).centroids)
 
 
 def _first_count(task: Task) -> int:
@@ -105,18 +113,17 @@ def _most_cells(task: Task) -> int:
     return int(min(_MAX_CELLS, np.sqrt(_MAX_ENTRIES / task.extent.fill), n_rows))
 
 
-def _solve(
-    problem: Problem, rows: Rows, cells: Cells, attempt: int, workers: Workers
-) -> tuple[Solution, Array]:
-    kernel, centers = problem.kernel, Centers(cells.centroids)
+def _solve(problem: Problem, rows: Rows, cells: Cells, attempt: int) -> tuple[Solution, Array]:
+    kernel = problem.kernel
+    centers = Centers(cells.centroids)
     require_room(len(cells.masses), problem.n_checked)
-    damping = cell_damping(kernel, cells, workers)
+    damping = cell_damping(kernel, cells)
     wanted = np.arange(problem.n_checked) < (problem.n_pairs or 0)
     tolerances = problem.inner_tol * np.where(wanted, *_OF_TOL)
 
-    def solve_in(precision: Precision) -> tuple[KernelOperator, Eigensystem]:
-        K = bind_points(kernel, cells.centroids, precision).at(cells.centroids, workers)
-        return K, solve_measure(cells.masses, problem.alpha, tolerances, workers, K, damping)
+    def solve_in(precision: Precision) -> tuple[SquareOperator, Eigensystem]:
+        K = bind_points(kernel, cells.centroids, precision).at(cells.centroids)
+        return K, solve_measure(cells.masses, problem.alpha, tolerances, K, damping)
 
     is_risky = attempt or len(cells.masses) <= _FEW_CELLS
     K, system = solve_in_least_precision(solve_in, 0.0 if is_risky else problem.tol)
@@ -142,10 +149,9 @@ def _solve(
         draw_check_rows(
             cells.members, cells.masses, cells.masses / cells.counts, importance, problem.seed
         ),
-        partial(cell_defects, measure, workers),
+        partial(cell_defects, measure),
         "cells",
         system.n_pieces,
-        workers,
         system.error,
     )
     return solution, importance
@@ -159,15 +165,16 @@ def _importance(
     It goes to mass, to where an eigenfunction lives, to where one changes (a bottleneck decides
     an eigenvalue), and to wide cells in empty places, which may hide an eigenfunction.
     """
-    psi, sources = system.psi[:, wanted], system.degrees.sources[:, None]
+    psi = system.psi[:, wanted]
+    sources = system.degrees.sources[:, None]
     degree, first, second = np.hsplit(
         K @ np.hstack([sources, sources * psi, sources * psi * psi]), [1, 1 + psi.shape[1]]
     )
     presence = sources * degree * psi * psi
     energy = np.abs(presence + sources * (second - 2 * psi * first))
     # An eigenvalue within 1e-9 of 1 is right enough, so its energy, mostly rounding, is ignored.
-    energy /= np.maximum(energy.sum(axis=0), 1e-9 * presence.sum(axis=0) + 1e-300)
-    presence /= presence.sum(axis=0) + 1e-300
+    energy /= np.maximum(energy.sum(axis=0), 1e-9 * presence.sum(axis=0) + TINY)
+    presence /= presence.sum(axis=0) + TINY
     emptiness = cells.masses / cells.counts / system.degrees.density
     parts = [
         cells.masses,

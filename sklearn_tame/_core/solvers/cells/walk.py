@@ -8,35 +8,36 @@ import numpy as np
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.kernels.operators.choice import bind_points
-from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, SINGLE, KernelOperator
+from sklearn_tame._core.kernels.operators.interface import CONNECTIVITY, SINGLE
+from sklearn_tame._core.kernels.operators.matrices import DenseBlock
 from sklearn_tame._core.linalg.lanczos import conjugate_residuals
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, positions
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, place_landmarks
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk, density_correction
 
 # Interpolation stops at this residual, or after this many steps. f - P f is a thousandth of f.
-_RESIDUAL, _MOST_STEPS = 1e-6, 120
+_RESIDUAL = 1e-6
+_MOST_STEPS = 120
 # The density needs fewer: what they leave is rough, and the kernel averages that away.
 _DENSITY_STEPS = 20
 # The error of interpolation falls steeply with its points, of which it has this many a cell.
 _DENSER = 1.5
 
 
-def cell_walk(model: Model, rows: Rows, landmarks: Array, workers: Workers) -> Walk:
+def cell_walk(model: Model, rows: Rows, landmarks: Array) -> Walk:
     """Return the walk on the cells of rows that share a nearest landmark."""
     data = rows.whole()
-    nearest = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows).closest(data.X, workers)
+    nearest = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows).closest(data.X)
     cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
     inverse_index = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
     cells = cells.select(cells.masses > 0)
-    K = bind_points(model.kernel, cells.centroids, CONNECTIVITY).at(cells.centroids, workers)
-    damping = cell_damping(model.kernel, cells, workers)
+    K = bind_points(model.kernel, cells.centroids, CONNECTIVITY).at(cells.centroids)
+    damping = cell_damping(model.kernel, cells)
     on_cells = replace(model.on(Centers(cells.centroids)), single_precision=model.single_precision)
-    return Walk(on_cells, K, data, inverse_index, workers, damping)
+    return Walk(on_cells, K, data, inverse_index, damping)
 
 
 class InterpolatedWalk(Walk):
@@ -45,17 +46,18 @@ class InterpolatedWalk(Walk):
     A sum of Gaussians is so smooth that on few features this is as good as far smaller cells.
     """
 
-    def __init__(self, model: Model, rows: Rows, workers: Workers) -> None:
-        points = place_landmarks(rows, int(_DENSER * len(model.coefficients)), workers)
-        self._model, self.workers = replace(model, centers=Centers(points)), workers
+    def __init__(self, model: Model, rows: Rows) -> None:
+        points = place_landmarks(rows, int(_DENSER * len(model.coefficients)))
+        self._model = replace(model, centers=Centers(points))
         self.data = rows.whole()
         self.weights = self.data.weights
-        self.inverse_index = np.where(self.weights > 0, np.arange(len(self.weights)), -1)
+        self.inverse_index = np.where(self.weights > 0, positions(self.weights), -1)
         self._bound = bind_points(
             model.kernel, points, SINGLE if model.single_precision else CONNECTIVITY
         )
-        self._between = self._bound.at(points, workers)
-        self._blocks, self.correction = self._bound.blocks(self.data.X), np.ones(len(self.weights))
+        self._between = self._bound.at(points)
+        self._blocks = self._bound.blocks(self.data.X)
+        self.correction = np.ones(len(self.weights))
         self._last: tuple[Array, Model] | None = None
 
     def restrict(self, values: Array) -> Array:
@@ -89,7 +91,7 @@ class InterpolatedWalk(Walk):
         """Return K(centroids, X) c [1, F]. Given the coefficients of q, c is w / q^alpha."""
         dtype = self._bound.precision.dtype
 
-        def columns(block: Array, K: KernelOperator) -> Array:
+        def columns(block: Array, K: DenseBlock) -> Array:
             sources = self.weights[block]
             if density is not None:  # q is at least a row's own part
                 own = np.maximum(K.factor_product(density.astype(dtype))[:, 0], sources)
@@ -97,7 +99,7 @@ class InterpolatedWalk(Walk):
                 sources = sources * self.correction[block]
             return np.column_stack([sources, sources[:, None] * F[block]]).astype(dtype)
 
-        return self._bound.transposed_product(self.data.X, columns, self.workers, self._blocks)
+        return self._bound.transposed_product(self.data.X, columns, self._blocks)
 
     def _interpolate(self, sums: Array, steps: int) -> Array:
         """Return the coefficients that give these sums at the centroids."""

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk, Rows
-from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import Precision
+from sklearn_tame._core.kernels.operators.tiled import TiledKernel
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
-from sklearn_tame._core.runtime.arrays import Array, Matrix, derived_seed, take_rows
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, derived_seed, take_rows
+from sklearn_tame._core.runtime.threads import thread_reduce
 from sklearn_tame._core.solvers.error.defects import (
     CheckSums,
     Defects,
@@ -37,7 +37,9 @@ from sklearn_tame._core.solvers.walk import density_correction
 # Enough check rows to estimate an error to about a tenth.
 N_CHECK_ROWS = 512
 # From this many rows on, single precision is used if its rounding stays below this share of tol.
-_MANY_ROWS, _SINGLE_ROUNDING, _OF_TOL = 8000, 1e-7, 0.05
+_MANY_ROWS = 8000
+_SINGLE_ROUNDING = 1e-7
+_OF_TOL = 0.05
 
 
 class CheckRows(NamedTuple):
@@ -60,7 +62,7 @@ def draw_check_rows(
 
 def blend_shares(parts: list[Array]) -> Array:
     """Return the mean of several claims to attention, each scaled to sum to 1."""
-    return np.mean([part / (part.sum() + 1e-300) for part in parts], axis=0)
+    return np.mean([part / (part.sum() + TINY) for part in parts], axis=0)
 
 
 class _Totals(NamedTuple):
@@ -88,19 +90,18 @@ def check(
     find_defects: Callable[[CheckSums], Defects],
     solver: str,
     n_pieces: int,
-    workers: Workers,
     known_error: float = 0.0,
 ) -> Solution:
     """Return the solution that a model with spare pairs gives, with its estimated error."""
     n_pairs = problem.n_pairs or 0
-    at_check_rows = model.evaluate(check_rows.X, workers)
+    at_check_rows = model.evaluate(check_rows.X)
     weights = _sources(model, check_rows.weights, check_rows.own_weights, at_check_rows)
     single = may_use_single_precision(problem, rows, max(100, reciprocals(model.eigenvalues).max()))
     precision = Precision(EDGE_ROUNDING, np.float32 if single else np.float64)
     kernel = bind_points(model.kernel, check_rows.X, precision)
     output = None if rows.is_lazy else (rows.allocate(n_pairs), np.empty(rows.n_rows))
     visit = partial(_visit, model, kernel, weights, output)
-    totals = rows.reduce(visit, _add, workers, "embed and check")
+    totals = rows.reduce(visit, _add, "embed and check")
 
     psi, log_density, log_degree = at_check_rows
     own_degree = np.exp(log_degree + model.alpha * np.maximum(log_density, -700))
@@ -118,7 +119,8 @@ def check(
     )
 
     # Each phi gets unit mean square over the rows themselves.
-    mean_degree, squares = totals.gram[0, 0], totals.gram.diagonal()[1 : n_pairs + 1]
+    mean_degree = totals.gram[0, 0]
+    squares = totals.gram.diagonal()[1 : n_pairs + 1]
     alive = (reciprocals(model.eigenvalues[:n_pairs]) > 0) & (squares > 0)
     squares = np.where(alive, squares, 1.0)
     factors = alive * np.sqrt(mean_degree / squares)
@@ -127,7 +129,7 @@ def check(
     if output is not None:
         np.multiply(output[0], factors, out=output[0], casting="same_kind")
     own_shares = (
-        check_rows.own_weights * model.kernel.diagonal(check_rows.X) / (totals.density + 1e-300)
+        check_rows.own_weights * model.kernel.diagonal(check_rows.X) / (totals.density + TINY)
     )
     fourth_moments = totals.moments[1, : n_pairs + 1] * np.r_[1, factors] ** 4
     diagnostics = Diagnostics(
@@ -162,23 +164,24 @@ def _sources(model: Model, weights: Array, own_weights: Array, values: Values) -
 
 def _visit(
     model: Model,
-    check_rows: BoundKernel,
+    check_rows: TiledKernel,
     check_weights: Array,
     output: tuple[Array, Array] | None,
     chunk: Chunk,
-    workers: Workers,
 ) -> _Totals:
     bound = model.bound(np.inf)
 
     def visit_block(block: Array) -> _Totals:
-        X, weights = take_rows(chunk.X, block), chunk.weights[block]
+        X = take_rows(chunk.X, block)
+        weights = chunk.weights[block]
         psi, _, log_degree = values = model.evaluate_block(bound, X)
         if output is not None:
             output[0][chunk.start + block] = psi[:, : output[0].shape[1]]
             output[1][chunk.start + block] = log_degree
         f = with_constant(psi)
         sources = _sources(model, weights, weights, values)
-        density, degree = _density(model, weights, values), np.exp(log_degree)
+        density = _density(model, weights, values)
+        degree = np.exp(log_degree)
         own = sources * model.kernel.diagonal(X) * density_correction(density, model.alpha)
         # A degree that only underflows is not the zero of an isolated row.
         lowest = log_degree.min(where=weights > 0, initial=np.inf)
@@ -188,10 +191,10 @@ def _visit(
             phi_moments(weights, degree, f),
             float(weights @ density_correction(density, 1)),
             float(own @ density_correction(np.maximum(degree, own), 1)),
-            max(np.exp(lowest), 1e-300) if lowest > -np.inf else 0.0,
+            max(np.exp(lowest), TINY) if lowest > -np.inf else 0.0,
         )
 
-    return workers.reduce(visit_block, bound.blocks(chunk.X), _add, "blocks")
+    return thread_reduce(visit_block, bound.blocks(chunk.X), _add, "blocks")
 
 
 def _add(first: _Totals, second: _Totals) -> _Totals:

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
+from sklearn_tame._core.kernels.operators.tiled import TiledKernel
 from sklearn_tame._core.runtime.arrays import Array, Matrix
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import thread_reduce
 from sklearn_tame._core.solvers.model import DEGREE, Model
 
 
@@ -34,7 +34,7 @@ class RowSums(NamedTuple):
 class CheckSums(NamedTuple):
     """The model and the truth at the check rows."""
 
-    kernel: BoundKernel  # bound to the check rows
+    kernel: TiledKernel  # bound to the check rows
     weights: Array  # c, for all the rows that each check row stands for
     f: Array
     eigenvalues: Array
@@ -63,7 +63,7 @@ class CellSources(NamedTuple):
 
 
 def row_sums(
-    check_rows: BoundKernel,
+    check_rows: TiledKernel,
     check_weights: Array,
     rows: Matrix,
     c: Array,
@@ -79,14 +79,16 @@ def row_sums(
     columns[-1] = extra
     # Products in double precision, whatever K is in: the sums nearly cancel.
     K = check_rows.block(rows).above(cutoff)
-    sums, back = K.transposed_product(columns.T), K @ check_weights
+    sums = K.transposed_product(columns.T)
+    back = K @ check_weights
     return RowSums(sums[:, :count], sums[:, count:-1], (weighted * back) @ f), sums[:, -1]
 
 
 def with_constant(psi: Array) -> Array:
     """Return the trivial function and psi, with each column contiguous."""
     f = np.empty((len(psi), psi.shape[1] + 1), order="F")
-    f[:, 0], f[:, 1:] = 1, psi
+    f[:, 0] = 1
+    f[:, 1:] = psi
     return f
 
 
@@ -102,14 +104,16 @@ def low_rank_defects(checked: CheckSums) -> Defects:
     )
 
 
-def cell_defects(cells: CellSources, workers: Workers, checked: CheckSums) -> Defects:
+def cell_defects(cells: CellSources, checked: CheckSums) -> Defects:
     """Replace the cells by their rows: for j with the check rows' true rows, and then for i.
 
     The forms are made symmetric in i and j, which cancels the terms that are linear in
     f_i - f_j. Their noise would drown 1 - lambda.
     """
-    f, weights, eigenvalues = checked.f, checked.weights, checked.eigenvalues
-    own = _against(cells, checked.kernel, weights, workers)
+    f = checked.f
+    weights = checked.weights
+    eigenvalues = checked.eigenvalues
+    own = _against(cells, checked.kernel, weights)
     extra = RowSums(*map(np.subtract, checked.true, own))
     mass, coupling = _forms(weights, f, extra)
     terms = 2 * f * extra.first - eigenvalues * (extra.first[:, :1] * f * f + extra.second)
@@ -117,9 +121,9 @@ def cell_defects(cells: CellSources, workers: Workers, checked: CheckSums) -> De
     model = cells.model
     if model.kernel.is_smooth:  # then the two steps add the same
         return Defects(2 * mass, 2 * coupling, terms)
-    psi, log_density, _ = model.evaluate(cells.members, workers)
+    psi, log_density, _ = model.evaluate(cells.members)
     weights = cells.masses * np.exp(-model.alpha * np.maximum(log_density, -100))
-    sums = _against(cells, bind_points(model.kernel, cells.members), weights, workers)
+    sums = _against(cells, bind_points(model.kernel, cells.members), weights)
     own_mass, own_coupling = _forms(weights, with_constant(psi), sums)
     return Defects(
         mass + own_mass - model.mean_degree * np.eye(len(mass)),
@@ -128,17 +132,16 @@ def cell_defects(cells: CellSources, workers: Workers, checked: CheckSums) -> De
     )
 
 
-def _against(
-    cells: CellSources, check_rows: BoundKernel, weights: Array, workers: Workers
-) -> RowSums:
+def _against(cells: CellSources, check_rows: TiledKernel, weights: Array) -> RowSums:
     """Return the check rows' sums over the cells."""
-    points, c = cells.model.centers.points, cells.model.coefficients[:, DEGREE]
+    points = cells.model.centers.points
+    c = cells.model.coefficients[:, DEGREE]
 
     def visit(block: Array) -> RowSums:
         f = with_constant(cells.psi[block])
         return row_sums(check_rows, weights, points[block], c[block], f, c[block], cells.cutoff)[0]
 
-    return workers.reduce(visit, check_rows.blocks(points), RowSums.plus)
+    return thread_reduce(visit, check_rows.blocks(points), RowSums.plus)
 
 
 def _forms(weights: Array, f: Array, sums: RowSums) -> tuple[Array, Array]:

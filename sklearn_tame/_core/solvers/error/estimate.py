@@ -7,7 +7,7 @@ mixtures with wrong eigenvalues, they can be rough, or it can miss an eigenfunct
 import numpy as np
 from scipy.linalg import eigh, eigvalsh
 
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import TINY, Array
 from sklearn_tame._core.solvers.error.defects import CheckSums, Defects
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, reciprocals
 
@@ -43,7 +43,7 @@ def estimate_error(
     shift[span[moved]], mixing[span[moved]] = _within_span(
         eigenvalues[span], defects.among(span), mean_degree, np.flatnonzero(moved)
     )
-    degree_ratio = (weights @ own_degree + 1e-300) / (weights @ true_degree + 1e-300)
+    degree_ratio = (weights @ own_degree + TINY) / (weights @ true_degree + TINY)
     own_root, true_root = np.sqrt(np.abs([own_degree, true_degree * degree_ratio]) / mean_degree)
     sums = checked.true.first
     stepped = sums / np.where(sums[:, 0] != 0, sums[:, 0], 1)[:, None] * reciprocals(eigenvalues)
@@ -51,7 +51,7 @@ def estimate_error(
     changes = stepped - checked.f * (np.sqrt(weights) * own_root)[:, None]
     changes = _without_larger_pairs(changes, stepped, eigenvalues)
     shown = np.r_[0, wanted]
-    lengths = np.sqrt(gram.diagonal()[shown] + 1e-300)
+    lengths = np.sqrt(gram.diagonal()[shown] + TINY)
     roughness = _UNSEEN * np.linalg.norm(changes[:, shown], axis=0) / lengths
     overlaps = gram[np.ix_(shown, shown)] / np.outer(lengths, lengths) - np.eye(len(shown))
     errors = [
@@ -85,7 +85,7 @@ def _within_span(
     ranks = np.argsort(np.argsort(eigenvalues, kind="stable"))[wanted]
     noise = _STANDARD_ERRORS * np.linalg.norm(defects.terms[:, wanted], axis=0) / mean_degree
     shift = np.abs(values[ranks] - eigenvalues[wanted]) + noise
-    rates = np.maximum(np.abs(np.log(np.maximum(values, 1e-300))), _FLOOR)
+    rates = np.maximum(np.abs(np.log(np.maximum(values, TINY))), _FLOOR)
     apart = np.abs(np.log(rates[:, None] / rates[ranks])) > np.log(_WINDOW)
     parts = (vectors.T @ mass)[:, wanted]
     mixing = np.linalg.norm(parts * apart, axis=0) / np.linalg.norm(parts, axis=0)

@@ -13,7 +13,6 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.runtime.memory import working_bytes
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._version import __version__
 
 Result = TypeVar("Result")
@@ -39,7 +38,6 @@ class SharedResults:
 class Cache:
     """Results are kept as bytes, so no two models share an array."""
 
-    workers: Workers
     shared: SharedResults | None = None
     memory: Any = None
 
@@ -49,7 +47,7 @@ class Cache:
         is_shared = self.shared is not None and self.shared.n_clones > 1
         if not (is_on_disk or is_shared):
             return compute()
-        parts = rows.once("hash", partial(rows.reduce, _hash_chunk, add, self.workers, "hash"))
+        parts = rows.once("hash", partial(rows.reduce, _hash_chunk, add, "hash"))
         source = rows.is_lazy, rows.total_weight, str(rows.X.dtype), parts
         key = joblib.hash((__version__, settings, source))
 
@@ -65,7 +63,7 @@ def _stored(key: str, compute: Callable[[], bytes]) -> bytes:
     return compute()
 
 
-def _hash_chunk(chunk: Chunk, workers: Workers) -> list[str]:
+def _hash_chunk(chunk: Chunk) -> list[str]:
     X = chunk.X
     contents = (X.shape, X.data, X.indices, X.indptr) if sp.issparse(X) else np.asarray(X)
     return [joblib.hash((contents, chunk.weights), hash_name="sha1")]

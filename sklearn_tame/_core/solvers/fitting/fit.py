@@ -15,10 +15,10 @@ from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of, without_rows
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, derived_seed
+from sklearn_tame._core.runtime.arrays import Array, derived_seed, positions
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import say
 from sklearn_tame._core.solvers.choice import require_compatible, solve
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.independence import solve_independent
@@ -48,7 +48,7 @@ class Fit(NamedTuple):
     localized: tuple[Array, Array]  # the pairs that live on a few rows, and those rows
 
 
-def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
+def require_solvable(settings: Settings, rows: Rows) -> None:
     """Make the quick checks on the settings and the data together."""
     kernel = settings.problem.kernel
     if max(rows.n_positive, rows.total_weight) < 2:  # a weight counts as repeats
@@ -58,78 +58,76 @@ def require_solvable(settings: Settings, rows: Rows, workers: Workers) -> None:
     require_memory(size, f"n_components={count}", "Lower n_components.")
     require_compatible(settings.problem, settings.solver, rows)
     if kernel.has_metric and not rows.is_lazy:
-        require_squarable(rows.sample(1000, 0, workers).X if is_out_of_core(rows.X) else rows.X)
+        require_squarable(rows.sample(1000, 0).X if is_out_of_core(rows.X) else rows.X)
     if callable(kernel.function):
-        X = rows.sample(64, 0, workers).X
+        X = rows.sample(64, 0).X
         require_symmetric(kernel.matrix(X, X), "The callable kernel")
 
 
-def with_units(problem: Problem, rows: Rows, workers: Workers) -> Kernel:
-    return problem.kernel.with_metric_scales(rows, derived_seed(problem.seed, "scales"), workers)
+def with_units(problem: Problem, rows: Rows) -> Kernel:
+    return problem.kernel.with_metric_scales(rows, derived_seed(problem.seed, "scales"))
 
 
-def fit(settings: Settings, rows: Rows, cache: Cache, workers: Workers) -> Fit:
+def fit(settings: Settings, rows: Rows, cache: Cache) -> Fit:
     """Choose what is left to the data, and solve."""
-    problem, rule = settings.problem, settings.bandwidth
-    kernel = with_units(problem, rows, workers)
+    problem = settings.problem
+    rule = settings.bandwidth
+    kernel = with_units(problem, rows)
     width = Width(1.0 if isinstance(rule, str) else rule)
     if isinstance(rule, str) and kernel.has_bandwidth and not kernel.scale_rank:
         is_narrow = needs_narrow_kernel(problem.n_pairs or 0, rows.X.shape[-1])
         seed = problem.seed
-        choose = partial(choose_width, rule, kernel, is_narrow, rows, seed, workers)
+        choose = partial(choose_width, rule, kernel, is_narrow, rows, seed)
         width = cache((rule, kernel, is_narrow, seed), rows, choose)
     alpha = settings.sheet_alpha if width.is_sheet else problem.alpha
     settings = replace(settings, problem=replace(problem, kernel=kernel, alpha=alpha))
-    found = fit_kernel(settings, width, rows, workers)
+    found = fit_kernel(settings, width, rows)
     # Strays can hide lesser ones, so this goes on while any takes a column.
     while rule == "auto" and kernel.has_bandwidth and not kernel.is_graph:
-        left = without_rows(rows, width.strays, workers)
-        strays = _strays_among(found.localized[1], left, found.solution.model.kernel, workers)
+        left = without_rows(rows, width.strays)
+        strays = _strays_among(found.localized[1], left, found.solution.model.kernel)
         if not strays:
             break
         width = width._replace(strays=width.strays + strays)
-        found = fit_kernel(settings, width, rows, workers)
+        found = fit_kernel(settings, width, rows)
     return found
 
 
-def fit_kernel(settings: Settings, width: Width, rows: Rows, workers: Workers) -> Fit:
+def fit_kernel(settings: Settings, width: Width, rows: Rows) -> Fit:
     kernel = settings.problem.kernel.with_bandwidth(width.sigma * settings.bandwidth_scale)
     if kernel.has_bandwidth and not kernel.scale_rank:
-        workers.say(f"bandwidth {kernel.bandwidth:.4g}")
-    rows = without_rows(rows, width.strays, workers)
+        say(f"bandwidth {kernel.bandwidth:.4g}")
+    rows = without_rows(rows, width.strays)
     settings = replace(settings, problem=replace(settings.problem, kernel=kernel))
-    solve_for = partial(solve, solver=settings.solver, rows=rows, workers=workers)
-    return fit_pairs(solve_for, settings, width, rows, workers)
+    solve_for = partial(solve, solver=settings.solver, rows=rows)
+    return fit_pairs(solve_for, settings, width, rows)
 
 
 def fit_pairs(
-    solve_for: Callable[[Problem], Solution],
-    settings: Settings,
-    width: Width,
-    rows: Rows,
-    workers: Workers,
+    solve_for: Callable[[Problem], Solution], settings: Settings, width: Width, rows: Rows
 ) -> Fit:
     """Return the pairs that ``select`` asks for, from any method that solves for leading ones."""
-    problem, select = settings.problem, settings.select
+    problem = settings.problem
+    select = settings.select
     spans_sheet = width.is_sheet and 0 < (problem.n_pairs or 0) <= width.dimension
     if select == "leading" or (select == "auto" and not spans_sheet):
         solution = solve_for(problem)
-        selected = np.arange(len(solution.model.eigenvalues))
+        selected = positions(solution.model.eigenvalues)
     else:
         is_auto = select == "only independent"
-        solution, selected = solve_independent(solve_for, problem, rows, is_auto, workers)
-    return Fit(solution, width, selected, find_localized(solution, rows, workers))
+        solution, selected = solve_independent(solve_for, problem, rows, is_auto)
+    return Fit(solution, width, selected, find_localized(solution, rows))
 
 
-def _strays_among(owners: Array, rows: Rows, kernel: Kernel, workers: Workers) -> tuple[int, ...]:
+def _strays_among(owners: Array, rows: Rows, kernel: Kernel) -> tuple[int, ...]:
     """Return all strays that a graph shows, if one of these rows is among them."""
     if not len(owners):
         return ()
     numbers = np.arange(rows.n_rows)
     if not kernel.n_neighbors and rows.n_positive > STRAY_SAMPLE:
-        drawn = np.union1d(rows.sample(STRAY_SAMPLE, 0, workers).numbers, owners)
+        drawn = np.union1d(rows.sample(STRAY_SAMPLE, 0).numbers, owners)
         weights = np.asarray(rows.probabilities()[drawn])
         rows, numbers = rows.only(Sample(rows.take(drawn), weights, drawn))
-    graph = graph_of(rows, kernel, DEPTH, workers)
-    strays = numbers[Strays(graph, workers).of_training_rows(workers)]
+    graph = graph_of(rows, kernel, DEPTH)
+    strays = numbers[Strays(graph).of_training_rows()]
     return tuple(strays.tolist()) if np.isin(owners, strays).any() else ()

@@ -13,8 +13,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.linalg.local import LocalPlanes
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, derived_seed
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import Array, derived_seed, positive_or
 from sklearn_tame._core.solvers.interface import Problem, Solution
 
 # A strip's second coordinate comes after as many harmonics as it is times longer than wide.
@@ -32,25 +31,21 @@ _LEAST_PARTICIPATION = 0.02
 
 
 def solve_independent(
-    solve: Callable[[Problem], Solution],
-    problem: Problem,
-    rows: Rows,
-    is_auto: bool,
-    workers: Workers,
+    solve: Callable[[Problem], Solution], problem: Problem, rows: Rows, is_auto: bool
 ) -> tuple[Solution, Array]:
     """Return the selected pairs, and their positions. ``is_auto`` keeps all independent ones."""
     asked = problem.n_pairs or 0
     most = max(min(max(_MOST_PAIRS, 2 * asked), rows.n_positive - 1), asked)
     wanted = most if is_auto else asked
     seed = derived_seed(problem.seed, "select")
-    X = rows.sample(rows.bounded(_ROWS, _ROWS // 2), seed, workers).distinct().X
+    X = rows.sample(rows.bounded(_ROWS, _ROWS // 2), seed).distinct().X
     # A surface of everyday proportions needs only the first, cheaper try.
     for count in sorted({min(2 * wanted + 8, most), most}):
         solution = solve(replace(problem, n_pairs=count))
         # A pair that lives on a few rows is no coordinate of the others.
         shares = solution.diagnostics.participation[1:]
         spread = np.flatnonzero(shares >= min(_LEAST_PARTICIPATION, shares.max()))
-        psi = solution.model.evaluate(X, workers).psi[:, spread]
+        psi = solution.model.evaluate(X).psi[:, spread]
         kept = spread[independent_columns(psi, wanted)]
         if len(kept) == wanted:
             break
@@ -62,12 +57,14 @@ def solve_independent(
 def independent_columns(psi: Array, wanted: int) -> Array:
     """Return the first column, and each next one that those before it do not predict."""
     spreads = psi.std(axis=0)
-    psi, kept = psi / np.where(spreads > 0, spreads, 1), [0]
+    psi = psi / positive_or(spreads)
+    kept = [0]
     while len(kept) < wanted and len(psi) > 2:
         count = 5 + 2 * len(kept)  # the row itself, and twice as many as fix a plane
         # Pair k changes sign about k times. If the rows cannot resolve that, it only looks new.
         resolved = max(len(psi) // (_NEIGHBORHOODS * count), 3 * (len(kept) + 1))
-        known, later = psi[:, kept], psi[:, kept[-1] + 1 : resolved]
+        known = psi[:, kept]
+        later = psi[:, kept[-1] + 1 : resolved]
         if not later.size:
             break
         others = neighbors_among(known, Metric()).nearest_others(known, count - 1)[1]

@@ -18,7 +18,8 @@ from sklearn_tame.exceptions import (
 _WIDE = 0.05
 # Above this share of K(x, x) in the degrees, new points no longer resemble training points.
 # Local scales give every row the same share, which then only slows the walk, so they allow more.
-_SELF_SHARE, _EVEN_SELF_SHARE = 0.45, 0.8
+_SELF_SHARE = 0.45
+_EVEN_SELF_SHARE = 0.8
 
 
 def accuracy_warnings(model: Model, diagnostics: Diagnostics, tol: float) -> Iterator[Warning]:
@@ -38,7 +39,8 @@ def accuracy_warnings(model: Model, diagnostics: Diagnostics, tol: float) -> Ite
 
 
 def spectrum_warnings(model: Model, diagnostics: Diagnostics) -> Iterator[Warning]:
-    kernel, eigenvalues = model.kernel, model.eigenvalues
+    kernel = model.kernel
+    eigenvalues = model.eigenvalues
     widen = model.how_to_join
     if diagnostics.n_pieces > 1:
         yield DisconnectedGraphWarning(

@@ -6,10 +6,10 @@ import numpy as np
 
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.operators.interface import KernelOperator
+from sklearn_tame._core.kernels.operators.tiled import TiledOperator
 from sklearn_tame._core.linalg.dense import largest_pairs
 from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.runtime.arrays import Array, Matrix
-from sklearn_tame._core.runtime.threads import SERIAL, Workers
 from sklearn_tame._core.solvers.model import reciprocals
 
 # An indefinite matrix has eigenvalues near 0 by chance, whose inverses would swamp the rest.
@@ -28,7 +28,7 @@ class Landmarks(NamedTuple):
     @classmethod
     def whitened(cls, kernel: Kernel, points: Matrix) -> "Landmarks":
         """Return the features on given points, for any symmetric kernel."""
-        values, vectors, _ = largest_pairs(kernel.matrix(points, points), points.shape[0], SERIAL)
+        values, vectors, _ = largest_pairs(kernel.matrix(points, points), points.shape[0])
         sizes = np.abs(values)
         kept = sizes > 1e-15 * sizes.max()
         if is_indefinite(values):
@@ -42,20 +42,20 @@ class Landmarks(NamedTuple):
         return self.whitening @ (self.signs[:, None] * (self.whitening.T @ sums))
 
     def eigenpairs(
-        self, gram: Array, trivial: Array, labels: Array, count: int, workers: Workers
+        self, gram: Array, trivial: Array, labels: Array, count: int
     ) -> tuple[Array, Array]:
         """Solve s gram v = lambda v, with v . s v = 1 and without the trivial pair s trivial.
 
         ``labels`` are the landmarks' pieces.
         """
         if self.is_cholesky:  # then each feature lives on its own landmark's piece
-            return Pieces(trivial, labels).dense_pairs(gram, count, 0.0, workers)[:2]
+            return Pieces(trivial, labels).dense_pairs(gram, count, 0.0)[:2]
         # With gram = R R^T, the symmetric R^T s R has the same eigenvalues, and v is s R u.
-        values, vectors, _ = largest_pairs(gram, len(gram), workers)
+        values, vectors, _ = largest_pairs(gram, len(gram))
         root = vectors * np.sqrt(np.maximum(values, 0))
         signed = self.signs[:, None] * root
         pieces = Pieces(signed.T @ trivial, np.zeros(len(gram), dtype=int))
-        values, vectors, _ = pieces.dense_pairs(root.T @ signed, count, 0.0, workers)
+        values, vectors, _ = pieces.dense_pairs(root.T @ signed, count, 0.0)
         return values, signed @ vectors * np.sqrt(reciprocals(values))
 
 
@@ -66,8 +66,9 @@ def is_indefinite(eigenvalues: Array) -> bool:
 class NystromOperator(KernelOperator):
     """The low-rank kernel among the rows X, from K(X, points)."""
 
-    def __init__(self, to_landmarks: KernelOperator, landmarks: Landmarks) -> None:
-        self.to_landmarks, self._landmarks = to_landmarks, landmarks
+    def __init__(self, to_landmarks: TiledOperator, landmarks: Landmarks) -> None:
+        self.to_landmarks = to_landmarks
+        self._landmarks = landmarks
         self.shape = (to_landmarks.shape[0],) * 2
 
     def coefficients(self, V: Array) -> Array:
@@ -75,13 +76,3 @@ class NystromOperator(KernelOperator):
 
     def product(self, V: Array) -> Array:
         return self.to_landmarks @ self.coefficients(V)
-
-    def transposed_product(self, V: Array) -> Array:
-        return self.product(V)
-
-    def rows(self, numbers: Array) -> Array:
-        sums = self.to_landmarks.rows(numbers).T
-        return (self.to_landmarks @ self._landmarks.coefficients(sums)).T
-
-    def diagonal(self) -> Array:
-        return (self.to_landmarks @ self._landmarks.whitening) ** 2 @ self._landmarks.signs

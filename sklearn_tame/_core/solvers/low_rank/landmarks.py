@@ -14,44 +14,52 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.neighbors.bisection import lloyd
 from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, squared_norms, stack
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    batched,
+    positions,
+    shares_of,
+    span_of,
+    squared_norms,
+    stack,
+)
+from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.low_rank.features import Landmarks
 
 # A point is explained once this share of its K(x, x) is left. Less would be rounding.
 _EXPLAINED = 1e-11
 # Pivots are drawn in blocks of these sizes, and one is kept if this share of it is new.
-_PIVOTS_AT_ONCE, _LEAST_NEW = (8, 96), 0.01
+_PIVOTS_AT_ONCE = (8, 96)
+_LEAST_NEW = 0.01
 # A centroid of fewer rows averages out too little noise.
 _ROWS_PER_CENTROID = 10
 
 
 def add_landmarks(
-    kernel: Kernel,
-    known: Landmarks | None,
-    pool: Matrix,
-    weights: Array,
-    rank: int,
-    seed: int,
-    workers: Workers,
+    kernel: Kernel, known: Landmarks | None, pool: Matrix, weights: Array, rank: int, seed: int
 ) -> Landmarks | None:
     """Extend the known landmarks from the pool, up to ``rank``. None means that none was added."""
-    generator, diagonal = np.random.default_rng(seed), kernel.diagonal(pool)
-    features, pivots = np.zeros((len(weights), rank)), []
+    generator = np.random.default_rng(seed)
+    diagonal = kernel.diagonal(pool)
+    features = np.zeros((len(weights), rank))
+    pivots = []
     used = start = 0 if known is None else len(known.whitening)
-    residual, parts = diagonal.copy(), batched(np.arange(len(weights)), 1024)
+    residual = diagonal.copy()
+    parts = batched(positions(weights), 1024)
 
     def extend(points: Matrix, explained: Array, whitening: Array) -> None:
         bound = bind_points(kernel, points)
         new = slice(len(explained), len(explained) + len(whitening))
 
         def fill(part: Array) -> None:
-            span = slice(part[0], part[-1] + 1)
-            values = bound.block(pool[span]).toarray() - features[span, : new.start] @ explained
+            span = span_of(part)
+            values = bound.block(pool[span]).widened() - features[span, : new.start] @ explained
             features[span, new] = values = values @ whitening
             residual[span] -= squared_norms(values)
 
-        workers.map(fill, parts)
+        thread_map(fill, parts)
 
     if known is not None:
         extend(known.points, np.empty((0, used)), known.whitening)
@@ -60,8 +68,9 @@ def add_landmarks(
         if not demand.any():
             break
         size = min(rank - used, int(np.clip(used // 2, *_PIVOTS_AT_ONCE)))
-        drawn = np.unique(generator.choice(len(demand), size, p=demand / demand.sum()))
-        explained, roots = features[drawn, :used], np.sqrt(residual[drawn])
+        drawn = np.unique(generator.choice(len(demand), size, p=shares_of(demand)))
+        explained = features[drawn, :used]
+        roots = np.sqrt(residual[drawn])
         block = kernel.matrix(pool[drawn], pool[drawn]) - explained @ explained.T
         # Of pivots that nearly repeat one another, one is enough.
         threshold = max(_LEAST_NEW, (_EXPLAINED * diagonal[drawn] / roots**2).max() / 2)
@@ -88,9 +97,7 @@ def add_landmarks(
     return Landmarks(points, whitening, np.ones(used), is_cholesky=True)
 
 
-def centroid_landmarks(
-    kernel: Kernel, pool: Matrix, count: int, seed: int, workers: Workers
-) -> Landmarks | None:
+def centroid_landmarks(kernel: Kernel, pool: Matrix, count: int, seed: int) -> Landmarks | None:
     """Start from centroids, if rows have more features than a few landmarks could span.
 
     Each row carries noise in every direction. Centroids average it out, so that far fewer of them
@@ -100,24 +107,18 @@ def centroid_landmarks(
         return None
 
     def nearest(means: Array) -> Array:
-        return neighbors_among(means, kernel.metric).closest(pool, workers)
+        return neighbors_among(means, kernel.metric).closest(pool)
 
     centroids = lloyd(pool, nearest(pool[:count]), nearest, steps=1)
-    return add_landmarks(kernel, None, centroids, np.ones(len(centroids)), count, seed, workers)
+    return add_landmarks(kernel, None, centroids, np.ones(len(centroids)), count, seed)
 
 
 def add_indefinite_landmarks(
-    kernel: Kernel,
-    known: Landmarks | None,
-    pool: Matrix,
-    weights: Array,
-    rank: int,
-    seed: int,
-    workers: Workers,
+    kernel: Kernel, known: Landmarks | None, pool: Matrix, weights: Array, rank: int, seed: int
 ) -> Landmarks | None:
     """Do the same by weight alone, for a kernel that has no Cholesky factor."""
     parts = [] if known is None else [known.points]
-    keys = np.random.default_rng(seed).exponential(size=len(weights)) / np.maximum(weights, 1e-300)
+    keys = np.random.default_rng(seed).exponential(size=len(weights)) / np.maximum(weights, TINY)
     points = stack([*parts, pool[np.argsort(keys)]])
     points = points[np.sort(distinct_rows(points)[0])[:rank]]
     if parts and points.shape[0] == parts[0].shape[0]:

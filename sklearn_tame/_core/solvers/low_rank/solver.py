@@ -11,13 +11,22 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
-from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
-from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, KernelOperator
+from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
+from sklearn_tame._core.kernels.operators.matrices import DenseBlock
+from sklearn_tame._core.kernels.operators.tiled import TiledKernel
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING
 from sklearn_tame._core.linalg.sparse import piece_labels
-from sklearn_tame._core.runtime.arrays import Array, Matrix, derived_seed, squared_norms
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    derived_seed,
+    positions,
+    positive_or,
+    squared_norms,
+)
+from sklearn_tame._core.runtime.threads import say
 from sklearn_tame._core.solvers.error.check import (
     CheckRows,
     blend_shares,
@@ -45,14 +54,19 @@ from sklearn_tame._core.solvers.model import (
 from sklearn_tame._core.solvers.walk import Walk, density_correction
 
 # The first attempt's rank, and the factor by which each next one grows.
-_FIRST_RANK, _RANK_PER_PAIR, _GROWTH = 256, 4, 2.2
+_FIRST_RANK = 256
+_RANK_PER_PAIR = 4
+_GROWTH = 2.2
 # The effort n r^2 bounds the rank, within these limits.
-_MOST_EFFORT, _HIGHEST_RANKS = 5e11, (1200, 3000)
+_MOST_EFFORT = 5e11
+_HIGHEST_RANKS = (1200, 3000)
 # With fewer rows for each landmark, the exact solver is quicker.
 _ROWS_PER_LANDMARK = 10
 # Each patch as wide as the kernel needs this many. With few patches or many dimensions, they
 # beat cells.
-_LANDMARKS_PER_WIDTH, _FEW_WIDTHS, _MANY_DIMENSIONS = 4, 25, 3.5
+_LANDMARKS_PER_WIDTH = 4
+_FEW_WIDTHS = 25
+_MANY_DIMENSIONS = 3.5
 # The share of the draw that ignores the residual.
 _BY_WEIGHT = 0.25
 # How many of the worst-explained rows are kept as candidates for more landmarks.
@@ -80,35 +94,35 @@ class LowRankSolver(Solver):
         return 3.0 if extent.n_widths < _FEW_WIDTHS or extent.dimension > _MANY_DIMENSIONS else 1.0
 
     def attempts(self, task: Task) -> Iterator[Solution]:
-        problem, rows, workers = task.problem, task.rows, task.workers
-        kernel, (pool, weights, _) = problem.kernel, task.extent.sample
+        problem = task.problem
+        rows = task.rows
+        kernel = problem.kernel
+        pool, weights, _ = task.extent.sample
         extend = add_landmarks if _is_definite(kernel, pool) else add_indefinite_landmarks
-        demand = weights / _rough_density(kernel, pool, workers)
-        rank, landmarks = max(_FIRST_RANK, _RANK_PER_PAIR * problem.n_checked), None
+        demand = weights / _rough_density(kernel, pool)
+        rank = max(_FIRST_RANK, _RANK_PER_PAIR * problem.n_checked)
+        landmarks = None
         limit = max(_most_landmarks(task), 2 * problem.n_checked)
         if extend is add_landmarks and not kernel.centroid_obstacle:
-            landmarks = centroid_landmarks(
-                kernel, pool, min(rank, limit) // 2, problem.seed, workers
-            )
+            landmarks = centroid_landmarks(kernel, pool, min(rank, limit) // 2, problem.seed)
         for attempt in count():
             seed = derived_seed(problem.seed, f"low_rank {attempt}")
-            more = extend(kernel, landmarks, pool, demand, min(rank, limit), seed, workers)
+            more = extend(kernel, landmarks, pool, demand, min(rank, limit), seed)
             if (landmarks := more or (None if attempt else landmarks)) is None:
                 return
-            workers.say(f"low_rank: {len(landmarks.whitening):,} landmarks")
+            say(f"low_rank: {len(landmarks.whitening):,} landmarks")
             seeded = replace(problem, seed=derived_seed(seed, "pool"))
-            model, n_pieces, worst = _solve(seeded, rows, landmarks, workers)
-            check_rows = _check_rows(model, worst, seed, workers)
-            yield check(
-                problem, rows, model, check_rows, low_rank_defects, self.name, n_pieces, workers
-            )
+            model, n_pieces, worst = _solve(seeded, rows, landmarks)
+            check_rows = _check_rows(model, worst, seed)
+            yield check(problem, rows, model, check_rows, low_rank_defects, self.name, n_pieces)
             if len(landmarks.whitening) >= limit:
                 return
             pool, inflation, (_, demand) = worst.take(_POOL)
-            rank, demand = int(_GROWTH * len(landmarks.whitening)) + 16, demand * inflation
+            rank = int(_GROWTH * len(landmarks.whitening)) + 16
+            demand = demand * inflation
 
-    def walks(self, model: Model, rows: Rows, workers: Workers, fine: bool) -> Iterator[Walk]:
-        yield LowRankWalk(model, rows, workers)
+    def walks(self, model: Model, rows: Rows, fine: bool) -> Iterator[Walk]:
+        yield LowRankWalk(model, rows)
 
 
 def _most_landmarks(task: Task) -> int:
@@ -122,49 +136,50 @@ def _is_definite(kernel: Kernel, X: Matrix) -> bool:
     return not is_indefinite(np.linalg.eigvalsh(kernel.matrix(X[:600], X[:600])))
 
 
-def _check_rows(model: Model, pool: PrioritySample, seed: int, workers: Workers) -> CheckRows:
+def _check_rows(model: Model, pool: PrioritySample, seed: int) -> CheckRows:
     """Draw by what the landmarks leave unexplained, and by where each eigenfunction lives.
 
     A light cluster can be well explained and still own an eigenvalue, which its faint edges decide.
     """
     X, inflation, (weights, _) = pool.take(_POOL)
-    psi, _, log_degree = model.evaluate(X, workers)
+    psi, _, log_degree = model.evaluate(X)
     presence = (weights * inflation * np.exp(log_degree))[:, None] * psi * psi
-    presence = (presence / (presence.sum(axis=0) + 1e-300)).max(axis=1)
+    presence = (presence / (presence.sum(axis=0) + TINY)).max(axis=1)
     unexplained = pool.scores[: len(weights)] * inflation
     importance = blend_shares([unexplained, unexplained, presence])
     return draw_check_rows(X, weights * inflation, weights, importance, seed)
 
 
-def _rough_density(kernel: Kernel, X: Matrix, workers: Workers) -> Array:
+def _rough_density(kernel: Kernel, X: Matrix) -> Array:
     """Estimate q. The normalized kernel divides by it, so sparse places need more landmarks."""
     references = X[:_REFERENCES]
-    sums = bind_points(kernel, references).product(X, np.ones((references.shape[0], 1)), workers)
+    sums = bind_points(kernel, references).product(X, np.ones((references.shape[0], 1)))
     density = np.abs(sums[:, 0]) + 0.1 * np.abs(kernel.diagonal(X))
-    return np.where(density > 0, density, np.inf)
+    return positive_or(density, np.inf)
 
 
 def _solve(
-    problem: Problem, rows: Rows, landmarks: Landmarks, workers: Workers, quick: bool = True
+    problem: Problem, rows: Rows, landmarks: Landmarks, quick: bool = True
 ) -> tuple[Model, int, PrioritySample]:
     between = problem.kernel.matrix(landmarks.points, landmarks.points)
-    diagonal, signs = np.abs(between.diagonal()), landmarks.signs
-    model, bound, sums = _degree_model(problem, rows, landmarks, between, quick, workers)
+    diagonal = np.abs(between.diagonal())
+    signs = landmarks.signs
+    model, bound, sums = _degree_model(problem, rows, landmarks, between, quick)
     trivial = landmarks.whitening.T @ sums
     mean_degree = float(trivial @ (signs * trivial))
     require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
     summarize = partial(
         _gram, model, bound, landmarks, rows.bounded(_POOL, 2000), rows.is_lazy, problem.seed
     )
-    gram, worst = rows.reduce(summarize, _add_grams, workers, "low-rank matrix")
+    gram, worst = rows.reduce(summarize, _add_grams, "low-rank matrix")
     worst = worst if rows.is_lazy else worst._replace(X=rows.take(worst.X))
     edges = np.abs(between) > EDGE_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
     labels = piece_labels(sp.csr_array(edges))
-    eigenvalues, vectors = landmarks.eigenpairs(gram, trivial, labels, problem.n_checked, workers)
+    eigenvalues, vectors = landmarks.eigenpairs(gram, trivial, labels, problem.n_checked)
     # Single precision loses the faint edges of an outlier. No check row would show that, because an
     # outlier becomes a landmark, and a landmark looks perfectly explained.
     if model.single_precision and problem.tol * np.abs(1 - eigenvalues).min() < 1e-5:
-        return _solve(problem, rows, landmarks, workers, quick=False)
+        return _solve(problem, rows, landmarks, quick=False)
 
     # Phi(x) = F(x) . v / (q^alpha sqrt(p)), so that psi(x) is F(x) . v over the degree's sum.
     inverses = reciprocals(eigenvalues)
@@ -178,15 +193,11 @@ def _solve(
 
 
 def _degree_model(
-    problem: Problem,
-    rows: Rows,
-    landmarks: Landmarks,
-    between: Array,
-    quick: bool,
-    workers: Workers,
-) -> tuple[Model, BoundKernel, Array]:
+    problem: Problem, rows: Rows, landmarks: Landmarks, between: Array, quick: bool
+) -> tuple[Model, TiledKernel, Array]:
     """Return the model of q and p alone, its kernel, and the landmarks' sums for p."""
-    whitening, diagonal = landmarks.whitening, between.diagonal()
+    whitening = landmarks.whitening
+    diagonal = between.diagonal()
     # Whitening magnifies rounding by this much.
     gain = np.sqrt((squared_norms(whitening) * np.abs(diagonal)).max())
     decays = between.min() >= 0 and np.ptp(diagonal) < 1e-6 * diagonal[0]
@@ -212,14 +223,14 @@ def _degree_model(
         )
 
     def column_sums(divisor: Model | None) -> Array:
-        return rows.reduce(partial(_column_sums, bound, divisor), add, workers, "degrees")
+        return rows.reduce(partial(_column_sums, bound, divisor), add, "degrees")
 
     density = column_sums(None)
     degree = column_sums(with_sums(density, density)) if problem.alpha else density
     return with_sums(density, degree), bound, degree[0]
 
 
-def _degree_sums(model: Model, K: KernelOperator, diagonal: Array, weights: Array) -> Array:
+def _degree_sums(model: Model, K: DenseBlock, diagonal: Array, weights: Array) -> Array:
     """Return a block's sums for q and p q^alpha."""
     sums = K @ model.summands[0]
     idle = (weights == 0) | (diagonal == 0)
@@ -234,14 +245,15 @@ def _degree_sums(model: Model, K: KernelOperator, diagonal: Array, weights: Arra
     return sums
 
 
-def _column_sums(bound: BoundKernel, model: Model | None, chunk: Chunk, workers: Workers) -> Array:
+def _column_sums(bound: TiledKernel, model: Model | None, chunk: Chunk) -> Array:
     """Return K(landmarks, X) @ c, and the sum of c over the rows that are nearest each landmark.
 
     Here c is the weights, divided by the model's q^alpha if there is a model.
     """
-    sources, nearest = chunk.weights.astype(np.float64), np.empty(len(chunk.weights), np.intp)
+    sources = chunk.weights.astype(np.float64)
+    nearest = np.empty(len(chunk.weights), np.intp)
 
-    def weigh(block: Array, K: KernelOperator) -> Array:
+    def weigh(block: Array, K: DenseBlock) -> Array:
         if model is not None:
             diagonal = model.kernel.diagonal(chunk.X[block])
             density = _degree_sums(model, K, diagonal, sources[block])[:, DENSITY]
@@ -249,37 +261,37 @@ def _column_sums(bound: BoundKernel, model: Model | None, chunk: Chunk, workers:
         nearest[block] = K.row_maxima()
         return sources[block, None]
 
-    sums = bound.transposed_product(chunk.X, weigh, workers)[:, 0]
+    sums = bound.transposed_product(chunk.X, weigh)[:, 0]
     return np.stack([sums, np.bincount(nearest, sources, bound.n_centers)])
 
 
 def _gram(
     model: Model,
-    bound: BoundKernel,
+    bound: TiledKernel,
     landmarks: Landmarks,
     size: int,
     is_lazy: bool,
     seed: int,
     chunk: Chunk,
-    workers: Workers,
 ) -> tuple[Array, PrioritySample]:
     """Return the normalized kernel in the features' space, and the rows that it explains worst."""
     demand, diagonal = np.empty((2, len(chunk.weights)))
 
-    def weigh(block: Array, K: KernelOperator) -> Array:
-        weights, diagonal[block] = chunk.weights[block], model.kernel.diagonal(chunk.X[block])
+    def weigh(block: Array, K: DenseBlock) -> Array:
+        weights = chunk.weights[block]
+        diagonal[block] = model.kernel.diagonal(chunk.X[block])
         density, sums = _degree_sums(model, K, diagonal[block], weights).T
         demand[block] = weights * density_correction(density, model.alpha) / sums
         return demand[block]
 
-    gram, explained = bound.gram(chunk.X, landmarks.whitening, landmarks.signs, weigh, workers)
+    gram, explained = bound.gram(chunk.X, landmarks.whitening, landmarks.signs, weigh)
     residuals = np.abs(diagonal - explained)
     # A part of the draw ignores the residual, which an indefinite kernel can hide. It goes by
     # weight over degree, so that every kernel width of the data has a say, however light.
     scores = demand * residuals
-    scores += demand * (_BY_WEIGHT * scores.sum() / (demand.sum() + 1e-300) + 1e-30)
+    scores += demand * (_BY_WEIGHT * scores.sum() / (demand.sum() + TINY) + 1e-30)
     # Rows that can be fetched afterwards travel as their numbers.
-    items = chunk.X if is_lazy else chunk.start + np.arange(len(scores))
+    items = chunk.X if is_lazy else chunk.start + positions(scores)
     sample = PrioritySample.draw(items, scores, chunk.uniform(seed), [chunk.weights, demand], size)
     return gram, sample
 
