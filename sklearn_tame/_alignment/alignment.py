@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
@@ -15,15 +15,10 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._alignment.mapping import (
-    columns_as_array,
-    fit_mapping,
-    gains_for_unseen_rows,
-    variances,
-)
+from sklearn_tame._alignment.mapping import columns_as_array, fit_mapping, gains_for_unseen_rows
 from sklearn_tame._core.data.inputs import like_frame, read_embedding
 from sklearn_tame._core.data.validation import check_weights
-from sklearn_tame._core.runtime.arrays import Array, Data, dense
+from sklearn_tame._core.runtime.arrays import Array, Data, dense, variances
 from sklearn_tame._core.runtime.parameters import require_option
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.base import Embedding
@@ -89,6 +84,8 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
     True
     """
 
+    _last_attribute: ClassVar = "embedding_"
+
     def __init__(self, estimator: Any, reference: Any, *, method: str = "linear") -> None:
         self.estimator = estimator
         self.reference = reference
@@ -150,7 +147,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         Z = np.asarray(returned if y is None else columns_as_array(estimator.transform(X)))
         self._require_shapes(Z.shape, target.shape)
         weights = check_weights(1.0 if sample_weight is None else sample_weight, len(Z))
-        align = partial(fit_mapping, Z.astype(np.float64), target, weights, self.method)
+        align = partial(fit_mapping, Z.astype(float), target, weights, self.method)
         mapping = align()
         if self.method == "linear" and not is_started:
             data = {"X": X, "y": y, **params}
@@ -269,7 +266,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 "training row. A first fit needs no alignment."
             )
         if not hasattr(self.reference, "fit"):
-            return check_array(self.reference, dtype=np.float64, input_name="reference")
+            return check_array(self.reference, dtype=float, input_name="reference")
         try:
             check_is_fitted(self.reference)
         except NotFittedError as error:
@@ -277,7 +274,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 "reference is not fitted, perhaps because clone has reset it. Fit it, and wrap it "
                 "in sklearn.frozen.FrozenEstimator."
             ) from error
-        return np.asarray(columns_as_array(self.reference.transform(X)), dtype=np.float64)
+        return np.asarray(columns_as_array(self.reference.transform(X)), dtype=float)
 
     def _require_shapes(self, own: tuple[int, ...], reference: tuple[int, ...]) -> None:
         if own[0] != reference[0]:
@@ -293,9 +290,6 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
 
     def _mapped(self, Z: Any) -> Any:
         return (Z @ self.components_ + self.intercept_).astype(np.result_type(Z.dtype, np.float32))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "embedding_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -51,10 +51,6 @@ def fit_mapping(
     return Mapping(matrix, target_mean - mean @ matrix)
 
 
-def variances(Z: Array, weights: Array) -> Array:
-    return np.average((Z - np.average(Z, 0, weights)) ** 2, 0, weights)
-
-
 def gains_for_unseen_rows(
     estimator: Any, data: dict[str, Any], target: Array, mapped: Array, weights: Array
 ) -> Array | float:
@@ -110,7 +106,7 @@ def _columns_of_half(
         X, new = (_safe_indexing(each, seen, axis=1) for each in (X, new))
     with warnings.catch_warnings(action="ignore"):  # they concern the half alone
         half = clone(estimator).fit(X, given.pop("y"), **given)
-        return [np.asarray(dense(half.transform(each)), dtype=np.float64) for each in (X, new)]
+        return [np.asarray(dense(half.transform(each)), dtype=float) for each in (X, new)]
 
 
 def _sizes(Z: Array) -> Array:

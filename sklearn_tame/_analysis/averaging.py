@@ -55,6 +55,6 @@ def _bounds(X: Matrix, side: int) -> Array:
         extremes = dense((X.max if side > 0 else X.min)(axis=0)).ravel()
         counts = 0
     else:
-        extremes = (np.fmax if side > 0 else np.fmin).reduce(X, axis=0).astype(np.float64)
+        extremes = (np.fmax if side > 0 else np.fmin).reduce(X, axis=0).astype(float)
         counts = (X == extremes).sum(axis=0)
     return np.where(counts > 1, extremes, np.where(side * extremes <= 0, 0.0, side * np.inf))

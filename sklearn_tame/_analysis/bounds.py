@@ -144,7 +144,7 @@ def _require_theory(model: Model, rows: Rows) -> None:
             "The error bounds need a fixed Mercer kernel. With n_neighbors, a neighbor graph or "
             "bandwidth='adaptive', the kernel depends on the sample and is not one."
         )
-    X, _, numbers = rows.sample(_MERCER_SAMPLE, 0)
+    X, _, numbers = rows.sample(_MERCER_SAMPLE)
     values = eigvalsh(kernel.matrix(X, kernel.as_points(X, numbers)))
     if values[0] < -1e-6 * values[-1]:
         raise ValueError(

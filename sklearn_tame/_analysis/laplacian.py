@@ -43,7 +43,7 @@ class SelfAdjoint(LinearOperator):
         if np.iscomplexobj(F):
             return self._matmat(F.real) + 1j * self._matmat(F.imag)
         with using(self._workers):
-            return self._multiply(np.asarray(dense(F), dtype=np.float64))
+            return self._multiply(np.asarray(dense(F), dtype=float))
 
     def _rmatmat(self, F: Array) -> Array:
         if not self._weights.all():

@@ -16,6 +16,7 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     csr,
     dense,
+    draw,
     positions,
     squared_norms,
 )
@@ -47,16 +48,13 @@ class Preimage:
     """Maps back to the rows X, whose embedding is Z. It refers to X, and does not copy it."""
 
     def __init__(self, Z: Array, X: Matrix, weights: Array, metric: Metric) -> None:
-        positive = np.flatnonzero(weights > 0)
-        if len(positive) > MOST_ROWS:
-            positive = np.sort(np.random.default_rng(0).choice(positive, MOST_ROWS, replace=False))
-        first = positive[
-            merge_copies(X if len(positive) == len(Z) else X[positive], weights[positive]).first
-        ]
+        positive = np.sort(draw(np.flatnonzero(weights), MOST_ROWS))
+        kept = X if len(positive) == len(Z) else X[positive]
+        first = positive[merge_copies(kept, weights[positive]).first]
         self._X = X
         self._numbers = first
-        self._Z = Z[first].astype(np.float64)
-        self._averaging = Averaging(metric, X if len(positive) == len(Z) else X[positive])
+        self._Z = Z[first].astype(float)
+        self._averaging = Averaging(metric, kept)
         if not self._averaging.keeps_rows:
             self._X = self._averaging.encode(X[first])
             self._numbers = positions(first)
@@ -64,7 +62,7 @@ class Preimage:
         self._choice = self._choose() if len(first) > 2 else _Choice(2, _RIDGES[0], 1.0)
 
     def __call__(self, Z: Array) -> Array:
-        Z = self._neighbors.within_reach(Z.astype(np.float64))
+        Z = self._neighbors.within_reach(Z.astype(float))
         if self._averaging.is_discrete:
             return dense(self._X[self._numbers[self._neighbors.nearest(Z, 1)[1][:, 0]]])
         result = np.empty((len(Z), self._X.shape[1]))

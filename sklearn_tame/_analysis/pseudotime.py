@@ -103,7 +103,7 @@ def fit_pseudotime(spectrum: Spectrum, root: Data) -> tuple[Pseudotime, Array, l
             "No fitted pair says anything of order: each is zero, or only tells the graph's "
             "pieces apart. Raise n_components, widen the kernel, or fit the root's piece alone."
         )
-    pseudotime = Pseudotime(roots.astype(np.float64), weights, tells_pieces)
+    pseudotime = Pseudotime(roots.astype(float), weights, tells_pieces)
     times = np.asarray(pseudotime.at(spectrum.psi))
     counted = np.isfinite(times) & np.asarray(spectrum.weights > 0)
     pseudotime = replace(pseudotime, gaps=_long_gaps(times[counted]))
@@ -130,7 +130,7 @@ def _long_gaps(distances: Array) -> Array:
     Such a gap leads to an island, and its length only tells how weakly that is attached. The longer
     these gaps are, the less time they keep: at the least, half as much between them as the rest.
     """
-    ordered = np.unique(distances.astype(np.float64))
+    ordered = np.unique(distances.astype(float))
     lengths = np.diff(ordered)
     occupied = np.sort(lengths)[: -min(1 + len(lengths) // _ROWS_PER_GAP, _MOST_GAPS)].sum()
     long = np.flatnonzero((lengths > _LONG_GAP * occupied) & (len(lengths) >= _ROWS_PER_GAP))

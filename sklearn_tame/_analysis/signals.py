@@ -44,4 +44,4 @@ def _values(name: str, f: Data | Callable, rows: Rows) -> Array:
             f"{name} must give one value for each of the {rows.n_rows} rows, and gave shape "
             f"{np.shape(values)}."
         )
-    return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    return check_array(values, ensure_2d=False, dtype=float, input_name=name)

@@ -16,7 +16,15 @@ from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.neighbors.scan import BruteNeighbors
-from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, batched, entry_rows
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    batched,
+    entry_rows,
+    ratio,
+    row_totals,
+)
 
 # The training rows to compare with: the first number, or down to the second if they are wide
 # or no fast search serves them.
@@ -78,9 +86,8 @@ class Support:
 
     def _is_own(self, graph: sp.csr_array) -> Array:
         """Find the training rows with no copy. A new row would not have them as a neighbor."""
-        rows = entry_rows(graph)
-        is_equal = graph.data <= _SAME_ROW * ranked_distances(graph, 2)[rows]
-        return np.bincount(rows, is_equal & self._is_alone[graph.indices], graph.shape[0]) > 0
+        is_equal = graph.data <= _SAME_ROW * ranked_distances(graph, 2)[entry_rows(graph)]
+        return row_totals(graph, is_equal & self._is_alone[graph.indices]) > 0
 
     def _lengths(self, graph: sp.csr_array, first: Array | int) -> Array:
         """Return the mean distance to the nearest points, or else the inverse of the density."""
@@ -89,11 +96,10 @@ class Support:
             ranks = 1 + np.arange(graph.nnz) - graph.indptr[rows]
             ranks -= np.broadcast_to(first, graph.shape[0])[rows]
             is_near = (ranks >= 0) & (ranks < _NEAREST)
-            counts = np.bincount(rows, is_near, graph.shape[0])
-            return np.bincount(rows, graph.data * is_near, len(counts)) / np.maximum(counts, 1)
+            return ratio(row_totals(graph, graph.data * is_near), row_totals(graph, is_near))
         # A training row's own value would set it apart from new rows, so the largest is capped.
         values = np.maximum(np.minimum(-graph.data, -ranked_distances(graph, 2)[rows]), 0)
-        return 1 / np.maximum(np.bincount(rows, values, graph.shape[0]), TINY)
+        return 1 / np.maximum(row_totals(graph, values), TINY)
 
     def _rarity(self, graph: sp.csr_array) -> Array:
         """Interpolate the neighbors' rarities, so that a training row gets its own."""
@@ -128,5 +134,4 @@ def _rarities(masses: Array) -> Array:
 
 
 def _row_means(graph: sp.csr_array, values: Array) -> Array:
-    counts = np.diff(graph.indptr)
-    return np.bincount(entry_rows(graph), values, len(counts)) / np.maximum(counts, 1)
+    return ratio(row_totals(graph, values), np.diff(graph.indptr))

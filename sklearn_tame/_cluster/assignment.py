@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from sklearn_tame._core.data.duplicates import merge_copies
-from sklearn_tame._core.runtime.arrays import Array, Data, norms, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, Data, draw, norms, squared_norms
 
 # k-means reads at most this many rows, and starts this many times.
 _ROWS = 20_000
@@ -14,9 +14,7 @@ _STARTS = 10
 def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = _STARTS) -> Array:
     """Return the centers, heaviest first."""
     weights = np.asarray(weights)
-    chosen = np.flatnonzero(weights)
-    if len(chosen) > _ROWS:
-        chosen = np.sort(np.random.default_rng(seed).choice(chosen, _ROWS, replace=False))
+    chosen = np.sort(draw(np.flatnonzero(weights), _ROWS, seed))
     points = _directions(np.asarray(psi[chosen]), count)
     # Merged, the rows give the same starts in any order, and for weights or repeats.
     first, _, masses = merge_copies(points.round(9), weights[chosen])

@@ -116,6 +116,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     """
 
     _fitted: ClassVar = {"_centers": None}
+    _last_attribute: ClassVar = "n_clusters_"
 
     def __init__(
         self,
@@ -245,9 +246,6 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
     def _labels(self, psi: Any) -> Any:
         label = partial(nearest_center, self._centers)
         return make_rows(psi).map(label, 1)[:, 0].astype(np.int64)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "n_clusters_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         return with_input_tags(super().__sklearn_tags__(), self.basis, self.metric)

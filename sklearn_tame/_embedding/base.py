@@ -40,6 +40,7 @@ class Embedding(
     n_jobs: int | None
     verbose: int
     embedding_: Any
+    fit: Callable[..., Any]
     _training: tuple[Data, Data] | None  # X and the weights, unless a pickle has dropped them
     _borrowed: bool  # X is a memory map or a Dask array
     _sample: tuple[Data, Data] | None = None  # a bounded one, which a pickle does keep
@@ -48,6 +49,7 @@ class Embedding(
     _fitted: ClassVar[dict[str, type | None]] = dict.fromkeys(
         ["_training", "_borrowed", "_sample", "_is_compact", "_n_features_out", "_computed"]
     )
+    _last_attribute: ClassVar = "_n_features_out"
 
     @property
     @abstractmethod
@@ -57,6 +59,26 @@ class Embedding(
     @abstractmethod
     def _embedder(self) -> Callable[..., Array]:
         """Return the function X -> columns, which can be sent to another process."""
+
+    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Any:
+        """Fit, and return the embedding of the training rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, as for :meth:`fit`.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight counts as that many repeats of its row.
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+            The same values as ``embedding_``.
+        """
+        self.fit(X, sample_weight=sample_weight)
+        return self._own_embedding()
 
     def transform(self, X: Data) -> Any:
         """Embed any rows. A row's result does not depend on the others.
@@ -169,7 +191,7 @@ class Embedding(
         self._n_features_out = width
 
     def _keep_sample(self, rows: Rows, size: int) -> None:
-        X, weights, _ = rows.sample(size, 0)
+        X, weights, _ = rows.sample(size)
         self._sample = X.astype(rows.output_dtype), weights
 
     def _known_rows(self, method: str) -> Rows:
@@ -208,9 +230,6 @@ class Embedding(
         if state.get("_borrowed"):
             state["_training"] = None
         return state
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_n_features_out" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

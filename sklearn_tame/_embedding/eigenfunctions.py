@@ -53,6 +53,7 @@ class EigenfunctionTransformer(Embedding):
     _diagnostics: Diagnostics
     _of_each_row: ClassVar[tuple[str, ...]] = ("embedding_", "_training", "_sample", "_computed")
     _fitted: ClassVar = {"_model": Model, "_readout": ColumnScaling, "_diagnostics": Diagnostics}
+    _last_attribute: ClassVar = "_readout"
 
     @abstractmethod
     def _kernel(self) -> Kernel:
@@ -89,26 +90,6 @@ class EigenfunctionTransformer(Embedding):
         rows = read_training_rows(self, X, sample_weight, self._kernel())
         self._finish(rows, self._fit_rows(rows))
         return self
-
-    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Any:
-        """Fit, and return the embedding of the training rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, as for :meth:`fit`.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight counts as that many repeats of its row.
-
-        Returns
-        -------
-        array of shape (n_samples, n_components)
-            The same values as ``embedding_``.
-        """
-        self.fit(X, sample_weight=sample_weight)
-        return self._own_embedding()
 
     def score(self, X: Data, y: Any = None) -> float:
         """Say how well the embedding keeps the geometry of held-out rows. Larger is better.
@@ -279,6 +260,3 @@ class EigenfunctionTransformer(Embedding):
         state = super().__getstate__()
         state.pop("_shared", None)
         return state
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_readout" in vars(self)

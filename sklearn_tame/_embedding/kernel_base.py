@@ -180,6 +180,6 @@ def _rounding(kernel: Kernel, rows: Rows) -> float:
     """
     dtype: Any = rows.X.dtype if kernel.function == "precomputed" else np.dtype(float)
     if isinstance(kernel, CallableKernel):
-        X = rows.sample(64, 0).X
+        X = rows.sample(64).X
         dtype = np.result_type(getattr(kernel.function(X, X, **kernel.params), "dtype", float))
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0

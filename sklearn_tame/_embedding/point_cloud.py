@@ -506,11 +506,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         if settings.bandwidth == "auto" or not dimension:
             measure = partial(narrow_width, rows, seed, dimension)
             width = cache(("narrow", seed, dimension), rows, measure)
-        if (
-            is_free
-            and not width.is_sheet
-            and rows.sample(_FEWEST_POINTS, 0).distinct().X.shape[0] > 2
-        ):
+        if is_free and not width.is_sheet and rows.sample(_FEWEST_POINTS).distinct().X.shape[0] > 2:
             return self._solve_weak_form(settings, width, rows, cache)
         if settings.bandwidth == "median":
             width = Width(median_distance(rows, DistanceKernel(), seed), (), width.dimension)

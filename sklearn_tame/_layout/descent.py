@@ -3,7 +3,6 @@
 import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.compiled import compiled
 from sklearn_tame._core.runtime.threads import progress
 from sklearn_tame._layout.forces import Forces
 
@@ -34,57 +33,23 @@ def descend(
     anchor = Y / Y.std()
     velocity = np.zeros_like(Y)
     gains = np.ones_like(Y)
-    rates = 1 / np.maximum(forces.degrees, _LEAST_DEGREE)  # Jacobi's step, which keeps hubs stable
+    rates = (
+        1 / np.maximum(forces.degrees, _LEAST_DEGREE)[:, None]
+    )  # Jacobi's step, which keeps hubs stable
     boost = 1.0 if is_picture else max(1.0, _EARLY_ATTRACTION / attraction)
     size = float(Y.std())
     for share in progress(np.arange(n_iter) / n_iter, "layout", n_iter):
         factor = attraction * boost ** float(np.interp(share, _EARLY_FADE, (1, 0)))
-        hold = _ANCHOR * (1 - share) / (1 + size**2)
-        state = Y, velocity, gains, anchor, rates, (0,) * Y.shape[1]
-        size, spread = _step(*state, forces(Y, factor), hold, size, 1 / max(factor, 1.0))
-        if 0 < spread < _LEAST_SPREAD:
+        hold = _ANCHOR * float(1 - share) / (1 + size**2)
+        push = forces(Y, factor) + hold * (size * anchor - Y)
+        gains = np.where(push * velocity > 0, gains + _GAIN_RISE, gains * _GAIN_FALL)
+        gains = np.maximum(gains, _LEAST_GAIN)
+        velocity = _MOMENTUM * velocity + gains * push * (rates / max(factor, 1.0))
+        velocity = velocity.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        Y += velocity
+        Y -= np.ones(len(Y), Y.dtype) @ Y / len(Y)
+        if 0 < (spread := float(np.sqrt(np.mean(Y * Y)))) < _LEAST_SPREAD:
             Y *= _LEAST_SPREAD / spread
             velocity *= _LEAST_SPREAD / spread
-            size *= _LEAST_SPREAD / spread
-    return Y.astype(np.float64)
-
-
-@compiled
-def _step(
-    Y: Array,
-    velocity: Array,
-    gains: Array,
-    anchor: Array,
-    rates: Array,
-    axes: tuple[int, ...],
-    force: Array,
-    hold: float,
-    size: float,
-    pace: float,
-) -> tuple[float, float]:
-    """Move the points and center them. Return their size along the anchor, and their spread."""
-    sum_x = sum_y = sum_z = along = squares = 0.0
-    for i in range(len(Y)):
-        square = 0.0
-        for axis in range(len(axes)):
-            push = force[i, axis] + hold * (size * anchor[i, axis] - Y[i, axis])
-            is_steady = push * velocity[i, axis] > 0
-            gain = gains[i, axis]
-            gain = gain * _GAIN_FALL + is_steady * (gain * (1 - _GAIN_FALL) + _GAIN_RISE)
-            gains[i, axis] = gain = max(gain, _LEAST_GAIN)
-            velocity[i, axis] = _MOMENTUM * velocity[i, axis] + gain * push * rates[i] * pace
-            square += velocity[i, axis] ** 2
-        for axis in range(len(axes)):
-            if square > _LONGEST_STEP**2:
-                velocity[i, axis] *= _LONGEST_STEP / np.sqrt(square)
-            Y[i, axis] += velocity[i, axis]
-        sum_x = sum_x + Y[i, 0]
-        sum_y = sum_y + Y[i, min(1, len(axes) - 1)]
-        sum_z += Y[i, len(axes) - 1]
-    means = sum_x / len(Y), sum_y / len(Y), sum_z / len(Y)
-    for i in range(len(Y)):
-        for axis in range(len(axes)):
-            Y[i, axis] -= means[axis]
-            along = along + Y[i, axis] * anchor[i, axis]
-            squares = squares + Y[i, axis] ** 2
-    return along / Y.size, np.sqrt(squares / Y.size)
+        size = float(np.mean(Y * anchor))
+    return Y.astype(float)

@@ -181,27 +181,6 @@ default="diffusion"
         self._finish(rows)
         return self
 
-    def fit_transform(self, X: Data, y: Any = None, sample_weight: Data | None = None) -> Array:
-        """Fit, and return the picture of the training rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, as for :meth:`fit`.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight counts as that many repeats of its row. Copies count once in a picture, so only
-            a weight of 0 changes it: that row is placed as a new row would be.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components)
-            The same values as ``embedding_``.
-        """
-        self.fit(X, sample_weight=sample_weight)
-        return self._own_embedding()
-
     @property
     def _fitted_kernel(self) -> Kernel:
         return self._picture.kernel
@@ -227,7 +206,7 @@ default="diffusion"
     def _given_start(self, rows: Rows) -> Array | None:
         if isinstance(self.init, str):
             return None
-        start = check_array(self.init, dtype=np.float64, input_name="init")
+        start = check_array(self.init, dtype=float, input_name="init")
         if start.shape != (shape := (rows.n_rows, self.n_components)):
             raise ValueError(
                 f"init must have a position for each training row, which is shape {shape}, and has "

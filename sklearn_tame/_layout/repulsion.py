@@ -5,12 +5,14 @@ convolution, so many points are spread on a mesh and summed by FFT. Forces come 
 """
 
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.lanes import inlined
 from sklearn_tame._core.runtime.threads import thread_map
 
 # The mesh's step, for each number of axes. q is 1 wide, and a step as long as that leaves clumps.
@@ -88,14 +90,12 @@ class Mesh:
     def repulsion(self, Y: Array, origin: Array) -> Array:
         strides = tuple(int(each) for each in np.cumprod([1, *self.shape[:0:-1]])[::-1])
         masses = np.zeros(self.shape, dtype=np.float32)
-        place = (Y, origin, self.step, strides)
-        own = _spread(*place, self._own, masses.ravel())
+        in_steps = (Y - origin.astype(Y.dtype)) / self.step
+        own = _spread(in_steps, strides, self._own, masses.ravel())
         spectrum = fft.rfftn(masses, self._padded)
-        total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=np.float64)
-        fields = np.empty((len(strides), *self.shape), dtype=np.float32)
-        for field, force in zip(fields, self._forces, strict=True):
-            field[:] = self._backward(force * spectrum)
-        return _read_out(*place, fields.reshape(len(strides), -1), len(Y) / (total - own))
+        total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=float)
+        fields = np.array([self._backward(force * spectrum).ravel() for force in self._forces])
+        return _read_out(in_steps, strides, fields) * float(len(Y) / (total - own))
 
     def _backward(self, values: Array) -> Array:
         """Transform one axis at a time, which skips the padding."""
@@ -106,54 +106,42 @@ class Mesh:
         return values[..., : self.shape[-1]]
 
 
+@inlined
+def _corner(position: Array, corner: int, strides: tuple[int, ...]) -> tuple[Any, float, float]:
+    """Return a node of a point's cell, its share of the point, and their overlap along that way."""
+    node = 0
+    weight = overlap = 1.0
+    for axis in range(len(strides)):
+        is_upper = corner >> len(strides) - 1 - axis & 1
+        share = position[axis] - int(position[axis])
+        node += (int(position[axis]) + is_upper) * strides[axis]
+        weight *= share if is_upper else 1 - share
+        across = 2 * share * (1 - share)
+        overlap *= across if is_upper else 1 - across
+    return np.uint64(node), weight, overlap
+
+
 @compiled
-def _spread(
-    Y: Array, origin: Array, step: float, strides: tuple[int, ...], own: Array, masses: Array
-) -> float:
+def _spread(in_steps: Array, strides: tuple[int, ...], own: Array, masses: Array) -> float:
     """Share each point among its cell's corners. Return what they add to Z by themselves."""
-    n_axes = len(strides)
     total = 0.0
-    for i in range(len(Y)):
-        for corner in range(1 << n_axes):
-            node = 0
-            weight = 1.0
-            overlap = 1.0
-            for axis in range(n_axes):
-                place = (Y[i, axis] - origin[axis]) / step
-                is_upper = corner >> n_axes - 1 - axis & 1
-                share = place - int(place)
-                node += (int(place) + is_upper) * strides[axis]
-                weight *= share if is_upper else 1 - share
-                across = 2 * share * (1 - share)
-                overlap *= across if is_upper else 1 - across
-            masses[np.uint64(node)] += weight
+    for position in in_steps:
+        for corner in range(1 << len(strides)):
+            node, weight, overlap = _corner(position, corner, strides)
+            masses[node] += weight
             total += overlap * own[corner]
     return total
 
 
 @compiled
-def _read_out(
-    Y: Array, origin: Array, step: float, strides: tuple[int, ...], fields: Array, factor: float
-) -> Array:
+def _read_out(in_steps: Array, strides: tuple[int, ...], fields: Array) -> Array:
     """Interpolate the fields at the points."""
-    n_axes = len(strides)
-    forces = np.zeros_like(Y)
-    for i in range(len(Y)):
-        x = y = z = 0.0
-        for corner in range(1 << n_axes):
-            node = 0
-            weight = factor
-            for axis in range(n_axes):
-                place = (Y[i, axis] - origin[axis]) / step
-                is_upper = corner >> axis & 1
-                share = place - int(place)
-                node += (int(place) + is_upper) * strides[axis]
-                weight *= share if is_upper else 1 - share
-            x += weight * fields[0, np.uint64(node)]
-            y += weight * fields[min(1, n_axes - 1), np.uint64(node)]
-            z += weight * fields[n_axes - 1, np.uint64(node)]
-        for axis in range(n_axes):
-            forces[i, axis] = (x, y, z)[axis]
+    forces = np.zeros_like(in_steps)
+    for i, position in enumerate(in_steps):
+        for corner in range(1 << len(strides)):
+            node, weight, _ = _corner(position, corner, strides)
+            for axis in range(len(strides)):
+                forces[i, axis] += weight * fields[axis, node]
     return forces
 
 
@@ -166,7 +154,7 @@ class Repulsion:
     def __call__(self, Y: Array, n_threads: int) -> Array:
         size, n_axes = Y.shape
         columns = np.ascontiguousarray(Y.T)  # NumPy is slow along short rows
-        origin = columns.min(axis=1).astype(np.float64)
+        origin = columns.min(axis=1).astype(float)
         extents = columns.max(axis=1) - origin
         step = min(_STEPS[n_axes], _rounded_up(extents.max() / _LEAST_STEPS[n_axes]))
         step = max(step, _rounded_up(2 * (extents.prod() / _MOST_NODES) ** (1 / n_axes)))

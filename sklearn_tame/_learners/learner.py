@@ -82,6 +82,7 @@ class ManifoldLearner(StoredEstimator):
         "_table": Table,
         "_coordinates": Coordinates,
     }
+    _last_attribute: ClassVar = "coef_"
 
     def __init__(
         self,
@@ -284,7 +285,7 @@ class ManifoldLearner(StoredEstimator):
         else:
             rows = self._table.read(self, X)
         function = partial(in_coordinates, self._coordinates, self._function())
-        values = rows.map(function, np.size(self.intercept_)).astype(np.float64)
+        values = rows.map(function, np.size(self.intercept_)).astype(float)
         return values[:, 0] if self.coef_.ndim == 1 else values
 
     def _function(self) -> Callable[[Matrix], Array]:
@@ -292,9 +293,6 @@ class ManifoldLearner(StoredEstimator):
         coefficients = np.atleast_2d(self.coef_).T
         parts = spectrum.model, spectrum.scaling, self._mixture, coefficients, self.intercept_
         return partial(_values, *parts)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "coef_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = with_input_tags(super().__sklearn_tags__(), self.basis, self.metric)

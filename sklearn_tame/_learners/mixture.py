@@ -17,6 +17,7 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     centered,
     norms,
+    ratio,
     shares_of,
     squared_norms,
 )
@@ -110,5 +111,4 @@ def mixture_fits(
 
 def _unit_rows(E: Array) -> Array:
     """Scale each row to length 1, so that a label counts alike wherever it lies."""
-    lengths = norms(E)[:, None]
-    return E / (lengths + (lengths == 0))
+    return ratio(E, norms(E)[:, None])

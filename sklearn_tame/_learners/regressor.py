@@ -64,7 +64,7 @@ class ManifoldRegressor(RegressorMixin, ManifoldLearner):
         for column, is_known, values in zip(
             targets.T, labels.is_known.T, labels.columns, strict=True
         ):
-            values = check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
+            values = check_array(values, ensure_2d=False, dtype=float, input_name="y")
             column[is_known] = values
             column[~is_known] = values.mean()
         targets = targets[:, 0] if labels.is_vector else targets

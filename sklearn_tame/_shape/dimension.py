@@ -47,7 +47,7 @@ def cloud_dimension(rows: Rows) -> int:
     if dimension not in (2, 3) or rows.X.shape[1] == 2 or distances.size < _FEWEST * _LAYERED[0]:
         return dimension
     X = dense(graph_of(rows, DistanceKernel(), N_CANDIDATES[dimension]).points.X)
-    X = X.astype(np.float64)
+    X = X.astype(float)
     if _is_lattice_solid(X):
         return 3
     # The limbs of a coarse surface fill space, but a few neighbors still predict a held-out point.
@@ -92,7 +92,7 @@ def _is_scanned_in_lines(rows: Rows) -> bool:
 
 def _spans_a_plane(graph: Graph, rank: int) -> bool:
     queries = evenly_spaced(graph.size, _QUERIES)
-    X = dense(graph.points.X).astype(np.float64)
+    X = dense(graph.points.X).astype(float)
     neighbors = graph.neighbors(rank)[queries]
     return bool(np.median(find_tangents(X, queries, neighbors, 2).flatness) > _TWO_LINES)
 

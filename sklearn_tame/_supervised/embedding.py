@@ -364,7 +364,7 @@ class SupervisedDiffusionMap(Embedding):
         count = np.clip(
             _KEPT_NUMBERS // self._projection.model.centers.points.shape[1], *_KEPT_ROWS
         )
-        X, weights, _ = rows.sample(int(count), 0)
+        X, weights, _ = rows.sample(int(count))
         self._sample = X if self._coordinates is None else self._coordinates.stored(X), weights
         self._training = None
         self._borrowed = False

@@ -75,7 +75,9 @@ def _on_all_examples(choice: Choice, examples: Examples) -> LabelFit:
     n_folds = len(choice.fold_weights)
 
     def ridge(K: Array, rows: Array | slice) -> tuple[Array, Array]:
-        weights, Y, is_known = (part[rows] for part in examples[2:5])
+        weights = examples.weights[rows]
+        Y = examples.Y[rows]
+        is_known = examples.is_known[rows]
         return kernel_ridge(K, degrees_of(K, weights), weights, Y, is_known, STEP**choice.exponent)
 
     def kernel_under(weights: Array) -> tuple[KernelColumns, Array]:

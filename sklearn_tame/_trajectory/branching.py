@@ -135,7 +135,7 @@ class Branching:
             [np.bincount(states.of_row[each], minlength=size) for each in inside]
         )
         masses = np.bincount(states.of_row, self._weights, size)
-        chances = state_fates(self._walk_graph, masses, self._roots, ends.astype(np.float64))
+        chances = state_fates(self._walk_graph, masses, self._roots, ends.astype(float))
         certain = np.concatenate(inside)
         own = np.repeat(np.eye(len(groups)), [len(each) for each in inside], axis=0)
         first, inverse_index = distinct_rows(self._Z[certain])

@@ -16,7 +16,13 @@ from scipy.special import expit
 
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.linalg.multigrid import factorize
-from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, positive_or, with_values
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    diagonal,
+    entry_rows,
+    ratio,
+    with_values,
+)
 
 # The odds of a step are exp(this) for each usual step's length that it goes back in time. More
 # than this decides rows too early, where noise mixes the branches.
@@ -52,8 +58,7 @@ def state_fates(graph: sp.csr_array, masses: Array, roots: Array, ends: Array) -
 
 
 def _as_shares(values: Array) -> Array:
-    totals = values.sum(axis=1, keepdims=True)
-    return values / positive_or(totals)
+    return ratio(values, values.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)

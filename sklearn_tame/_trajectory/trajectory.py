@@ -130,6 +130,7 @@ class DiffusionTrajectory(StoredEstimator):
         "_clock": Clock,
         "_ways": None,
     }
+    _last_attribute: ClassVar = "terminals_"
 
     def __init__(
         self,
@@ -338,7 +339,7 @@ class DiffusionTrajectory(StoredEstimator):
         values = check_array(
             unwrapped(values, "values"),
             "csr",
-            dtype=np.float64,
+            dtype=float,
             ensure_2d=False,
             input_name="values",
         )
@@ -439,9 +440,6 @@ class DiffusionTrajectory(StoredEstimator):
             _time_and_chances, spectrum.model, strays, self._pseudotime, self._fates, self._clock
         )
         return rows.map(function, 1 + len(self.terminals_))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "terminals_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         return with_input_tags(super().__sklearn_tags__(), self.basis)

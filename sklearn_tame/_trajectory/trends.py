@@ -20,7 +20,7 @@ def trend(times: Array, weights: Array, values: Matrix, widths: Array) -> tuple[
     """
     members = np.flatnonzero(weights)
     times = times[members]
-    weights = weights[members].astype(np.float64)
+    weights = weights[members].astype(float)
     values = values[members]
     bins = np.rint(times / (times.max() or 1) * (N_POINTS - 1)).astype(np.intp)
     lowest, highest = (np.ravel(dense(end)) for end in (values.min(axis=0), values.max(axis=0)))

@@ -6,13 +6,10 @@ from dataclasses import replace
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from sklearn_tame._core.bandwidth.distances import measure_distances
-from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
-from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable, with_units
@@ -28,9 +25,6 @@ Criterion: TypeAlias = Callable[[TameDiffusionMap, Callable[[Matrix], Array]], f
 _AFTER_SOLVING = {"t", "normalization", "rescale"}
 # An error of this size in the columns moves no score.
 _TOLERANCE = 0.01
-# An embedding has collapsed if so few squares, each this share of its width, hold this share of
-# the rows. Of many columns, the leading ones are looked at.
-_FEW_DOTS, _DOT, _MOST_ROWS, _SEEN_COLUMNS = 8, 0.02, 0.9, 10
 
 
 class Outcome(NamedTuple):
@@ -100,24 +94,12 @@ def _score(
         if id(X) not in seen:
             seen[id(X)] = model.evaluate(X)[::2]
         psi, log_degree = seen[id(X)]
-        return spectrum_of(fitted).scaling.columns(model, psi.astype(np.float64), log_degree)
+        return spectrum_of(fitted).scaling.columns(model, psi.astype(float), log_degree)
 
-    is_collapsed = (
-        solution.diagnostics.n_pieces > 1
-        or 0 < fitted.participation_[0] < SMALL_SHARE
-        or _is_a_few_dots(fitted.embedding_, rows, len(model.coefficients))
-    )
+    is_collapsed = solution.diagnostics.n_pieces > 1 or 0 < fitted.participation_[0] < SMALL_SHARE
     return Outcome(
         float(criterion(fitted, embed)), is_too_narrow(model, solution.diagnostics), is_collapsed
     )
-
-
-def _is_a_few_dots(Z: Array, rows: Rows, n_distinct: int) -> bool:
-    Z = Z[:, :_SEEN_COLUMNS]
-    squares = np.floor((Z - Z.min(axis=0)) / (_DOT * np.ptp(Z, axis=0) + TINY))
-    masses = np.sort(merge_copies(squares, rows.probabilities()).masses)
-    n_dots = min(_FEW_DOTS, n_distinct // _FEW_DOTS)
-    return bool(Z.shape[1] > 1 and masses[::-1][:n_dots].sum() > _MOST_ROWS)
 
 
 def _groups(candidates: dict[int, TameDiffusionMap]) -> list[list[int]]:

@@ -12,7 +12,7 @@ from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
 from sklearn_tame._core.data.labels import require_length
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.data.targets import Targets
-from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
+from sklearn_tame._core.data.validation import unwrapped
 from sklearn_tame._core.graph.graph import copy_groups
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.runtime.arrays import (
@@ -67,10 +67,6 @@ class Folds:
             )
         seed = derived_seed(base.random_state, "search")
         X, weights, numbers = _sample(rows, max_samples or rows.n_rows, targets, seed)
-        # Where the sample is all rows, the winner's own fit shares their graph.
-        self._all_rows = (
-            rows if len(numbers) == rows.n_rows and not is_out_of_core(rows.X) else None
-        )
         self._X = X[:, numbers] if kernel.is_precomputed else X
         self._weights = weights * rows.total_weight
         self._y = None
@@ -105,8 +101,6 @@ class Folds:
         return numbers[~np.isnan(self._y[numbers, 0])]
 
     def _rows(self, numbers: Array, train: Array) -> Rows:
-        if self._all_rows and len(numbers) == len(train) == self._all_rows.n_rows:
-            return self._all_rows
         X = self._X[numbers]
         return Rows(X[:, train] if self._kernel.is_precomputed else X, self._weights[numbers])
 

@@ -1,16 +1,16 @@
 """A diffusion map that tunes itself."""
 
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from functools import wraps
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -147,6 +147,7 @@ class TameDiffusionMapCV(
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
+    _last_attribute: ClassVar = "best_estimator_"
 
     def __init__(
         self,
@@ -357,26 +358,13 @@ class TameDiffusionMapCV(
                 require_compatible(eigenproblem_of(candidate, rows).problem, candidate.solver, rows)
         return grid, candidates
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "best_estimator_" in vars(self)
-
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags = get_tags(TameDiffusionMap(metric=self.metric))
         tags.input_tags.sparse = not tags.input_tags.pairwise
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
 def _varied(base: TameDiffusionMap, params: dict[str, Any]) -> TameDiffusionMap:
     """Return a candidate. Only one with nested settings, which change objects, gets copies."""
-    direct = {name: value for name, value in params.items() if "__" not in name}
-    candidate = copy(base).set_params(**direct)
-    return (
-        candidate
-        if len(direct) == len(params)
-        else clone(candidate).set_params(
-            **{name: params[name] for name in params.keys() - direct.keys()}
-        )
-    )
+    is_nested = any("__" in name for name in params)
+    return copy(base).set_params(**deepcopy(params) if is_nested else params)

@@ -102,7 +102,7 @@ def _measure(rows: Rows, kernel: Kernel, seed: int, keeps_pairs: bool) -> Neighb
         distances = np.sort((distances / unit).astype(np.float32), axis=1)  # twice as fast
         in_bands = [_root_mean_square(distances[:, band]) for band in [quantiles, *bands]]
         found = distances[:, min(DEPTH, size) - 1], distances[:, -1], *in_bands
-        return unit * np.column_stack(found).astype(np.float64)
+        return unit * np.column_stack(found).astype(float)
 
     found = np.vstack(thread_map(measure, batches_of(queries, 2 * size)))
     if not found.any():

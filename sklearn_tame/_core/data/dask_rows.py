@@ -43,7 +43,7 @@ class DaskRows(Rows):
             weights = _with_known_chunks(weights).map_blocks(
                 _plain, "sample_weight", meta=np.empty((0,) * weights.ndim, weights.dtype)
             )
-            weights = weights.astype(np.float64)
+            weights = weights.astype(float)
             require_weight_shape(weights, X.shape[0])
             require_valid_weights(*dask.compute(weights.min(), weights.sum()))
             weights = weights.rechunk(X.chunks[:1])

@@ -61,7 +61,7 @@ def row_hashes(X: Array) -> Array:
     factors |= np.uint64(1)
 
     def hashes(part: Array) -> Array:
-        bits = np.add(X[span_of(part)], 0.0, dtype=np.float64, order="C")  # no -0.0
+        bits = np.add(X[span_of(part)], 0.0, dtype=float, order="C")  # no -0.0
         bits = bits.view(np.uint64)
         bits ^= bits >> np.uint64(32)
         return bits @ factors

@@ -19,7 +19,7 @@ from sklearn_tame._core.data.precomputed import (
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import check_weights, is_dask, is_out_of_core, unwrapped
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, Data, csr
+from sklearn_tame._core.runtime.arrays import Array, Data, with_values
 from sklearn_tame._core.runtime.memory import gathered_bytes, working_bytes
 from sklearn_tame.exceptions import PrecomputedInputWarning
 
@@ -152,11 +152,7 @@ def _check(estimator: BaseEstimator, X: Data, kernel: Kernel, fitting: bool) -> 
         X.sum_duplicates()
         if kernel.metric.name != "precomputed":  # where a stored 0 is the distance between copies
             X.eliminate_zeros()
-        X = (
-            X.toarray()
-            if _is_better_dense(X, kernel, fitting)
-            else csr(X.data, X.indices, X.indptr, X.shape[1])
-        )
+        X = X.toarray() if _is_better_dense(X, kernel, fitting) else with_values(X, X.data)
     return checked_distances(X) if kernel.metric.name == "precomputed" else X
 
 

@@ -34,7 +34,7 @@ def checked_square(X: Matrix, setting: str) -> Matrix:
     if sp.issparse(X):
         return X
     if X.dtype.kind != "f":  # a memory map comes as it is
-        X = X.astype(np.float64)
+        X = X.astype(float)
     require_symmetric(X, f"With {setting}='precomputed', the matrix")
     return np.asarray(X + X.T) / 2
 

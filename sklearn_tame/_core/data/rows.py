@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -170,7 +171,7 @@ class Rows:
         """Return some rows, in double precision."""
         return as_float64(take_rows(self.X, numbers), self._is_unchecked, self.allow_nan)
 
-    def sample(self, size: int, seed: int) -> Sample:
+    def sample(self, size: int, seed: int = 0) -> Sample:
         """Draw about ``size`` rows of positive weight, or all of them."""
         chance = size / max(self.n_positive, 1)
         if self.is_lazy:
@@ -231,7 +232,7 @@ class Rows:
     def draw(self, chance: Chance, seed: int) -> Sample:
         """Draw each row of positive weight with the given chance."""
         draw = partial(_draw, chance=chance, seed=seed)
-        keys, rows, weights, numbers = zip(*self.reduce(draw, list.__add__, "sample"), strict=True)
+        keys, rows, weights, numbers = zip(*self.reduce(draw, add, "sample"), strict=True)
         order = np.concatenate(keys).argsort()
         return Sample(
             stack(rows)[order], np.concatenate(weights)[order], np.concatenate(numbers)[order]

@@ -174,7 +174,7 @@ def _amounts(values: Array) -> Array:
         values = values - values.min()
     elif values.dtype.kind not in "fiub":
         raise ValueError(f"target_type='continuous' needs numbers, and y holds {values[0]!r}.")
-    assert_all_finite(values := values.astype(np.float64), input_name="y")
+    assert_all_finite(values := values.astype(float), input_name="y")
     return values
 
 

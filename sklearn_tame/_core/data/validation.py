@@ -40,10 +40,10 @@ def unwrapped(values: Data, name: str) -> Data:
 def as_float64(X: Matrix, check: bool = True, allow_nan: bool = False) -> Matrix:
     """Convert a chunk. Chunks from disk or from a cluster are first checked here."""
     if sp.issparse(X):
-        return X.astype(np.float64, copy=False)
+        return X.astype(float, copy=False)
     if X.dtype.kind not in "fiub":  # strings and other objects, for a callable kernel
         return X
-    X = np.ascontiguousarray(unwrapped(X, "X"), dtype=np.float64)
+    X = np.ascontiguousarray(unwrapped(X, "X"), dtype=float)
     if check:
         assert_all_finite(X, allow_nan=allow_nan, input_name="X")
     return X
@@ -69,7 +69,7 @@ def check_weights(sample_weight: Data, n_rows: int) -> Array:
     weights = check_array(
         unwrapped(sample_weight, "sample_weight"),
         ensure_2d=False,
-        dtype=np.float64,
+        dtype=float,
         copy=True,
         input_name="sample_weight",
     )

@@ -21,6 +21,7 @@ from sklearn_tame._core.runtime.arrays import (
     entry_rows,
     keep_entries,
     positions,
+    row_totals,
     take_rows,
 )
 
@@ -136,5 +137,4 @@ class Strays:
 
 
 def _any_within(distances: sp.csr_array, reaches: Array) -> Array:
-    is_within = distances.data <= reaches[distances.indices]
-    return np.bincount(entry_rows(distances)[is_within], minlength=distances.shape[0]) > 0
+    return row_totals(distances, distances.data <= reaches[distances.indices]) > 0

@@ -132,15 +132,15 @@ class PrecomputedKernel(Kernel):
     has_metric = False
 
     def matrix(self, X: Matrix, points: Matrix) -> Array:
-        return dense(X[:, points]).astype(np.float64, copy=False)
+        return dense(X[:, points]).astype(float, copy=False)
 
 
 def _double(X: Matrix) -> Matrix:
-    return X.astype(np.float64) if X.dtype == np.float32 else X
+    return X.astype(float) if X.dtype == np.float32 else X
 
 
 def _finite(values: Matrix) -> Array:
-    values = np.asarray(dense(values), dtype=np.float64)
+    values = np.asarray(dense(values), dtype=float)
     if not np.isfinite(values).all():
         raise ValueError("The kernel returned NaN or infinity. Check kernel and kernel_params.")
     return values

@@ -7,8 +7,8 @@ from scipy.linalg import eigh
 
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.runtime.arrays import Array, norms
-from sklearn_tame._core.runtime.threads import progress, thread_map, thread_reduce
+from sklearn_tame._core.runtime.arrays import TINY, Array, batches_of, norms, span_of
+from sklearn_tame._core.runtime.threads import progress
 
 Operator = Callable[[Array], Array]
 
@@ -16,9 +16,6 @@ Operator = Callable[[Array], Array]
 _INEXACT = 1.4
 # Vectors this long make the basis the largest thing in memory, so it is kept short.
 _HUGE = 300_000
-# The basis is worked on in runs of this length, on threads. A large one takes shorter runs.
-_RUN = 2**14
-_RUN_VALUES = 2**20
 
 
 def basis_size(size: int, count: int) -> int:
@@ -109,15 +106,6 @@ class _Space:
         self._basis = np.empty((capacity, size))
         self._images = np.empty((capacity, size))
         self._reduced = np.empty((capacity, capacity))
-        length = min(_RUN, _RUN_VALUES // capacity + 1)
-        self._runs = [slice(start, start + length) for start in range(0, size, length)]
-
-    def _sum(self, function: Callable[[slice], Array]) -> Array:
-        return thread_reduce(function, self._runs, np.add)
-
-    def _fill(self, result: Array, function: Callable[[slice], Array]) -> Array:
-        thread_map(lambda run: result.__setitem__(run, function(run)), self._runs)
-        return result
 
     def orthonormal(self, new: Array, project: Operator) -> Array:
         """Return orthonormal columns for what is new in the given ones, which are overwritten."""
@@ -129,56 +117,37 @@ class _Space:
 
     def _sweep(self, new: Array, project: Operator, threshold: float) -> tuple[Array, float]:
         basis = self._basis[: self._used]
-        lengths = np.maximum(norms(new.T), 1e-150)
+        lengths = np.maximum(norms(new.T), np.sqrt(TINY))
         new = project(new)
-        parts = self._sum(lambda run: basis[:, run] @ new[run])
-
-        def subtract(run: slice) -> Array:
-            new[run] -= basis[:, run].T @ parts
-            return new[run].T @ new[run]
-
-        squares, rotation = eigh(self._sum(subtract) / np.outer(lengths, lengths))
+        new -= basis.T @ (basis @ new)
+        squares, rotation = eigh(new.T @ new / np.outer(lengths, lengths))
         independent = squares > max(threshold, 1e-28, 1e-14 * squares[-1])
         rotation = rotation[:, independent] / np.sqrt(squares[independent]) / lengths[:, None]
-        result = new if independent.all() else np.empty((len(new), rotation.shape[1]))
-        return self._fill(result, lambda run: new[run] @ rotation), squares[0]
+        return new @ rotation, squares[0]
 
     def extend(self, new: Array, images: Array) -> tuple[Array, Array]:
         """Add orthonormal columns, and return the best values and mixtures, largest first."""
         added = slice(self._used, used := self._used + new.shape[1])
-
-        def store(run: slice) -> Array:
-            self._basis[added, run] = new[run].T
-            self._images[added, run] = images[run].T
-            return self._basis[:used, run] @ images[run]
-
-        self._reduced[:used, added] = self._sum(store)
         self._used = used
+        self._basis[added] = new.T
+        self._images[added] = images.T
+        self._reduced[:used, added] = self._basis[:used] @ images
         self._reduced[added, :used] = self._reduced[:used, added].T
         values, mixtures = eigh(self._reduced[:used, :used], driver="evd")
         return values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
 
     def vectors(self, mixtures: Array) -> Array:
-        basis = self._basis[: self._used]
-        result = np.empty((basis.shape[1], mixtures.shape[1]))
-        return self._fill(result, lambda run: basis[:, run].T @ mixtures)
+        return self._basis[: self._used].T @ mixtures
 
     def residuals(self, mixtures: Array, values: Array) -> Array:
-        basis = self._basis[: self._used]
-        images = self._images[: self._used]
-        scaled = mixtures * values
-        result = np.empty((basis.shape[1], mixtures.shape[1]))
-        return self._fill(
-            result, lambda run: images[:, run].T @ mixtures - basis[:, run].T @ scaled
-        )
+        residuals = self._images[: self._used].T @ mixtures
+        residuals -= self.vectors(mixtures * values)
+        return residuals
 
     def shrink(self, kept: Array) -> None:
         """Keep only the span of some orthonormal mixtures."""
         used, self._used = kept.shape
-
-        def mix(run: slice) -> None:
+        for run in map(span_of, batches_of(self._basis.shape[1], used)):
             for rows in (self._basis, self._images):
                 rows[: self._used, run] = kept.T @ rows[:used, run]
-
-        thread_map(mix, self._runs)
         self._reduced[: self._used, : self._used] = kept.T @ self._reduced[:used, :used] @ kept

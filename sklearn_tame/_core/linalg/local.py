@@ -3,7 +3,14 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, dense, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    as_matrix,
+    batched,
+    dense,
+    take_rows,
+)
 
 # A batch has at most this many queries, and this many values in one array.
 _RUN = 512
@@ -39,8 +46,7 @@ class LocalPlanes:
         covariance = self._covariance + ridges[:, None, None] * np.eye(size)
         slopes = np.linalg.solve(covariance, self._center.swapaxes(1, 2))
         weights = self._masses * (1 - (self._offsets @ slopes)[..., 0])
-        starts = np.arange(0, weights.size + 1, weights.shape[1])
-        return csr(weights.ravel(), self._neighbors.ravel(), starts, self._n_points)
+        return as_matrix(weights, self._neighbors, self._n_points)
 
     def variance(self, mixture: sp.csr_array) -> Array:
         """Return the mean squared distance of a mixture's points from their mean."""
@@ -53,18 +59,10 @@ def local_offsets(points: Matrix, queries: Matrix, neighbors: Array) -> Array:
     """Return each query's vectors to its neighbors, turned into at most that many coordinates."""
     count = neighbors.shape[1]
     around = dense(take_rows(points, neighbors.ravel())).reshape(len(neighbors), count, -1)
-    offsets = np.subtract(around, dense(queries)[:, None], dtype=np.float64)
+    offsets = np.subtract(around, dense(queries)[:, None], dtype=float)
     if offsets.shape[2] <= count:
         return offsets
     return np.swapaxes(np.linalg.qr(offsets.swapaxes(1, 2), mode="r"), 1, 2)
-
-
-def principal_axes(offsets: Array, masses: Array, count: int) -> tuple[Array, Array]:
-    """Return each neighborhood's largest variances in rising order, and their axes as columns."""
-    shares = (masses / masses.sum(axis=1, keepdims=True))[:, None]
-    centered = offsets - shares @ offsets
-    variances, axes = np.linalg.eigh((centered.swapaxes(1, 2) * shares) @ centered)
-    return variances[:, -count:], axes[:, :, -count:]
 
 
 def neighborhood_batches(n_queries: int, values_each: int) -> list[Array]:

@@ -37,7 +37,7 @@ def has_small_separators(graph: sp.csr_array, hops: int, size: int) -> bool:
 
 def factorize(laplacian: sp.csr_array) -> Callable[[Array], Array]:
     """Return the solver for a diagonally dominant matrix, or its transpose if that differs."""
-    laplacian = csr(laplacian.data, laplacian.indices, laplacian.indptr, laplacian.shape[1])
+    laplacian = with_values(laplacian, laplacian.data)
     solve = splu(laplacian.T, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
 
     def solve_on_threads(R: Array) -> Array:

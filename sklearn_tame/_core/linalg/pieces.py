@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.dense import Eigenpairs, largest_pairs
-from sklearn_tame._core.runtime.arrays import Array, positions, positive_or
+from sklearn_tame._core.runtime.arrays import Array, batches_of, positions, positive_or, span_of
 
 # Two points are joined if their entry of the normalized matrix is larger than this in size.
 EDGE_ROUNDING = 1e-14
@@ -36,8 +36,7 @@ class Pieces:
     def project_out(self, V: Array) -> Array:
         """Remove from the columns of V, in place, their parts in this eigenspace."""
         parts = self._vectors @ V
-        for start in range(0, len(V), step := 1 + 2**16 // max(V.shape[1], 1)):
-            run = slice(start, start + step)
+        for run in map(span_of, batches_of(len(V), 16 * V.shape[1])):
             V[run] -= self._entries[run, None] * parts[self._ranks[run] if len(parts) > 1 else 0]
         return V
 

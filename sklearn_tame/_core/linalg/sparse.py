@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from sklearn_tame._core.runtime.arrays import Array, csr, stack
+from sklearn_tame._core.runtime.arrays import Array, stack, with_values
 from sklearn_tame._core.runtime.threads import thread_count, thread_map
 
 Result = TypeVar("Result")
@@ -55,18 +55,15 @@ class ThreadedCsr:
 
 def piece_labels(graph: sp.csr_array) -> Array:
     """Return the connected piece of each node of a symmetric graph."""
-    # Symmetry lets these searches treat it as directed, which spares a transposed copy.
-    graph = csr(graph.data, graph.indices, graph.indptr, graph.shape[1])
-    if len(breadth_first_order(graph, 0, return_predecessors=False)) == graph.shape[0]:
-        return np.zeros(graph.shape[0], dtype=np.intp)
-    return connected_components(graph, connection="strong")[1]
+    # Symmetry lets the search treat it as directed, which spares a transposed copy.
+    return connected_components(with_values(graph, graph.data), connection="strong")[1]
 
 
 def hops_across(graph: sp.csr_array, labels: Array) -> tuple[int, int]:
     """Return about how many steps cross the largest piece of a symmetric graph, and its size."""
     sizes = np.bincount(labels)
     start = int(np.argmax(labels == sizes.argmax()))
-    graph = csr(graph.data, graph.indices, graph.indptr, graph.shape[1])
+    graph = with_values(graph, graph.data)
     for _ in range(2):  # the farthest node from any node is at one end
         order, previous = breadth_first_order(graph, start)
         start = order[-1]

@@ -10,7 +10,7 @@ from sklearn_tame._core.runtime.arrays import Array, batched, positions
 def _few_features(X: Array) -> Array:
     if X.shape[1] > FEW_FEATURES:
         # Only speed depends on these trees, so a rough principal subspace will do.
-        sample = X[:: 1 + len(X) // 256].astype(np.float64)
+        sample = X[:: 1 + len(X) // 256].astype(float)
         sample -= sample.mean(axis=0)
         sample /= np.abs(sample).max() or 1
         axes = np.linalg.qr(sample.T @ (sample @ sample[:: 1 + len(sample) // 6].T))[0]
@@ -46,7 +46,7 @@ class FarLimit:
     """Ten million diameters from some points, every function of a kernel has reached its limit."""
 
     def __init__(self, points: Array, bandwidth: float = 0.0) -> None:
-        self._origin = points[0].astype(np.float64)
+        self._origin = points[0].astype(float)
         self._distance = 1e7 * max(float(np.ptp(points, axis=0).max()), bandwidth) or np.inf
 
     def clip_far_rows(self, X: Array) -> Array:

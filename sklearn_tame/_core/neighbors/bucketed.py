@@ -16,6 +16,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     batched,
     batches_of,
+    draw,
     group_maxima,
     norms,
     positions,
@@ -96,7 +97,8 @@ class BucketedNeighbors(Neighbors):
             members = self._positions, self._starts
             route = Route(apart.argsort(), *members, lines, -self._extents[:, home], projections)
             for each in self._routes(route, home, buckets[group]):
-                i, j, chords = sweep(batch, self._points, self._cut_rule, each)
+                *ends, chords = sweep(batch, self._points, self._cut_rule, each).T
+                i, j = np.array(ends, np.intp)
                 parts.append(Edges(group[i], j, self._metric.from_chord(chords)))
         return Edges.join(parts)
 
@@ -112,7 +114,7 @@ class BucketedNeighbors(Neighbors):
 
     def _find_axes(self, X: Array) -> None:
         """Along the principal axes, a pair's sum of squares is soon too large."""
-        sample = X[:: 1 + len(X) // _SAMPLE].astype(np.float64)
+        sample = X[:: 1 + len(X) // _SAMPLE].astype(float)
         self._origin = np.median(sample, axis=0)
         sample -= self._origin
         self._unit = float(np.median(norms(sample)) or np.ptp(X) or 1)
@@ -145,8 +147,7 @@ class BucketedNeighbors(Neighbors):
 
 def place_buckets(X: Array, count: int) -> Array:
     """Return the means of about so many groups of similar size, from a sample of the rows."""
-    size = min(len(X), _SAMPLE_PER_BUCKET * count)
-    sample = X[np.random.default_rng(0).choice(len(X), size, replace=False)].astype(np.float64)
+    sample = X[draw(len(X), _SAMPLE_PER_BUCKET * count)].astype(float)
     labels = bisect(sample, count, by_count=True)[0]
     return lloyd(sample, labels, partial(_nearest_mean, sample), _LLOYD_STEPS)
 

@@ -19,7 +19,7 @@ class SquaredDistances:
     """The distances to fixed points, with the work that concerns only those done once."""
 
     def __init__(self, points: Matrix) -> None:
-        self.points = points = points.astype(np.float64, copy=False)
+        self.points = points = points.astype(float, copy=False)
         if sp.issparse(points):
             counts = np.bincount(points.indices, minlength=points.shape[1])
             self._common = np.flatnonzero(counts > _COMMON * points.shape[0])
@@ -33,7 +33,7 @@ class SquaredDistances:
             self._squares = squared_norms(self._right)
 
     def __call__(self, X: Matrix) -> Array:
-        X = X.astype(np.float64, copy=False)
+        X = X.astype(float, copy=False)
         if sp.issparse(self.points):
             left = X = sp.csr_array(X)
             squares = ((-2 * X[:, self._rare]) @ self._right_rare).toarray()

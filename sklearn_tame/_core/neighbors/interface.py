@@ -8,7 +8,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.neighbors.margin import TIE_FACTOR, TIES_ONLY, Margin
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, csr, entry_rows, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    batched,
+    csr,
+    entry_rows,
+    inverse_permutation,
+    stack,
+    take_rows,
+)
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import thread_map
 
@@ -35,18 +44,10 @@ class Edges(NamedTuple):
 
     @staticmethod
     def join(parts: "list[Edges]") -> "Edges":
-        if len(parts) == 1:
-            return parts[0]
         return Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
     def in_order(self) -> "Edges":
         """Sort by row and then by distance. This takes linear time if they nearly are."""
-        rows = self.rows
-        distances = self.distances
-        if (
-            (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (distances[1:] >= distances[:-1]))
-        ).all():
-            return self
         keys = np.empty(len(self.rows), dtype=complex)
         keys.real = self.rows
         keys.imag = self.distances
@@ -96,24 +97,8 @@ class Neighbors(ABC):
 
         require_room(n_rows * k)
         batches = self.batches(X)
-        parts = thread_map(search, batches, "neighbors")
-        starts = np.zeros(n_rows + 1, dtype=np.int64)
-        for batch, part in zip(batches, parts, strict=True):
-            starts[batch + 1] = np.diff(part.indptr)
-        starts = np.cumsum(starts)
-        columns = np.empty(starts[-1], np.int32)
-        distances = np.empty(starts[-1])
-
-        def place(number: int) -> None:
-            part = parts[number]
-            parts[number] = None
-            shifts = np.repeat(starts[batches[number]] - part.indptr[:-1], np.diff(part.indptr))
-            shifts += np.arange(part.nnz)
-            columns[shifts] = part.indices
-            distances[shifts] = part.data
-
-        thread_map(place, range(len(batches)))
-        return csr(distances, columns, starts, self.n_points)
+        graph = stack(thread_map(search, batches, "neighbors"))
+        return graph[inverse_permutation(np.concatenate(batches))]
 
     def nearest(self, X: Matrix, k: int) -> tuple[Array, Array]:
         """Return the distances to, and the numbers of, each row's k nearest points, in order."""

@@ -23,7 +23,7 @@ class InvertedNeighbors(Neighbors):
     ) -> None:
         super().__init__(points.shape[0], radii, margin)
         self._metric = metric
-        self._points = metric.coordinates(points).astype(np.float64)
+        self._points = metric.coordinates(points).astype(float)
         self._by_feature = _parts(sp.csc_array(self._points))
         self._squares = squared_norms(self._points)
         self._reaches = np.full(self.n_points, -np.inf)
@@ -34,12 +34,13 @@ class InvertedNeighbors(Neighbors):
         return batched(X.shape[0], _BATCH)
 
     def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
-        coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(rows))).astype(np.float64)
+        coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(rows))).astype(float)
         own = squared_norms(coordinates)
         factor = self.margin.factor**2
         margins = _ROUNDING * (own + self._squares.max())
         points = *self._by_feature, self._squares, self._reaches
-        i, j, squares = _scan(*_parts(coordinates), own, margins, *points, k, factor)
+        *ends, squares = _scan(*_parts(coordinates), own, margins, *points, k, factor).T
+        i, j = np.array(ends, np.intp)
         chords = np.sqrt(np.maximum(squares, 0))
         for part in batched(np.flatnonzero(squares < _CANCELLED * own[i]), 2**14):
             chords[part] = norms(coordinates[i[part]] - self._points[j[part]])
@@ -65,23 +66,21 @@ def _scan(
     reaches: Array,
     k: int,
     factor: float,
-) -> tuple[Array, Array, Array]:
-    """Return the edges that may be kept, with their squared distances."""
+) -> Array:
+    """Return a row for each edge that may be kept: its two ends, and its squared distance."""
     size = len(lengths)
-    count = 0
     products = np.zeros(size)
     least = np.empty(k)
     seen = np.empty(size, np.intp)
     seen_squares = np.empty(size)
-    found = np.empty((3, 0))
+    found = []
     for i in range(len(own)):
         for entry in range(starts[i], starts[i + 1]):
             feature = features[entry]
             value = values[entry]
             for other in range(feature_starts[feature], feature_starts[feature + 1]):
                 products[holders[other]] += value * held[other]
-        for place in range(k):
-            least[place] = np.inf
+        least[:] = np.inf
         n_seen, cut, length, margin = 0, np.inf, own[i], margins[i]
         for j in range(size):
             square = length + lengths[j] - 2 * products[j]
@@ -98,18 +97,8 @@ def _scan(
                     place -= 1
                 least[place] = square
                 cut = abs(least[k - 1]) * factor + margin
-        if count + n_seen > found.shape[1]:
-            earlier = found
-            found = np.empty((3, 2 * (count + n_seen)))
-            for part in range(3):
-                for pair in range(count):
-                    found[part, pair] = earlier[part, pair]
-        for place in range(n_seen):
-            j = seen[place]
-            square = seen_squares[place]
-            if square <= max(cut, reaches[j] + margin):
-                found[0, count] = i
-                found[1, count] = j
-                found[2, count] = square
-                count += 1
-    return found[0, :count].astype(np.intp), found[1, :count].astype(np.intp), found[2, :count]
+        for entry in range(n_seen):
+            j = seen[entry]
+            if seen_squares[entry] <= max(cut, reaches[j] + margin):
+                found.append((float(i), float(j), seen_squares[entry]))
+    return np.array(found)

@@ -27,7 +27,7 @@ class Margin:
 
     def log_cut(self, distances: Array, cuts: Array) -> Array:
         """Return the logarithm of a factor: 1 up to the k-th neighbor, and 0 past the cut."""
-        left = (distances <= cuts).astype(np.float64)
+        left = (distances <= cuts).astype(float)
         if self.is_taper:
             margins = np.minimum(cuts * (1 - 1 / self.factor), self.most)
             fading = (cuts - distances < margins) & (distances < cuts + margins)

@@ -116,7 +116,7 @@ class Metric:
     def coordinates(self, X: Matrix) -> Matrix:
         if self.name in ("euclidean", "sqeuclidean"):
             return X
-        X = X.astype(np.float64, copy=False)
+        X = X.astype(float, copy=False)
         if self.name == "seuclidean":
             return _scaled(X, np.asarray(self.params["V"], dtype=float) ** -0.5)
         if self.name == "mahalanobis":
@@ -228,7 +228,7 @@ class Metric:
 
 def _columns(numbers: Array, X: Array) -> Array:
     is_whole = np.array_equal(numbers, np.arange(X.shape[1]))
-    return np.maximum(X if is_whole else X.take(numbers, axis=1), 0, dtype=np.float64)
+    return np.maximum(X if is_whole else X.take(numbers, axis=1), 0, dtype=float)
 
 
 def _scaled(X: Matrix, factors: Array) -> Matrix:

@@ -58,4 +58,4 @@ class StoredNeighbors(Neighbors):
 
     def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
         graph = rows[:, self._columns]
-        return Edges(entry_rows(graph), graph.indices, self._sign * graph.data.astype(np.float64))
+        return Edges(entry_rows(graph), graph.indices, self._sign * graph.data.astype(float))

@@ -64,10 +64,8 @@ class Route(NamedTuple):
 
 
 @compiled
-def sweep(
-    queries: Batch, points: SortedPoints, cut: Cut, route: Route
-) -> tuple[Array, Array, Array]:
-    """Return the queries, the points and the distances of the pairs that may be kept."""
+def sweep(queries: Batch, points: SortedPoints, cut: Cut, route: Route) -> Array:
+    """Return a row for each pair that may be kept: its query, its point and its distance."""
     size, width = queries.rough.shape
     radii = np.empty(size, np.float32)
     for i in range(size):
@@ -95,7 +93,12 @@ def sweep(
             n_points = _keep_before(fronts[ranks[last - 1]], members, depths, n_points)
             step = ranks[max(last - _LANES, 0) : last]
             _compare(queries, points, cut, group, step, members[:n_points], radii, panel, found)
-    return _within_cut(found[1:], queries, points, cut)
+    kept = [
+        (float(i), float(j), distance)
+        for i, j, distance in found[1:]
+        if distance <= max(_radius(queries, cut, i), points.reaches[j])
+    ]
+    return np.array(kept)
 
 
 @inlined
@@ -209,19 +212,3 @@ def _measure(queries: Batch, points: SortedPoints, cut: Cut, i: int, j: int, fou
         child += child + 1 < len(heap) and heap[child + 1] > heap[child]
         heap[node] = max(distance, heap[child]) if child < len(heap) else distance
         node = child
-
-
-@inlined
-def _within_cut(
-    found: list, queries: Batch, points: SortedPoints, cut: Cut
-) -> tuple[Array, Array, Array]:
-    rows = np.empty(len(found), np.intp)
-    columns = np.empty(len(found), np.intp)
-    distances = np.empty(len(found))
-    count = 0
-    for i, j, distance in found:
-        rows[count] = i
-        columns[count] = j
-        distances[count] = distance
-        count += distance <= max(_radius(queries, cut, i), points.reaches[j])
-    return rows[:count], columns[:count], distances[:count]

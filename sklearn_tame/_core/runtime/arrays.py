@@ -172,3 +172,11 @@ def as_matrix(values: Array, neighbors: Array, n_points: int) -> sp.csr_array:
 def row_totals(graph: sp.csr_array, values: Array) -> Array:
     """Sum a value for each stored entry over each row."""
     return np.bincount(entry_rows(graph), values, graph.shape[0])
+
+
+def variances(X: Matrix, weights: Array) -> Array:
+    shares = shares_of(weights)
+    if sp.issparse(X):
+        return np.maximum(shares @ X.power(2) - (shares @ X) ** 2, 0)
+    X = X - X[0]  # so that a constant has exactly none
+    return shares @ centered(X, shares) ** 2

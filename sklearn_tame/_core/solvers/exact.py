@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import is_out_of_core
+from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import Precision
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, span_of
@@ -135,7 +136,8 @@ def _solve(problem: Problem, rows: Rows, tolerance: float, is_wide: bool) -> Sol
     others = matrix.unlisted
     del matrix
     if len(others):
-        row_psi[others], _, log_degree[others] = model.evaluate_once(rows.take(others))
+        few = bind(model.kernel, model.centers, n_queries=len(others))  # it prepares no search
+        row_psi[others], _, log_degree[others] = model.evaluate(rows.take(others), few)
     return Solution(model, diagnostics, row_psi, log_degree, kept)
 
 

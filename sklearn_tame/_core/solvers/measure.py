@@ -84,7 +84,7 @@ def _among(
 ) -> TrainingMatrix:
     # Only a neighbor search reads float32 rows as they are.
     is_single = points.X.dtype == np.float32 and not kernel.n_neighbors
-    X = points.X.astype(np.float64) if is_single else points.X
+    X = points.X.astype(float) if is_single else points.X
     bound = bind(
         kernel, Centers(kernel.as_points(X, points.numbers), link=link), precision, X.shape[0]
     )

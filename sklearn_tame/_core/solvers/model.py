@@ -23,7 +23,7 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
-from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.arrays import Array, Matrix, ratio, take_rows
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.threads import thread_map
 
@@ -121,10 +121,6 @@ class Model:
         thread_map(fill, bound.blocks(X), "blocks")
         return Values(psi, log_density, log_degree)
 
-    def evaluate_once(self, X: Matrix) -> Values:
-        """Do the same, and prepare nothing for later calls. For a few rows that is far quicker."""
-        return self.evaluate(X, bind(self.kernel, self.centers, self._precision, X.shape[0]))
-
     def evaluate_block(self, bound: BoundKernel, rows: Matrix) -> Values:
         """Return psi, q and p at one of the kernel's blocks of rows."""
         sums, log_scale = bound.scaled_product(rows, *self.summands)
@@ -206,8 +202,7 @@ def nystrom_coefficients(density: Array, degree: Array, psi: Array, eigenvalues:
 
 def reciprocals(eigenvalues: Array) -> Array:
     """Return 1 / lambda, and 0 where lambda is at or below rounding."""
-    alive = eigenvalues > EIGENVALUE_ROUNDING
-    return alive / np.where(alive, eigenvalues, 1.0)
+    return ratio(eigenvalues > EIGENVALUE_ROUNDING, eigenvalues)
 
 
 def require_positive_degrees(degrees: Array, rounding: Array | float = 0.0) -> None:

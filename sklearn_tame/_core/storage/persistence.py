@@ -42,6 +42,8 @@ class StoredEstimator(PickledByPublicName, BaseEstimator):
     # The private attributes that a class adds in a fit, each with the record that it holds, if any.
     _fitted: ClassVar[dict[str, type | None]] = {"_dropped": None}
 
+    _last_attribute: ClassVar[str]  # the one that marks a fit as done
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for name, method in list(vars(cls).items()):
             if isfunction(method) and not name.startswith("_"):
@@ -56,6 +58,9 @@ class StoredEstimator(PickledByPublicName, BaseEstimator):
         for name in list(vars(self)):
             if name in self._fitted or (name.endswith("_") and not name.startswith("_")):
                 delattr(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._last_attribute in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

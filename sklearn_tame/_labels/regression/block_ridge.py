@@ -16,7 +16,11 @@ from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._labels.regression.examples import Examples
-from sklearn_tame._labels.regression.features import ROWS_AT_ONCE, Features, weighted_products
+from sklearn_tame._labels.regression.features import (
+    ROWS_AT_ONCE,
+    Features,
+    block_sums,
+)
 from sklearn_tame._labels.regression.kernel_ridge import STEP, best_exponent
 
 # The penalty is judged on as many blocks as hold this many examples.
@@ -59,10 +63,8 @@ def _fits(
     features: Features, examples: Examples, costs: Array, n_blocks: int, starts: Iterable[int]
 ) -> list[Array]:
     """Return the fit on all examples, and then those without each block."""
-    blocks = examples.blocks[examples.of_row]
     size = len(costs)
-    gather = partial(_gather, features, examples.Y, examples.of_row, blocks, n_blocks)
-    sums = examples.rows.reduce(gather, add, "ridge")
+    sums = block_sums(features, examples, n_blocks)
     total = sums.sum(axis=0)
     counts = np.bincount(examples.blocks, minlength=n_blocks)
 
@@ -89,22 +91,6 @@ def _fits(
         EXPONENTS,
     )
     return thread_map(partial(solve, best), [None, *range(n_blocks)])
-
-
-def _gather(
-    features: Features, Y: Array, of_row: Array, blocks: Array, n_blocks: int, chunk: Chunk
-) -> Array:
-    size = len(features.whitening) + Y.shape[1] + 1
-    sums = np.zeros((n_blocks, size, size))
-    rows = np.flatnonzero(chunk.weights)
-
-    def visit(block: int) -> None:
-        for part in batched(rows[blocks[chunk.start + rows] == block], 2 * ROWS_AT_ONCE):
-            E = features.raw(chunk.X[part], chunk.start + part)
-            sums[block] += weighted_products(E, Y[of_row[chunk.start + part]], chunk.weights[part])
-
-    thread_map(visit, range(n_blocks), "blocks")
-    return sums
 
 
 def _predict(features: Features, fits: Array, blocks: Array, chunk: Chunk) -> list[Array]:

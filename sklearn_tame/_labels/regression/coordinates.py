@@ -12,11 +12,10 @@ from sklearn_tame._core.data.targets import standardized
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
-    centered,
     dense,
     diagonal,
     positive_or,
-    shares_of,
+    variances,
 )
 from sklearn_tame._labels.regression.horizon import DONORS, Horizon, mean_answer
 from sklearn_tame._labels.tables.readings import RARE
@@ -112,7 +111,7 @@ class Coordinates:
         if not self.is_table:
             has_gaps = not sp.issparse(X) and np.isnan(X.sum())
             return np.where(np.isnan(X), self.middle, X) if has_gaps else X
-        X = dense(X).astype(np.float64, copy=False)
+        X = dense(X).astype(float, copy=False)
         numbers = [_on_scale(X[:, j], *scale) for j, scale in self.scales.items()]
         cells = X[:, self.indicators[0].astype(np.intp)]
         values = self.indicators[1]
@@ -161,14 +160,6 @@ def share_one_unit(sample: Sample) -> bool:
     leading = np.corrcoef(dense(X[:, :10]).T) - np.eye(min(10, len(spreads)))
     is_sorted = (spreads[1:] < 1.5 * spreads[:-1]).all()
     return bool(is_sorted and np.abs(leading).max() < 0.1 + 3 / np.sqrt(X.shape[0]))
-
-
-def variances(X: Matrix, weights: Array) -> Array:
-    shares = shares_of(weights)
-    if sp.issparse(X):
-        return np.maximum(shares @ X.power(2) - (shares @ X) ** 2, 0)
-    X = X - X[0]  # so that a constant has exactly none
-    return shares @ centered(X, shares) ** 2
 
 
 def _ranges(X: Matrix) -> Array:

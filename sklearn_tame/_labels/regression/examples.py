@@ -5,6 +5,7 @@ Near copies stay apart, and form a group. A group is left out whole, or its rows
 another. The groups are dealt into blocks.
 """
 
+from operator import add
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,6 +35,9 @@ _LEAST_SAMPLE = 2500
 BLOCKS = 6
 # Rows repeat by chance if their features' entropies add up to less than this many times ln(rows).
 _FEW_PATTERNS = 1.25
+# Mean targets are told apart in so many levels. No round number lies on a border between two.
+_LEVELS = 1e4
+_OFF_GRID = np.pi
 
 
 class Examples(NamedTuple):
@@ -151,9 +155,7 @@ def _dealt(groups: Array, Y: Array, weights: Array) -> Array:
     """Deal the groups in the order of their mean targets, so that each block has every class."""
     masses = np.bincount(groups, weights)
     means = group_sums(groups, len(masses), weights / masses[groups], Y)
-    means = means / (np.abs(means).max() or 1)
-    # An irrational offset keeps rounding from deciding between equal targets.
-    levels = np.floor(1e4 * means + np.pi)
+    levels = np.floor(_LEVELS * means / (np.abs(means).max() or 1) + _OFF_GRID)
     return inverse_permutation(np.lexsort(levels.T[::-1]))[groups] % BLOCKS
 
 
@@ -167,7 +169,7 @@ def _whole_groups(groups: Array, count: int) -> int:
 def _copies(rows: Rows, labeled: Array) -> tuple[Array, Array, Matrix]:
     """Return the first copy of each row, each row's place among them, and all or some of them."""
     if is_out_of_core(rows.X):
-        keys = np.concatenate(rows.reduce(_hashes, list.__add__, "copies"))[labeled]
+        keys = np.concatenate(rows.reduce(_hashes, add, "copies"))[labeled]
         _, first, inverse_index = np.unique(keys, return_index=True, return_inverse=True)
         return first, inverse_index, rows.take(labeled[first[:_SAMPLE]])
     X = rows.X if len(labeled) == rows.n_rows else take_rows(rows.X, labeled)

@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
+from operator import add
 
 import numpy as np
 
-from sklearn_tame._core.data.rows import Sample
+from sklearn_tame._core.data.rows import Chunk, Sample
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.model import ColumnScaling, Model
 from sklearn_tame._core.spectrum.factor import KernelColumns
 from sklearn_tame._core.spectrum.fitted import Spectrum, embed
 from sklearn_tame._labels.regression.coordinates import Coordinates
+from sklearn_tame._labels.regression.examples import Examples
 
 ROWS_AT_ONCE = 1024
 
@@ -80,7 +83,7 @@ class BasisFeatures(Features):
     def raw(self, X: Matrix, numbers: Array) -> Array:
         if self._known is None:
             return embed(self._model, self._scaling, X)
-        return self._known[numbers].astype(np.float64)
+        return self._known[numbers].astype(float)
 
     def projection(self, coefficients: Array, offset: Array) -> Projection:
         return Projection(self._model, self._scaling, offset, coefficients)
@@ -98,3 +101,25 @@ def typical_distance(distances: Array) -> float:
     if not (distances := distances[distances > 0]).size:
         return 1.0
     return float(np.minimum(distances, np.quantile(distances, 0.97)).mean())
+
+
+def block_sums(features: Features, examples: Examples, n_blocks: int) -> Array:
+    """Return those products of the raw features in each block of examples. This takes a pass."""
+    gather = partial(_gather, features, examples.Y, examples.of_row, examples.blocks, n_blocks)
+    return examples.rows.reduce(gather, add, "ridge")
+
+
+def _gather(
+    features: Features, Y: Array, of_row: Array, blocks: Array, n_blocks: int, chunk: Chunk
+) -> Array:
+    size = len(features.whitening) + Y.shape[1] + 1
+    sums = np.zeros((n_blocks, size, size))
+    rows = np.flatnonzero(chunk.weights)
+
+    def visit(block: int) -> None:
+        for part in batched(rows[blocks[of_row[chunk.start + rows]] == block], 2 * ROWS_AT_ONCE):
+            E = features.raw(chunk.X[part], chunk.start + part)
+            sums[block] += weighted_products(E, Y[of_row[chunk.start + part]], chunk.weights[part])
+
+    thread_map(visit, range(n_blocks), "blocks")
+    return sums

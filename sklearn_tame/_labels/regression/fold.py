@@ -10,9 +10,10 @@ from sklearn_tame._core.runtime.arrays import (
     positive_or,
     ratio,
     squared_norms,
+    variances,
 )
 from sklearn_tame._core.runtime.compiled import compiled
-from sklearn_tame._labels.regression.coordinates import variances, weighted
+from sklearn_tame._labels.regression.coordinates import weighted
 from sklearn_tame._labels.regression.examples import Examples
 from sklearn_tame._labels.regression.features import typical_distance
 from sklearn_tame._labels.regression.kernel_ridge import (

@@ -52,7 +52,7 @@ def kernel_ridge(
         targets = Y[np.ix_(rows, columns)] - intercept[columns]
         roots = np.sqrt(degrees[rows])
         sides = (roots[:, None] * np.c_[targets, np.ones(len(rows))]).astype(dtype)
-        solved = cho_solve(factor, sides, check_finite=False).astype(np.float64)
+        solved = cho_solve(factor, sides, check_finite=False).astype(float)
         of_ones = roots * solved[:, -1]
         shift = of_ones @ targets / of_ones.sum()
         intercept[columns] += shift
@@ -61,7 +61,7 @@ def kernel_ridge(
 
 
 def degrees_of(K: Array, weights: Array) -> Array:
-    return (K @ shares_of(weights).astype(K.dtype)).astype(np.float64)
+    return (K @ shares_of(weights).astype(K.dtype)).astype(float)
 
 
 def best_exponent(error: Callable[[int], float], starts: Iterable[int], limits: range) -> int:

@@ -5,18 +5,20 @@ rows, which one pass gathers from data of any size.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.linalg.dense import largest_pairs
 from sklearn_tame._core.runtime.arrays import Array, batched, positive_or
-from sklearn_tame._core.runtime.threads import blas, thread_count, thread_reduce
-from sklearn_tame._labels.regression.examples import Examples
-from sklearn_tame._labels.regression.features import ROWS_AT_ONCE, Features, weighted_products
+from sklearn_tame._core.runtime.threads import blas, thread_count
+from sklearn_tame._labels.regression.examples import BLOCKS, Examples
+from sklearn_tame._labels.regression.features import (
+    ROWS_AT_ONCE,
+    Features,
+    block_sums,
+    weighted_products,
+)
 
 # The penalties to try run from this share of the median squared singular value to this multiple
 # of the largest. Beyond, the fit hardly changes.
@@ -74,8 +76,7 @@ class _Moments:
         if count == len(examples.Y):
             sums = weighted_products(self._E, examples.Y, examples.weights)
         else:
-            gather = partial(_gather, features, examples.Y, examples.of_row)
-            sums = examples.rows.reduce(gather, add, "ridge")
+            sums = block_sums(features, examples, BLOCKS).sum(axis=0)
             width = len(whitening := features.whitening)
             with blas.limit(thread_count()):
                 sums = np.vstack([whitening.T @ sums[:width], sums[width:]])
@@ -90,7 +91,9 @@ class _Moments:
         self, costs: Array, regularization: float | None, error: Callable[[Array], float]
     ) -> Ridge:
         squares, axes, least = self._axes(costs, regularization)
-        weights, Y, _, groups = (part[: len(self._E)] for part in self._examples[2:6])
+        weights = self._examples.weights[: len(self._E)]
+        Y = self._examples.Y[: len(self._E)]
+        groups = self._examples.groups[: len(self._E)]
         roots = np.sqrt(weights)[:, None]
         projections = axes.T @ self._cross
         with blas.limit(thread_count()):
@@ -176,13 +179,3 @@ def _penalties(squares: Array, least: float) -> Sequence[float]:
         return [0.0]
     lowest = max(_LEAST_PENALTY * np.median(squares), least)
     return list(np.geomspace(lowest, _MOST_PENALTY * max(squares[0], lowest), _PENALTIES))
-
-
-def _gather(features: Features, Y: Array, of_row: Array, chunk: Chunk) -> Any:
-    def visit(part: Array) -> Array:
-        numbers = chunk.start + part
-        E = features.raw(chunk.X[part], numbers)
-        return weighted_products(E, Y[of_row[numbers]], chunk.weights[part])
-
-    parts = batched(np.flatnonzero(chunk.weights), 2 * ROWS_AT_ONCE)
-    return thread_reduce(visit, parts, add, "blocks") if parts else 0.0

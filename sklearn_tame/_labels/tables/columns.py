@@ -124,7 +124,7 @@ def _of_series(series: nw.Series) -> Column:
         values = series.to_numpy()
         if values.dtype.kind not in "fiu":  # decimals, or numbers with a gap of their own kind
             values = series.cast(nw.Float64).to_numpy()
-        return Column(name, values if values.dtype == np.float32 else values.astype(np.float64))
+        return Column(name, values if values.dtype == np.float32 else values.astype(float))
     is_declared = dtype in (nw.Categorical, nw.Enum)
     order = dtype.categories if isinstance(dtype, nw.Enum) else ()
     if is_declared and series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):

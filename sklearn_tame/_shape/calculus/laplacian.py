@@ -45,7 +45,7 @@ class VoronoiLaplacian(SelfAdjoint):
         cells = self.cells
         places = self.nearest_cells(np.arange(self.shape[0]))
         masses = np.where(self._is_placed, self._masses, _TRACE * cells.volumes[places])
-        counts = np.bincount(places).astype(np.float64)
+        counts = np.bincount(places).astype(float)
         n_entries = counts @ ((cells.edges > 0) @ counts + counts)
         require_memory(4 * n_entries, f"A matrix of {n_entries:,.0f} entries", "Remove the copies.")
         # Copies are tied together, or each difference between them would be an eigenvalue 0.

@@ -98,7 +98,7 @@ class Shape:
 
     def _offsets(self, X: Matrix, places: Array) -> Array:
         points = dense(take_rows(self._cells.points, places))
-        return np.subtract(dense(X), points, dtype=np.float64) / self._cells.unit
+        return np.subtract(dense(X), points, dtype=float) / self._cells.unit
 
     def _operator(self, cells: FiniteVolumes) -> VoronoiLaplacian:
         on_cells = replace(self._model, centers=Centers(cells.points))

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches, principal_axes
+from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import TINY, Array, csr, draw, group_sums, norms
+from sklearn_tame._core.runtime.arrays import TINY, Array, as_matrix, draw, group_sums, norms
 from sklearn_tame._core.runtime.threads import thread_map
+from sklearn_tame._shape.voronoi.tangents import fit_tangents
 
 # The points that a quadric is fitted to, in each dimension. That is several for each coefficient.
 N_FITTED = {1: 16, 2: 40, 3: 60}
@@ -59,9 +60,7 @@ class Quadrics(NamedTuple):
             neighbors = neighbors[:, skipped:]
             radii[batch] = distances[:, -1]
             weights = self._weights(X[batch], neighbors)
-            starts = np.arange(0, weights.size + 1, weights.shape[1])
-            mixture = csr(weights.ravel(), neighbors.ravel(), starts, len(self.masses))
-            moved[batch] = mixture @ self.anchors
+            moved[batch] = as_matrix(weights, neighbors, len(self.masses)) @ self.anchors
 
         thread_map(fit, neighborhood_batches(len(X), self.n_fitted * X.shape[1]), "denoising")
         return moved, radii
@@ -80,7 +79,7 @@ class Quadrics(NamedTuple):
         squares = (offsets**2).sum(axis=2)
         masses = masses * (1 + _RIDGE - squares / (squares[:, -1:] + TINY))
         masses /= masses.sum(axis=1, keepdims=True)
-        plane = offsets @ principal_axes(offsets, masses, self.dimension)[1]
+        plane = offsets @ fit_tangents(offsets, masses, self.dimension).frames
         reach = (plane**2).sum(axis=2).max(axis=1, keepdims=True) + TINY
         plane = np.dstack([np.ones(neighbors.shape), plane / np.sqrt(reach)[..., None]])
         first, second = np.transpose(list(combinations_with_replacement(range(plane.shape[2]), 2)))
@@ -130,5 +129,5 @@ def _scales(X: Array, dimension: int) -> Iterator[Quadrics]:
         nearest = neighbors_among(seeds, Metric()).closest(X)
         _, labels, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
         means = group_sums(labels, len(sizes), 1 / sizes[labels], X)
-        quadrics = quadrics._replace(anchors=means, masses=sizes.astype(np.float64))
+        quadrics = quadrics._replace(anchors=means, masses=sizes.astype(float))
         yield quadrics

@@ -61,16 +61,18 @@ def _of(X: Array, numbers: Array, neighbors: Array, dimension: int, last: int) -
     squares = np.einsum("ijk,ijk->ij", offsets, offsets)
     squares /= squares[:, [last]]
     masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
-    tangents = _fit(offsets, masses, dimension)
+    tangents = fit_tangents(offsets, masses, dimension)
     if len(thick := np.flatnonzero(tangents.thickness > _THICK)):
         squares[:, 0] = squares[:, 1]
         masses = masses[thick] / (np.sqrt(squares[thick]) + _NEAR) ** 4
-        for values, closer in zip(tangents, _fit(offsets[thick], masses, dimension), strict=True):
+        for values, closer in zip(
+            tangents, fit_tangents(offsets[thick], masses, dimension), strict=True
+        ):
             values[thick] = closer
     return tangents
 
 
-def _fit(offsets: Array, masses: Array, dimension: int) -> Tangents:
+def fit_tangents(offsets: Array, masses: Array, dimension: int) -> Tangents:
     masses = masses / masses.sum(axis=1, keepdims=True)
     scaled = (offsets - masses[:, None] @ offsets) * np.sqrt(masses)[..., None]
     if offsets.shape[2] <= offsets.shape[1]:

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.rows import Rows
-from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.families import DistanceKernel
@@ -29,9 +28,6 @@ from sklearn_tame._shape.voronoi.denoising import denoise
 from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
 from sklearn_tame._shape.voronoi.tangents import find_tangents
 
-# A haze is a part of at most this share of the points, which has this much variance across them.
-_HAZE_SHARE = 0.1
-_HAZE_THICKNESS = 0.25
 # A piece is small below this share of the largest one's volume.
 _SMALL_COMPONENT = 0.02
 _OTHER_OPERATORS = "operator='laplace_beltrami', 'weighted' or 'unnormalized'"
@@ -124,7 +120,7 @@ def finite_volumes(rows: Rows, dimension: int, may_denoise: bool) -> FiniteVolum
     graph = _enough(graph, count, dimension).without(Strays(graph).of_points())
     points, inverse_index = graph.points.X, graph.points.inverse_index
     unit = float(np.median(graph.scales(count)))
-    X = dense(points).astype(np.float64)
+    X = dense(points).astype(float)
     X = (X - X[0]) / unit
     if (clean := denoise(X, dimension) if may_denoise else X) is None:
         raise NoManifoldError(
@@ -149,8 +145,6 @@ def finite_volumes(rows: Rows, dimension: int, may_denoise: bool) -> FiniteVolum
     cells = FiniteVolumes(
         found.volumes, edges, points, inverse_index, unit, X, found.frames, displacements
     )
-    if (is_hazy := _in_a_haze(graph, tangents.thickness)).any():
-        cells = _among(cells, ~is_hazy)
     return _among(cells, (np.diff(cells.edges.indptr) > 0) & (cells.volumes > 0))
 
 
@@ -161,15 +155,6 @@ def _enough(graph: Graph, count: int, dimension: int) -> Graph:
             f"n_samples={graph.size}. Give more, or use {_OTHER_OPERATORS}."
         )
     return graph
-
-
-def _in_a_haze(graph: Graph, thickness: Array) -> Array:
-    """Find strays so many that they list one another. No other point does, and they are thick."""
-    groups = connected_components(graph.within(DEPTH), connection="strong")[1]
-    sizes = np.bincount(groups)
-    is_thick = np.bincount(groups, thickness > _HAZE_THICKNESS) > sizes / 2
-    is_sparse = np.bincount(groups, graph.scales() > 2 * np.median(graph.scales())) > sizes / 2
-    return (is_thick & is_sparse & (sizes < _HAZE_SHARE * graph.size))[groups]
 
 
 def _among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:

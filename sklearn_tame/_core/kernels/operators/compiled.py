@@ -37,7 +37,7 @@ class CompiledKernel(TiledKernel):
         self._scales = scales / self._typical_scale
         self._width, exponent = np.frexp(kernel.bandwidth * self._typical_scale)
         self._unit = np.ldexp(1.0, exponent)
-        self._points = centers.points.astype(np.float64) / self._unit
+        self._points = centers.points.astype(float) / self._unit
         self._reach = self._width * kernel.reach(precision.cutoff)
         self._middle = self._points.mean(axis=0)
         radius = self._from(self._middle, self._points).max()
@@ -69,7 +69,7 @@ class CompiledKernel(TiledKernel):
             return super().sums(rows, scales, V)
         columns, own, others = self._within_reach(rows, scales)
         V = V.take(columns, axis=0)
-        return multiply(*own, *others, V, self.kernel, LOWEST_EXPONENT).astype(np.float64)
+        return multiply(*own, *others, V, self.kernel, LOWEST_EXPONENT).astype(float)
 
     def _from(self, point: Array, X: Array) -> Array:
         name = "cityblock" if self.kernel.metric.name == "manhattan" else "euclidean"
@@ -79,7 +79,7 @@ class CompiledKernel(TiledKernel):
         self, rows: Array, scales: Array | None
     ) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
         """Return the centers that matter, and the rows and those centers with their factors."""
-        rows = self._clip_far_rows(rows).astype(np.float64, copy=False) / self._unit
+        rows = self._clip_far_rows(rows).astype(float, copy=False) / self._unit
         scales = np.ones(len(rows)) if scales is None else scales / self._typical_scale
         middle = np.full(len(rows), 1 / len(rows)) @ rows
         radius = self._from(middle, rows).max()

@@ -7,7 +7,7 @@ from sklearn_tame._core.kernels.operators.interface import KernelOperator, Squar
 from sklearn_tame._core.kernels.operators.sparsifier import sparsify_graph
 from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.runtime.arrays import Array, csr, squared_norms, with_values
+from sklearn_tame._core.runtime.arrays import Array, squared_norms, with_values
 
 
 class DenseBlock(KernelOperator):
@@ -19,7 +19,7 @@ class DenseBlock(KernelOperator):
         self.shape = (len(values), width)
 
     def above(self, cutoff: float) -> "DenseBlock":
-        values = self.values.astype(np.float64, copy=False)
+        values = self.values.astype(float, copy=False)
         return DenseBlock(
             self.columns, values * (values > cutoff) if cutoff else values, self.shape[1]
         )
@@ -27,7 +27,7 @@ class DenseBlock(KernelOperator):
     def product(self, V: Array) -> Array:
         V = V.take(self.columns, axis=0)
         # BLAS is a fifth faster with the narrow factor on the left.
-        return (V.T @ self.values.T).T.astype(np.float64, copy=False)
+        return (V.T @ self.values.T).T.astype(float, copy=False)
 
     def factor_product(self, V: Array) -> Array:
         return self.values.astype(V.dtype, copy=False) @ V.take(self.columns, axis=0)
@@ -55,7 +55,7 @@ class DenseBlock(KernelOperator):
 
 class SparseOperator(SquareOperator):
     def __init__(self, matrix: sp.csr_array) -> None:
-        self.edges: sp.csr_array = csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
+        self.edges: sp.csr_array = with_values(matrix, matrix.data)
         self.shape = matrix.shape
         self._parts = ThreadedCsr(self.edges)
 

@@ -145,7 +145,7 @@ class GraphKernel(SparseKernel):
 
     def _on_edges(self, rows: sp.csr_array, centers: Centers) -> sp.csr_array:
         graph = rows[:, self.centers.points]
-        graph = with_values(graph, graph.data.astype(np.float64))
+        graph = with_values(graph, graph.data.astype(float))
         return (
             self._logs(graph, self._scales(rows), centers) if self.kernel.has_bandwidth else graph
         )

@@ -106,7 +106,7 @@ class TiledKernel(BoundKernel):
             F = K.factor_product(factor)
             squared_norms[block] = (F * F) @ signs
             F *= roots.astype(F.dtype)[:, None]
-            return (F.T @ F).astype(np.float64)
+            return (F.T @ F).astype(float)
 
         return thread_reduce(multiply, self.blocks(X), np.add, "blocks"), squared_norms
 
@@ -219,7 +219,7 @@ class TiledOperator(SquareOperator):
         return thread_map(visit, range(len(self._blocks)))
 
     def rows(self, numbers: Array) -> Array:
-        return self._compute(numbers).widened().astype(np.float64, copy=False)
+        return self._compute(numbers).widened().astype(float, copy=False)
 
     def diagonal(self) -> Array:
         return self._kernel.kernel.diagonal(self._X, self._kernel.centers.points)

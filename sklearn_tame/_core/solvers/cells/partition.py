@@ -81,7 +81,7 @@ def partition(
         index = neighbors_among(cells.centroids, Metric(), n_queries=rows.n_rows)
         demand = cell_importance * cells.variances + TINY
         chances = (size * demand / demand.sum() + 4) / cells.counts + count / rows.n_positive
-        X = rows.draw(partial(_of_nearest, index, chances), seed).X.astype(np.float64)
+        X = rows.draw(partial(_of_nearest, index, chances), seed).X.astype(float)
         importance = _of_nearest(index, cell_importance, X)
     labels, sizes = bisect(X, count, importance)
     landmarks = group_means(X, labels)
@@ -97,7 +97,7 @@ def partition(
 
 def place_landmarks(rows: Rows, count: int) -> Array:
     """Return about ``count`` evenly spread points, from a sample."""
-    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count), 0).X
+    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count)).X
     return group_means(X, bisect(X, count)[0])
 
 
@@ -108,7 +108,7 @@ def _of_nearest(index: Neighbors, values: Array, X: Array) -> Array:
 def _summarize(
     index: Neighbors, landmarks: Array, reach: float, regroup: partial, seed: int, chunk: Chunk
 ) -> tuple[Cells, Cells]:
-    chunk = chunk._replace(X=chunk.X.astype(np.float64, copy=False))
+    chunk = chunk._replace(X=chunk.X.astype(float, copy=False))
     points = Cells.of_rows(chunk, seed)
     n_landmarks = len(landmarks)
     nearest = index.closest(chunk.X)

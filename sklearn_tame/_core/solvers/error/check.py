@@ -124,8 +124,7 @@ def check(
     alive = (reciprocals(model.eigenvalues[:n_pairs]) > 0) & (squares > 0)
     squares = np.where(alive, squares, 1.0)
     factors = alive * np.sqrt(mean_degree / squares)
-    by_position = np.argsort(_first_feature(check_rows.X), kind="stable")
-    factors *= signs(totals.moments[0, 1 : n_pairs + 1] / squares**1.5, psi[by_position, :n_pairs])
+    factors *= signs(totals.moments[0, 1 : n_pairs + 1] / squares**1.5, psi[:, :n_pairs])
     if output is not None:
         np.multiply(output[0], factors, out=output[0], casting="same_kind")
     own_shares = (
@@ -145,10 +144,6 @@ def check(
     )
     model = replace(model.select(np.arange(n_pairs), factors), mean_degree=float(mean_degree))
     return Solution(model, diagnostics, *(output or (None, None)))
-
-
-def _first_feature(X: Matrix) -> Array:
-    return X[:, 0] if isinstance(X, np.ndarray) and X.ndim == 2 else np.arange(X.shape[0])
 
 
 def _density(model: Model, own_weights: Array, values: Values) -> Array:

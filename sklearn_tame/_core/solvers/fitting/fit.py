@@ -58,9 +58,9 @@ def require_solvable(settings: Settings, rows: Rows) -> None:
     require_memory(size, f"n_components={count}", "Lower n_components.")
     require_compatible(settings.problem, settings.solver, rows)
     if kernel.has_metric and not rows.is_lazy:
-        require_squarable(rows.sample(1000, 0).X if is_out_of_core(rows.X) else rows.X)
+        require_squarable(rows.sample(1000).X if is_out_of_core(rows.X) else rows.X)
     if callable(kernel.function):
-        X = rows.sample(64, 0).X
+        X = rows.sample(64).X
         require_symmetric(kernel.matrix(X, X), "The callable kernel")
 
 
@@ -125,7 +125,7 @@ def _strays_among(owners: Array, rows: Rows, kernel: Kernel) -> tuple[int, ...]:
         return ()
     numbers = np.arange(rows.n_rows)
     if not kernel.n_neighbors and rows.n_positive > STRAY_SAMPLE:
-        drawn = np.union1d(rows.sample(STRAY_SAMPLE, 0).numbers, owners)
+        drawn = np.union1d(rows.sample(STRAY_SAMPLE).numbers, owners)
         weights = np.asarray(rows.probabilities()[drawn])
         rows, numbers = rows.only(Sample(rows.take(drawn), weights, drawn))
     graph = graph_of(rows, kernel, DEPTH)

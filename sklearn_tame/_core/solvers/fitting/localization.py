@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def find_localized(solution: Solution, rows: Rows) -> tuple[Array, Array]:
     small = min(SMALL_SHARE, 2 * _HANDFUL / rows.n_positive)
     if not len(suspects := np.flatnonzero((shares > 0) & (shares < small))):
         return suspects, suspects
-    parts = rows.reduce(partial(_heaviest, solution, suspects), list.__add__, "outliers")
+    parts = rows.reduce(partial(_heaviest, solution, suspects), add, "outliers")
     masses, numbers = map(np.vstack, zip(*parts, strict=True))
     order = np.argsort(-masses, axis=0)[:_HANDFUL]
     heaviest = np.take_along_axis(masses, order, axis=0)

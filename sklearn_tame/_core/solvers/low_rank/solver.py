@@ -250,7 +250,7 @@ def _column_sums(bound: TiledKernel, model: Model | None, chunk: Chunk) -> Array
 
     Here c is the weights, divided by the model's q^alpha if there is a model.
     """
-    sources = chunk.weights.astype(np.float64)
+    sources = chunk.weights.astype(float)
     nearest = np.empty(len(chunk.weights), np.intp)
 
     def weigh(block: Array, K: DenseBlock) -> Array:
