@@ -17,7 +17,7 @@ from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import FULL
-from sklearn_tame._core.runtime.threads import Workers
+from sklearn_tame._core.runtime.threads import using_n_jobs
 
 DATAFOLD = """
 import timeit
@@ -39,13 +39,11 @@ def tile_loop(width, dtype):
     """Multiply by a kernel so wide that no entry can be skipped."""
     rng = np.random.default_rng(0)
     X, V = rng.random((12_000, width)) / np.sqrt(width), rng.random((12_000, 12))
-    tiled, workers = (
-        bind_points(DistanceKernel(), X, FULL._replace(dtype=dtype)),
-        Workers.from_n_jobs(None),
-    )
+    tiled = bind_points(DistanceKernel(), X, FULL._replace(dtype=dtype))
     want, plain = rbf_kernel(X, gamma=0.5) @ V, best_time(lambda: rbf_kernel(X, gamma=0.5) @ V)
     error = np.abs(tiled.product(X, V) / want - 1).max()
-    seconds = best_time(tiled.product, X, V)
+    with using_n_jobs(None):
+        seconds = best_time(tiled.product, X, V)
     return width, dtype.__name__, len(X) ** 2 / seconds / 1e9, plain / seconds, f"{error:.0e}"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.parameters import require_number, require_option
+from sklearn_tame._core.runtime.parameters import require_count, require_number, require_option
 
 __all__ = ["make_circle", "make_flat_torus", "make_lineage", "make_sphere", "true_spectrum"]
 
@@ -125,8 +125,8 @@ def make_lineage(
     >>> X.shape, sorted(set(branch[time > 0.5].tolist()))
     ((300, 50), [1, 2])
     """
-    require_number("n_samples", n_samples, 1, integer=True)
-    require_number("n_features", n_features, 1, integer=True)
+    require_count("n_samples", n_samples, 1)
+    require_count("n_features", n_features, 1)
     require_number("n_splits", n_splits, 0, 10, integer=True)
     require_number("noise", noise, 0)
     generator = check_random_state(random_state)
@@ -170,7 +170,7 @@ def true_spectrum(manifold: str, n_eigenvalues: int) -> Array:
     array([2., 2., 2., 6., 6.])
     """
     require_option("manifold", manifold, ["circle", "sphere", "flat_torus"])
-    require_number("n_eigenvalues", n_eigenvalues, 1, integer=True)
+    require_count("n_eigenvalues", n_eigenvalues, 1)
     positions = np.arange(1, n_eigenvalues + 1)
     if manifold == "circle":
         return np.ceil(positions / 2) ** 2
@@ -186,7 +186,7 @@ def _sample_spheres(
     factors: int, width: int, n_samples: int, tilt: float, noise: float, random_state: Any
 ) -> Array:
     """Sample a product of unit spheres, each in ``width`` dimensions."""
-    require_number("n_samples", n_samples, 1, integer=True)
+    require_count("n_samples", n_samples, 1)
     require_number("tilt", tilt, 0, 1)
     require_number("noise", noise, 0)
     generator = check_random_state(random_state)

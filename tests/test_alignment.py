@@ -75,7 +75,7 @@ def test_frames_keep_their_names_both_ways():
 def test_a_chain_of_models_warns_and_an_array_cuts_it():
     first = PCA(2).fit(X[:100])
     second = AlignedEmbedding(PCA(2), FrozenEstimator(first)).fit(X[:150])
-    with pytest.warns(AlignmentWarning, match="2 earlier models"):
+    with pytest.warns(AlignmentWarning, match="chain of earlier models"):
         chained = AlignedEmbedding(PCA(2), FrozenEstimator(second)).fit(X)
     assert_close(AlignedEmbedding(PCA(2), second.transform(X)).fit_transform(X), chained.embedding_)
 

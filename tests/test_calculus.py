@@ -74,5 +74,5 @@ def test_bad_input():
         PointCloudLaplacian().fit(X, density=X[:, 0])
     with pytest.raises(ValueError, match="source"):
         PointCloudLaplacian().fit(X).geodesic_distance(600)
-    with pytest.raises(ValueError, match="voronoi"):
+    with pytest.raises(ValueError, match="Voronoi"):
         PointCloudLaplacian(bandwidth=0.3).fit(X).gradient(X[:, 0])

@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 
 from sklearn_tame import (
     DiffusionClustering,
@@ -98,3 +99,25 @@ def test_the_default_basis_takes_a_metric(metric):
 def test_bad_arguments_are_named(settings, data, cause):
     with pytest.raises(ValueError, match=cause):
         DiffusionClustering(**settings).fit(data)
+
+
+@pytest.mark.parametrize("size", [2, 6, 10])
+def test_a_given_count_may_name_a_group_of_strays(size):
+    data, truth = make_blobs([200, 120, size], centers=[[0, 0], [12, 0], [0, 25]], random_state=1)
+    assert adjusted_rand_score(truth, DiffusionClustering(3).fit_predict(data)) == 1
+
+
+def test_groups_that_a_few_rows_bridge_are_counted():
+    moons, _ = make_moons(800, noise=0.08, random_state=31)
+    assert DiffusionClustering("auto").fit(moons).n_clusters_ == 2
+    data, truth = make_blobs(800, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], random_state=0)
+    background = np.random.default_rng(0).uniform(-5, 14, (200, 2))
+    labels = DiffusionClustering("auto").fit_predict(np.r_[data, background])
+    assert adjusted_rand_score(truth, labels[:800]) > 0.9
+
+
+def test_a_given_graph_shows_groups_that_touch():
+    digits, truth = load_digits(return_X_y=True)
+    graph = kneighbors_graph(digits[:900], 20, mode="distance")
+    labels = DiffusionClustering("auto", metric="precomputed").fit_predict(graph)
+    assert adjusted_rand_score(truth[:900], labels) > 0.6

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,10 +7,12 @@ import numpy as np
 from sklearn_tame import DiffusionLayout
 
 
-def test_a_gaussian_fit_does_not_import_the_compiler():
+def test_a_small_fit_does_not_import_the_compiler():
     program = (
         "import sys, numpy, sklearn_tame;"
-        "sklearn_tame.TameDiffusionMap().fit(numpy.random.default_rng(0).random((6000, 12)));"
+        "X = numpy.random.default_rng(0).random((1500, 12));"
+        "sklearn_tame.TameDiffusionMap().fit(X).transform(X);"
+        "sklearn_tame.NormalizedGraphLaplacianEmbedding().fit(X).transform(X);"
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
@@ -19,3 +22,13 @@ def test_one_seed_gives_one_picture_on_any_number_of_threads():
     X = np.random.default_rng(0).normal(size=(9000, 3))
     one, three = (DiffusionLayout(max_iter=15, n_jobs=n).fit_transform(X) for n in (1, 3))
     assert np.array_equal(one, three)
+
+
+def test_a_large_fit_without_the_compiler_is_refused_by_name():
+    program = (
+        "import numpy, sklearn_tame;"
+        "sklearn_tame.TameDiffusionMap().fit(numpy.random.default_rng(0).random((9000, 12)))"
+    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert b"NUMBA_DISABLE_JIT" in run.stderr.splitlines()[-1]

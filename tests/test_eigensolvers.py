@@ -9,7 +9,7 @@ from sklearn_tame._core.linalg.davidson import davidson
 from sklearn_tame._core.linalg.lanczos import apply_functions, conjugate_residuals
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize
 from sklearn_tame._core.linalg.pieces import Pieces
-from sklearn_tame._core.linalg.preconditioner import Preconditioner
+from sklearn_tame._core.linalg.preconditioner import Preconditioner, Sparsifier
 from tests.reference import assert_close, relative_error
 
 
@@ -25,7 +25,7 @@ def torus(*sides):
 
 def preconditioner_of(walk):
     size = walk.shape[0]
-    return Preconditioner(walk, np.zeros(size, int), 0.0, np.ones(size))
+    return Preconditioner(lambda: Sparsifier(walk, np.zeros(size, int)), np.ones(size))
 
 
 def leading_pairs(walk, count, preconditioner, iterations):
@@ -46,7 +46,7 @@ def test_davidson_finds_the_largest_pairs_of_an_indefinite_matrix(seed):
 
 
 @pytest.mark.parametrize(
-    "sides", [(3000,), (190, 190), (7, 7, 7, 7)], ids=["factorized", "multigrid", "polynomial"]
+    "sides", [(3000,), (190, 190), (7, 7, 7, 7)], ids=["factorized", "multigrid", "compact"]
 )
 def test_each_preconditioner_finds_every_copy_of_a_repeated_eigenvalue(sides):
     walk, values = torus(*sides)
@@ -54,19 +54,6 @@ def test_each_preconditioner_finds_every_copy_of_a_repeated_eigenvalue(sides):
     assert found.error == 0
     np.testing.assert_allclose(1 - found.values, 1 - values[1:9], rtol=1e-6)
     assert_close(found.vectors.T @ found.vectors, np.eye(8))
-
-
-@pytest.mark.parametrize("n_columns", [1, 16, 19])
-def test_the_compiled_polynomial_is_the_same_and_nearly_inverts(n_columns, monkeypatch):
-    walk = torus(7, 7, 7, 7)[0]
-    R = np.random.default_rng(0).normal(size=(walk.shape[0], n_columns))
-    R -= R.mean(axis=0)
-    plain = preconditioner_of(walk)(R, 0.02)
-    monkeypatch.setattr("sklearn_tame._core.linalg.preconditioner.MANY_ROWS", 0)
-    monkeypatch.setattr("sklearn_tame._core.linalg.sparse._SMALL", 0)  # several runs of rows
-    V = preconditioner_of(walk)(R, 0.02)
-    assert_close(V, plain, 1e-5)
-    assert np.linalg.norm(np.abs(R).max() * (V - walk @ V) - R) < 0.1 * np.linalg.norm(R)
 
 
 def test_without_a_preconditioner_the_same_effort_fails_and_says_so():

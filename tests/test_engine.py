@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
-from sklearn_tame._core.runtime.threads import Workers, blas
+from sklearn_tame._core.runtime.threads import blas, thread_count, using_n_jobs
 from tests.reference import assert_close, blob, rbf
 
 
@@ -49,8 +49,8 @@ def test_the_number_of_threads_does_not_change_the_result(solver):
 
 
 def test_default_threads_follow_the_blas_limit():
-    with threadpool_limits(1):
-        assert Workers.from_n_jobs(None).n_threads == 1
+    with threadpool_limits(1), using_n_jobs(None):
+        assert thread_count() == 1
 
 
 def test_overlapping_calls_agree_and_restore_blas():

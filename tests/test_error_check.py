@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_swiss_roll
 from sklearn.exceptions import ConvergenceWarning
-from sklearn_tame._core.kernels.operators.gaussian import GaussianKernel
 
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
+from sklearn_tame._core.kernels.operators import compiled
 from sklearn_tame._core.solvers import interface
 from sklearn_tame._core.solvers.cells import solver as cells
 from sklearn_tame._core.solvers.low_rank import solver as low_rank
@@ -55,14 +55,13 @@ def test_the_estimate_is_not_fooled(name, solver, monkeypatch):
 
 @pytest.mark.parametrize(("solver", "bandwidth"), [("cells", 1.2), ("low_rank", 8.0)])
 def test_single_precision_stays_within_tol(solver, bandwidth, monkeypatch):
-    dtypes, tiles = set(), GaussianKernel.tiles
+    dtypes, multiply = set(), compiled.multiply
 
-    def spy(*arguments):
-        for tile in tiles(*arguments):
-            dtypes.add(tile.values.dtype.name)
-            yield tile
+    def spy(rows, *arguments):
+        dtypes.add(rows.dtype.name)
+        return multiply(rows, *arguments)
 
-    monkeypatch.setattr(GaussianKernel, "tiles", spy)
+    monkeypatch.setattr(compiled, "multiply", spy)
     X = make_swiss_roll(8200, noise=0.1, random_state=1)[0]
     fitted, error = fit_and_compare(X, solver, bandwidth=bandwidth)
     assert "float32" in dtypes

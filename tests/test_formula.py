@@ -18,11 +18,13 @@ X, NEW = blob(250), blob(40, seed=1)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(X))
 
 
-def test_default_is_the_sampling_operator_formula():
+def test_without_rescaling_it_is_the_sampling_operator_formula():
     reference, m = Reference(X, rbf(0.8)), len(X)
     v, lambdas = reference.vectors[:, 1:4], reference.lambdas[1:4]
     Phi = reference.normalized(NEW) @ v / np.sqrt(m * lambdas)
-    assert_close_up_to_sign(TameDiffusionMap(3, bandwidth=0.8).fit(X).transform(NEW), Phi)
+    assert_close_up_to_sign(
+        TameDiffusionMap(3, bandwidth=0.8, rescale=False).fit(X).transform(NEW), Phi
+    )
 
 
 @pytest.mark.parametrize("alpha", [0, 0.3, 1])
@@ -34,7 +36,9 @@ def test_diffusion_map(alpha, normalization, t):
     fitted.fit(X, sample_weight=WEIGHTS)
     columns = (reference.phi if normalization == "symmetric" else reference.psi)(NEW, 4)
     assert_close(fitted.eigenvalues_, reference.lambdas[1:5])
-    assert_close_up_to_sign(fitted.transform(NEW), columns * reference.lambdas[1:5] ** (t / 2))
+    want = fitted.scale_ * columns * reference.lambdas[1:5] ** (t / 2)
+    assert_close_up_to_sign(fitted.transform(NEW), want)
+    assert np.mean(fitted.scale_**2 * reference.lambdas[1:5] ** t) == pytest.approx(1)
 
 
 def test_graph_embedding_keeps_the_trivial_pair_on_request():
@@ -86,7 +90,7 @@ def test_repeated_eigenvalues_crowded_against_one_are_all_found():
 
 @pytest.mark.parametrize("transformer", TRANSFORMERS)
 def test_bandwidth_scale_multiplies_sigma(transformer):
-    plain, scaled = (transformer(bandwidth_scale=scale).fit(X) for scale in (1.0, 1.5))
+    settings = {"kernel": "rbf"} if "kernel" in transformer().get_params() else {}
+    plain, scaled = (transformer(bandwidth_scale=scale, **settings).fit(X) for scale in (1.0, 1.5))
     assert scaled.bandwidth_ == pytest.approx(1.5 * plain.bandwidth_)
-    given = transformer(bandwidth=scaled.bandwidth_).fit_transform(X)
-    assert_close(scaled.embedding_ / getattr(scaled, "scale_", 1), given)
+    assert_close(scaled.embedding_, transformer(bandwidth=scaled.bandwidth_).fit_transform(X))

@@ -95,7 +95,7 @@ def test_low_rank_takes_any_mercer_kernel(name):
 )
 def test_precomputed_distances_equal_features(settings):
     weights = np.arange(len(X)) % 3
-    want = Embedding(**settings).fit(X, sample_weight=weights)
+    want = Embedding(kernel="rbf", **settings).fit(X, sample_weight=weights)
     got = Embedding(metric="precomputed", **settings).fit(cdist(X, X), sample_weight=weights)
     assert_close(got.transform(cdist(NEW, X)), want.transform(NEW))
     assert_close(got.embedding_, want.embedding_)

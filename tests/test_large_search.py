@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
-from sklearn_tame._core.neighbors.screened import ScreenedNeighbors
 
 from sklearn_tame import DiffusionLayout
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.neighbors.bucketed import BucketedNeighbors
 from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.margin import TAPER, TIES_ONLY
@@ -41,7 +41,7 @@ def test_probing_is_exact_among_the_pairs_that_its_rule_allows(metric, margin):
     distances, means = cdist(new, X, metric.name), metric.coordinates(X[:40])
     radii = np.random.default_rng(0).uniform(0, np.quantile(distances, 0.02), len(X))
     assert_lists(
-        ScreenedNeighbors(metric, X, radii, margin).graph(new, 7),
+        BucketedNeighbors(metric, X, radii, margin).graph(new, 7),
         distances,
         7,
         margin,

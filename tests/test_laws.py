@@ -1,4 +1,4 @@
-"""Each law holds on one seed. `python -m benchmarks laws` runs many more."""
+"""Each law holds on a few seeds. `python -m benchmarks laws` runs many more."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from tests.laws import LAWS
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_tame.exceptions.TameWarning")
+@pytest.mark.parametrize("seed", [0, 7, 18])
 @pytest.mark.parametrize("name", LAWS)
-def test_law(name):
-    LAWS[name](0)
+def test_law(name, seed):
+    LAWS[name](seed)

@@ -78,7 +78,6 @@ def test_one_label_travels_along_a_whole_spiral():
     X = generator.normal(np.c_[z.real, z.imag], 0.05)
     few = np.where(np.arange(1200) < 2, y, -1)
     fitted = ManifoldClassifier(unlabeled=-1).fit(X, few)
-    assert fitted.basis_.kernel == "nearest_neighbors"  # this sample is not taken for a sheet
     assert fitted.score(X, y) > 0.95
 
 

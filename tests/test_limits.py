@@ -31,8 +31,8 @@ def test_a_control_group_limits_the_memory(tmp_path, name):
 
 def test_a_damaged_cache_of_compiled_code_is_no_error(tmp_path):
     program = (
-        "import numpy; from sklearn_tame._core.neighbors.manhattan import manhattan_distances as d;"
-        "assert d(numpy.eye(2), numpy.eye(2)).sum() == 4"
+        "import numpy; from sklearn_tame._layout.repulsion import exact_repulsion as push;"
+        "assert push(numpy.eye(2))[0, 0] > 0"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)

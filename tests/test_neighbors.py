@@ -6,11 +6,11 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import haversine_distances
-from sklearn_tame._core.neighbors.pruned import PrunedNeighbors
-from sklearn_tame._core.neighbors.swept import SweptNeighbors
 
-from sklearn_tame._core.neighbors import choice, pruned, sketch, swept
-from sklearn_tame._core.neighbors.choice import neighbors_among, neighbors_for_queries
+from sklearn_tame._core.neighbors import choice
+from sklearn_tame._core.neighbors.bucketed import BucketedNeighbors
+from sklearn_tame._core.neighbors.choice import neighbors_among
+from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
@@ -27,19 +27,19 @@ CASES = {
     "chebyshev": (TreeNeighbors, LATTICE, "chebyshev"),
     "few angles": (TreeNeighbors, BLOBS[:, :4], "cosine"),
     "globe": (TreeNeighbors, RNG.uniform(-1, 1, (1500, 2)) * [1.5, 3.1], "haversine"),
-    "blobs": (PrunedNeighbors, BLOBS, "euclidean"),
-    "float32": (PrunedNeighbors, BLOBS.astype(np.float32), "euclidean"),
-    "offset": (PrunedNeighbors, BLOBS + 1e7, "euclidean"),
-    "huge units": (PrunedNeighbors, BLOBS * 1e60, "sqeuclidean"),
-    "tiny clusters": (PrunedNeighbors, TINY, "euclidean"),
-    "heavy tails": (PrunedNeighbors, RNG.standard_cauchy((1500, 15)), "euclidean"),
-    "binary": (PrunedNeighbors, RNG.integers(0, 2, (1500, 14)) * 1.0, "euclidean"),
-    "digits": (PrunedNeighbors, load_digits().data, "euclidean"),
-    "cosine": (PrunedNeighbors, BLOBS, "cosine"),
-    "correlation": (PrunedNeighbors, BLOBS, "correlation"),
+    "blobs": (BucketedNeighbors, BLOBS, "euclidean"),
+    "float32": (BucketedNeighbors, BLOBS.astype(np.float32), "euclidean"),
+    "offset": (BucketedNeighbors, BLOBS + 1e7, "euclidean"),
+    "huge units": (BucketedNeighbors, BLOBS * 1e60, "sqeuclidean"),
+    "tiny clusters": (BucketedNeighbors, TINY, "euclidean"),
+    "heavy tails": (BucketedNeighbors, RNG.standard_cauchy((1500, 15)), "euclidean"),
+    "binary": (BucketedNeighbors, RNG.integers(0, 2, (1500, 14)) * 1.0, "euclidean"),
+    "digits": (BucketedNeighbors, load_digits().data, "euclidean"),
+    "cosine": (BucketedNeighbors, BLOBS, "cosine"),
+    "correlation": (BucketedNeighbors, BLOBS, "correlation"),
     "canberra": (BruteNeighbors, BLOBS[:900], "canberra"),
-    "text": (BruteNeighbors, sp.csr_array(WORDS), "cosine"),
-    "sparse": (BruteNeighbors, sp.csr_array(WORDS), "euclidean"),
+    "text": (InvertedNeighbors, sp.csr_array(WORDS), "cosine"),
+    "sparse": (InvertedNeighbors, sp.csr_array(WORDS), "euclidean"),
     "sparse correlation": (BruteNeighbors, sp.csr_array(WORDS), "correlation"),
 }
 
@@ -65,64 +65,49 @@ def assert_search_is_exact(search, queries, truth, k, radii=None):
     np.testing.assert_allclose(closest, ordered[:, 0], rtol=0.02, atol=1e-7 * np.median(truth))
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(choice, "DENSE_ROWS", 0)
+    monkeypatch.setattr(choice, "_FEW_DISTANCES", 0)
+
+
 @pytest.mark.parametrize("with_radii", [False, True])
 @pytest.mark.parametrize("name", CASES)
-def test_search_equals_brute_force(name, with_radii):
+def test_search_equals_brute_force(name, with_radii, as_if_large):
     kind, X, metric = CASES[name]
-    points, queries = X[200:], X[:400]  # half of the queries are among the points
-    radii = (
-        np.sort(true_distances(points, points, metric))[:, 9] * (1 + 1e-9) if with_radii else None
-    )
-    search = neighbors_among(points, Metric(metric), radii=radii)
-    assert type(search) is kind
-    assert_search_is_exact(search, queries, true_distances(queries, points, metric), 7, radii)
-
-
-@pytest.fixture(params=[PrunedNeighbors, SweptNeighbors])
-def bucketed(request, monkeypatch):
-    """Each of the two scans, at any size."""
-    if request.param is SweptNeighbors:
-        monkeypatch.setattr(choice, "MANY_ROWS", 0)
-    return request.param
-
-
-@pytest.mark.parametrize("with_radii", [False, True])
-@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][0] is PrunedNeighbors])
-def test_the_compiled_scan_equals_brute_force(name, with_radii, monkeypatch):
-    _, X, metric = CASES[name]
-    monkeypatch.setattr(choice, "MANY_ROWS", 0)
-    monkeypatch.setattr(PrunedNeighbors, "_scan", None)  # so that it cannot stand in
-    monkeypatch.setattr(swept, "_CROWD", 0)
-    truth = true_distances(X, X[200:], metric)
-    ranks = np.random.default_rng(0).integers(0, 60, len(X) - 200)
+    truth = true_distances(X, X[200:], metric)  # most of the queries are among the points
+    ranks = np.random.default_rng(0).integers(0, 60, X.shape[0] - 200)
     radii = np.sort(truth[200:])[np.arange(len(ranks)), ranks] * (1 + 1e-9) if with_radii else None
     search = neighbors_among(X[200:], Metric(metric), radii=radii)
-    assert_search_is_exact(search, X, truth, 7, radii)
+    assert type(search) is kind
+    assert_search_is_exact(search, X[:400], truth[:400], 7, radii)
+
+
+@pytest.mark.parametrize("name", ["float32", "offset", "heavy tails", "correlation", "text"])
+def test_the_dense_route_equals_brute_force(name):
+    _, X, metric = CASES[name]
+    search = neighbors_among(X[200:], Metric(metric))
+    assert type(search) is BruteNeighbors
+    assert_search_is_exact(search, X[:400], true_distances(X[:400], X[200:], metric), 7)
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_both_scans_are_exact_on_a_bent_sheet_of_uneven_density(seed, bucketed):
+def test_buckets_are_exact_on_a_bent_sheet_of_uneven_density(seed, as_if_large):
     generator = np.random.default_rng(seed)
-    sheet = generator.standard_t(4, (3000, 2 + seed % 3)) * generator.choice([0.1, 1], (3000, 1))
+    sheet = generator.standard_t(4, (2000, 2 + seed % 3)) * generator.choice([0.1, 1], (2000, 1))
     X = np.sin(sheet @ generator.normal(size=(sheet.shape[1], 17)) / 3).astype(np.float32)
-    search = neighbors_among(X, Metric())
-    assert type(search) is bucketed
-    assert_search_is_exact(search, X, cdist(X, X), 1 + 9 * seed)
+    assert_search_is_exact(neighbors_among(X, Metric()), X, cdist(X, X), 1 + 9 * seed)
 
 
 @pytest.mark.parametrize("k", [1, 12, 300])
-def test_shortened_rows_lose_no_neighbor(k, bucketed, monkeypatch):
-    monkeypatch.setattr(sketch, "_MANY", 0)
+def test_wide_rows_lose_no_neighbor(k, as_if_large):
     X = BLOBS @ RNG.normal(size=(30, 200)) + 0.5 * RNG.standard_t(3, (len(BLOBS), 200))
-    radii = np.sort(cdist(X[100:], X[100:]))[:, 5] * (1 + 1e-9)
+    radii = np.sort(Metric()(X[100:], X[100:]))[:, 5] * (1 + 1e-9)
     search = neighbors_among(X[100:], Metric(), radii=radii)
-    assert search._sketcher.is_lossy
     assert_search_is_exact(search, X[:300], cdist(X[:300], X[100:]), k, radii)
 
 
-def test_far_queries_and_split_batches(bucketed, monkeypatch):
-    monkeypatch.setattr(pruned, "MOST_CANDIDATES", 3000)
-    monkeypatch.setattr(swept, "MOST_CANDIDATES", 6000)
+def test_far_queries(as_if_large):
     queries = np.vstack([BLOBS[:600], 1e5 * BLOBS[:20]])
     assert_search_is_exact(neighbors_among(BLOBS, Metric()), queries, cdist(queries, BLOBS), 5)
 
@@ -141,10 +126,9 @@ def test_a_graph_that_ties_make_too_large_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["lattice", "float32", "offset", "text"])
-def test_a_single_pass_over_some_points_equals_brute_force(name):
+def test_a_few_queries_among_many_points_arrange_nothing(name, monkeypatch):
+    monkeypatch.setattr(choice, "DENSE_ROWS", 0)
     _, X, metric = CASES[name]
-    numbers, queries = np.arange(X.shape[0])[np.arange(X.shape[0]) % 7 > 0], X[:50]
-    radii = np.sort(true_distances(X[numbers], X[numbers], metric))[:, 9] * (1 + 1e-9)
-    search = neighbors_for_queries(50, X, numbers, Metric(metric), radii=radii)
+    search = neighbors_among(X, Metric(metric), n_queries=50)
     assert type(search) is BruteNeighbors
-    assert_search_is_exact(search, queries, true_distances(queries, X[numbers], metric), 7, radii)
+    assert_search_is_exact(search, X[:50], true_distances(X[:50], X, metric), 7)

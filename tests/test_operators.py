@@ -15,13 +15,10 @@ from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.kernels.operators.choice import bind, bind_points
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
 from sklearn_tame._core.kernels.operators.matrices import (
-    DenseBlock,
-    LowRankOperator,
+    LinkedOperator,
     SparseOperator,
-    SumOperator,
 )
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.threads import Workers
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
 from sklearn_tame._core.solvers.measure import training_matrix
 from tests.reference import assert_close, blob, rbf
@@ -43,9 +40,16 @@ def square(kernel, data=X, points=X, precision=FULL, **config):
         return bind(kernel, Centers(points), precision).square(data).K
 
 
-def nystrom():
+@pytest.fixture(autouse=True, params=["dense", "compiled"])
+def route(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr("sklearn_tame._core.kernels.operators.choice.DENSE_ROWS", 0)
+
+
+def test_the_low_rank_kernel_is_exact_on_a_kernel_of_that_rank():
     kernel = ProductKernel("linear")
-    return NystromOperator(bind_points(kernel, X[:3]).at(X), Landmarks.whitened(kernel, X[:3]))
+    K = NystromOperator(bind_points(kernel, X[:3]).at(X), Landmarks.whitened(kernel, X[:3]))
+    np.testing.assert_allclose(K @ F, X @ X.T @ F, rtol=1e-8)
 
 
 CASES = {
@@ -63,13 +67,7 @@ CASES = {
         ),
         CUT,
     ),
-    "strip": (lambda: DenseBlock(np.arange(len(X))[::-1], GAUSSIAN[:, ::-1], len(X)), GAUSSIAN),
-    "low rank": (lambda: LowRankOperator(F, F), F @ F.T),
-    "nystrom": (nystrom, X @ X.T),
-    "sum": (
-        lambda: SumOperator(SparseOperator(sp.csr_array(CUT)), LowRankOperator(F, F)),
-        CUT + F @ F.T,
-    ),
+    "linked": (lambda: LinkedOperator(SparseOperator(sp.csr_array(CUT)), F), CUT + F @ F.T),
 }
 each = pytest.mark.parametrize(("make", "want"), CASES.values(), ids=CASES)
 
@@ -81,9 +79,8 @@ def test_products_rows_and_diagonal(make, want):
     assert K.shape == want.shape
     assert_close(K @ V, want @ V, rounding)
     assert_close(K @ V[:, 0], want @ V[:, 0], rounding)
-    assert_close(K.transposed_product(V), want.T @ V, rounding)
     assert_close(K.rows(np.array([599, 3, 250])), want[[599, 3, 250]], rounding)
-    assert_close(K.toarray(), want, rounding)
+    assert_close(K.rows(np.arange(600)), want, rounding)
     assert_close(K.diagonal(), want.diagonal(), rounding)
     magnitudes, signed = K.magnitudes(F[:, 0])
     assert_close(magnitudes, np.abs(want) @ F[:, 0], rounding)
@@ -126,7 +123,7 @@ def test_every_dense_kernel_honors_single_precision(kernel, want):
     ],
 )
 def test_operations_on_a_whole_chunk_equal_the_dense_formulas(kernel, want):
-    bound, K, workers = bind_points(kernel, X[::3]), want[:, ::3], Workers(2)
+    bound, K = bind_points(kernel, X[::3]), want[:, ::3]
     factor, signs = F[::3] - 0.5, np.array([1.0, -1, 1, 1])
     features, weights = K @ factor, (K @ F[::3, 0]) ** 2
 

@@ -19,7 +19,7 @@ WEIGHTS = REFERENCE.lambdas[1:11] / (1 - REFERENCE.lambdas[1:11])
 
 def test_multiscale_columns_sum_over_all_times():
     sums = (REFERENCE.lambdas[1:11, None] ** np.arange(1, 3000)).sum(axis=1)
-    fitted = TameDiffusionMap(10, t="multiscale", bandwidth=0.9).fit(X)
+    fitted = TameDiffusionMap(10, t="multiscale", bandwidth=0.9, rescale=False).fit(X)
     assert_close_up_to_sign(fitted.transform(NEW), REFERENCE.phi(NEW, 10) * sums, 1e-6)
     with pytest.raises(ValueError, match="number for t"):
         fitted.diffusion_distance(NEW)

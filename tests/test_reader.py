@@ -1,6 +1,7 @@
 """Each kind of column is read, and new rows are read as the fit read its own."""
 
 import io
+import pickle
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -39,6 +40,13 @@ COLUMNS = {
     "unit": ([f"{7 * step:,} kg" for step in STEPS], "number"),
     "european": ([f"{step + 1}.250,5" for step in STEPS], "number"),
     "accounts": ([f"({350 - s})" if s < 350 else f"{s - 350}" for s in STEPS], "number"),
+    "years and a gap": (["?", *(f"{1900 + step / 10:.1f}" for step in STEPS[1:])], "number"),
+    "prefix": ([f"Rs.{step}" for step in STEPS], "number"),
+    "minus behind": ([f"{abs(s - 350)}{'-' * int(s < 350)}" for s in STEPS], "number"),
+    "area": ([f"{step} m2" for step in STEPS], "number"),
+    "out of": ([f"{step / 70:.1f}/10" for step in STEPS], "number"),
+    "millions": ([f"{9000 * step:,} €".replace(",", ".") for step in STEPS], "number"),
+    "no separator": (DAYS.dt.strftime("%d%b%Y"), "date"),
     "decimal": ([Decimal(int(step)) / 10 for step in STEPS], "number"),
     "nullable": (pd.array([None, *STEPS[1:]], "Int64"), "number"),
     "ordered": (pd.cut(STEPS, 100), "order"),
@@ -98,6 +106,7 @@ def test_levels_are_found_in_any_spelling():
     ("name", "later"),
     [
         ("unit", "12 lb"),
+        ("area", "12 ft2"),
         ("typed date", 17),
         ("typed date", "03/04/2000"),
         ("typed date", DAYS.dt.tz_localize("UTC")),
@@ -135,3 +144,83 @@ def test_many_levels_and_sentences_are_learned_and_do_not_leak():
     assert score > 0.42  # either column alone explains at most a third
     assert head.score(Z, y[:1000]) == pytest.approx(score, abs=0.08)
     assert step.cv_score_ == pytest.approx(score, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    "levels", [["AA", "Aa", "aa", "b"], ["3.1", "3.10", "3.9", "4"], ["None", "NA", None, "mild"]]
+)
+@pytest.mark.parametrize("kind", [np.asarray, pd.Categorical])
+def test_levels_that_differ_stay_apart(levels, kind):
+    y = np.array([0, 3, -2, 1.0])[STEPS % 4] + OTHER
+    model, X = fitted(kind(np.array(levels, dtype=object)[STEPS % 4]), y)
+    assert model.score(X[200:], y[200:]) > 0.95
+
+
+def test_a_new_version_is_no_old_one_and_a_level_that_a_file_made_a_gap_is_found():
+    model, X = fitted(pd.Categorical(np.array(["3.1", "2", "None"])[STEPS % 3]), STEPS % 3 + OTHER)
+
+    def answers(level):
+        return model.predict(X.assign(column=level))
+
+    assert_close(answers("3.10"), answers("unheard of"))
+    assert_close(answers(3.1), answers("3.1"))
+    assert_close(answers(np.nan), answers("None"))
+
+
+def test_long_codes_are_told_apart_in_any_batch():
+    codes = 2**60 + STEPS % 4
+    model, X = fitted(pd.Categorical(codes), 2 * (STEPS % 4) + OTHER)
+    want = model.predict(X)
+    assert_close(model.predict(X[:5]), want[:5], 1e-6)
+    assert_close(model.predict(X.assign(column=codes)), want, 1e-6)
+
+
+def test_another_unit_is_never_read_as_the_fitted_one():
+    model, X = fitted(["unknown", "unknown", *(f"{step} kg" for step in STEPS[2:])])
+    with pytest.raises(ValueError, match="41 lb"):
+        model.predict(X.assign(column="41 lb"))
+    model, X = fitted(["<5 kg", *(f"{step} kg" for step in STEPS[1:])])
+    assert_close(model.predict(X.assign(column="41 lb")), model.predict(X.assign(column="600 lb")))
+
+
+@pytest.mark.parametrize("joint", [",", ""])
+def test_text_needs_no_spaces(joint):
+    words = [chr(0x4E00 + code) for code in range(100)]
+    notes = [
+        joint.join([words[step % 100], ["很差", "很好"][int(step > 350)], words[step // 7]])
+        for step in STEPS
+    ]
+    model, X = fitted(notes, y := 4 * (STEPS > 350) + OTHER)
+    assert model.score(X[200:], y[200:]) > 0.85
+
+
+def test_a_pickle_holds_no_text_that_occurred_once():
+    notes = [f"patient{'abcdefghij'[i % 10]}{i} has it" for i in range(300)]
+    notes[::3] = np.array(["no complaints", "sent home"])[STEPS[::3] % 2]
+    X = pd.DataFrame({"note": notes, "ward": ["one of a kind", *"ab" * 149, "a"]})
+    y = OTHER + 5 * (X["note"] == "sent home") + (X["ward"] == "a")
+    stored = pickle.dumps(SupervisedDiffusionMap().fit(X, y, sample_weight=1 + STEPS / 100))
+    assert b"sent home" in stored
+    assert b"patient" not in stored
+    assert b"one of a kind" not in stored
+
+
+@pytest.mark.parametrize("is_lasting", [False, True])
+def test_a_date_beyond_the_fitted_span_does_little_harm(is_lasting):
+    """A drift of the target shows in a second column too. It turns round, or it lasts."""
+    generator, days = np.random.default_rng(0), np.arange(900) // 3
+    drift = np.minimum(days, 60) / 10 if is_lasting else 3 * np.sin(days / 40)
+    y = drift + generator.normal(size=900) * 0.3 + (own := generator.normal(size=900))
+    X = pd.DataFrame(
+        {"own": own, "sign": drift + generator.normal(size=900) * (1 + 9 * is_lasting)}
+    )
+    dated = X.assign(day=np.datetime64("2020-01-01") + days)
+    model = make_pipeline(SupervisedDiffusionMap(), LinearRegression())
+    plain, score = (model.fit(T[:700], y[:700]).score(T[700:], y[700:]) for T in (X, dated))
+    assert score > (0.7 if is_lasting else plain - 0.25)
+
+
+def test_minus_one_among_floats_is_a_value():
+    y = np.clip(np.round(OTHER), -1, 2)
+    scores = [SupervisedDiffusionMap().fit(OTHER[:, None], each).cv_score_ for each in (y, y + 5)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-6)

@@ -29,6 +29,7 @@ def test_a_strips_width_comes_after_the_harmonics_of_its_length(length):
 @pytest.mark.parametrize("drop_first", [True, False])
 def test_every_result_speaks_of_the_selected_pairs(transformer, drop_first):
     X, settings = strip(3.5, 500), {"bandwidth": 0.2, "drop_first": drop_first}
+    settings |= {"rescale": False} if "rescale" in transformer().get_params() else {}
     fitted = transformer(5 - drop_first, select="independent", **settings).fit(X)
     assert list(fitted.selected_[-4:]) == [0, 3, 1, 2]
     columns, full = fitted.selected_ + (not drop_first), transformer(8, **settings).fit(X)

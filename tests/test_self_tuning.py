@@ -1,5 +1,7 @@
 """TameDiffusionMapCV scores candidates as plain code would, and finds good ones."""
 
+from functools import partial
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, load_wine
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -14,6 +17,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks.data import roll
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
+from sklearn_tame._core.bandwidth import distances
 from sklearn_tame._core.solvers.fitting import fit
 from tests.reference import assert_close, blob, explained
 
@@ -45,8 +49,13 @@ def test_the_score_by_neighbors():
 def test_the_score_by_labels(y):
     search = TameDiffusionMapCV(param_grid=GRID).fit(X, y)
     Y = y if y.dtype == float else y[:, None] == np.unique(y)
-    votes = [Y[nearest_others(Z, 8)].mean(axis=1) for Z in embeddings(search)]
-    assert_close(scores(search), [r2_score(Y, v, multioutput="variance_weighted") for v in votes])
+    explained = partial(r2_score, Y, multioutput="variance_weighted")
+    want = [
+        0.95 * explained(Y[nearest_others(Z, 8)].mean(axis=1))
+        + 0.05 * explained(LinearRegression().fit(Z, Y).predict(Z))
+        for Z in embeddings(search)
+    ]
+    assert_close(scores(search), want, 1e-3)  # a trial fit stops early
 
 
 @pytest.mark.parametrize("scoring", ["geodesic", lambda fitted, rows, y: fitted.score(rows)])
@@ -58,12 +67,12 @@ def test_held_out_scores_equal_those_of_grid_search(scoring):
 
 
 def test_candidates_share_their_work_on_a_bounded_sample(monkeypatch):
-    solved, surveyed, solve, survey = [], [], fit.solve, fit.measure_distances
+    solved, surveyed, solve, survey = [], [], fit.solve, distances._measure
     monkeypatch.setattr(
         fit, "solve", lambda *a, **k: solved.append(k["rows"].n_rows) or solve(*a, **k)
     )
     monkeypatch.setattr(
-        fit, "measure_distances", lambda *a: surveyed.append(a[0].n_rows) or survey(*a)
+        distances, "_measure", lambda *a: surveyed.append(a[0].n_rows) or survey(*a)
     )
     grid = {"bandwidth_scale": [1, 2], "t": [0, 1], "normalization": ["symmetric", "random_walk"]}
     TameDiffusionMapCV(param_grid=grid, max_samples=100).fit(X)

@@ -22,7 +22,7 @@ NEIGHBORS = {"kernel": "nearest_neighbors"}
         st.TameDiffusionMap(10, **NEIGHBORS),
         st.NormalizedGraphLaplacianEmbedding(**NEIGHBORS),
         st.PointCloudLaplacian(),
-        st.TameDiffusionMapCV(),
+        st.TameDiffusionMapCV(max_samples=300),
         st.DiffusionLayout(max_iter=5),
         st.DiffusionClustering(3),
         st.DiffusionTrajectory(0),

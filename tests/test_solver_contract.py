@@ -38,7 +38,9 @@ def test_weighted_fit_is_within_tol_at_new_points(solver, alpha, normalization, 
     settings = {"bandwidth": 0.8, "alpha": alpha, "normalization": normalization, "kernel": kernel}
     formula = rbf(0.8) if kernel == "rbf" else lambda A, B: np.exp(-cdist(A, B) / 0.8)
     exact = Reference(X[weights > 0], formula, alpha, weights[weights > 0])
-    fitted = TameDiffusionMap(**settings, solver=solver).fit(X, sample_weight=weights)
+    fitted = TameDiffusionMap(**settings, solver=solver, rescale=False).fit(
+        X, sample_weight=weights
+    )
     lambdas = exact.lambdas[1:3]
     want = (exact.phi if normalization == "symmetric" else exact.psi)(NEW, 2) * np.sqrt(lambdas)
     assert fitted.solver_ == solver
@@ -174,10 +176,11 @@ def test_a_far_point_gets_the_limit(solver, distance):
 def test_a_handful_of_rows(solver, n_rows):
     exact = Reference(X[:n_rows], rbf(2.0))
     want = exact.phi(X[:n_rows], n_rows - 1) * np.sqrt(exact.lambdas[1:])
-    got = TameDiffusionMap(n_rows - 1, bandwidth=2.0, solver=solver).fit_transform(X[:n_rows])
-    assert_close(aligned(got, want), want, 1e-6)
-    with pytest.raises(ValueError, match=f"n_components asks for {n_rows} .*n_samples={n_rows}"):
-        TameDiffusionMap(n_rows, solver=solver).fit(X[:n_rows])
+    estimator = TameDiffusionMap(n_rows + 1, bandwidth=2.0, solver=solver, rescale=False)
+    with pytest.warns(UserWarning, match="last 2 columns are zero"):
+        got = estimator.fit_transform(X[:n_rows])
+    assert_close(aligned(got[:, :-2], want), want, 1e-6)
+    assert not got[:, -2:].any()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

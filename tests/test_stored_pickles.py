@@ -37,6 +37,8 @@ from sklearn_tame.datasets import make_sphere
 from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
 FOLDER = Path(__file__).with_name("pickles")
+# These formats hold no cells, so heat measures them again.
+WITHOUT_CELLS = ["v3-voronoi", "v4-voronoi", "v4-surface"]
 CASES = {
     f"{cls.__name__}-{solver}": cls(solver=solver) for cls in TRANSFORMERS for solver in SOLVERS
 }
@@ -55,7 +57,7 @@ CASES |= {
     "trajectory": DiffusionTrajectory(0, terminals=[1, 2]),
     "supervised-basis": SupervisedDiffusionMap(basis=TameDiffusionMap(8)),
     "aligned": AlignedEmbedding(TameDiffusionMap(), blob(40)[:, :2]),
-    "probed": TameDiffusionMap(kernel="nearest_neighbors"),
+    "weak-form": PointCloudLaplacian(),
     "probed-layout": DiffusionLayout(max_iter=20),
     "table": SupervisedDiffusionMap(),
     "table-regressor": ManifoldRegressor(),
@@ -93,10 +95,8 @@ def test_a_stored_estimator_gives_its_stored_output(path):
     else:
         fitted, X, expected = pickle.loads(path.read_bytes())
     got = outputs(fitted, X)
-    if path.stem in ("v3-voronoi", "v4-voronoi", "v4-surface"):
-        # These formats hold no cells, so heat measures them again. The first two are no surface.
-        want = expected.pop("heat")
-        assert_close(got["heat"], want, 0.005 if "surface" in path.stem else 1)
+    if path.stem in WITHOUT_CELLS:
+        del expected["heat"]  # which has a test of its own
     if path.stem.endswith("named"):
         assert got["predict"].tolist() == expected.pop("predict").tolist()
     for name, want in expected.items():
@@ -106,11 +106,32 @@ def test_a_stored_estimator_gives_its_stored_output(path):
     assert clone(fitted).get_params().keys() == fitted.get_params().keys()
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("stem", WITHOUT_CELLS)
+def test_heat_agrees_with_a_stored_models_own_spectrum(stem):
+    fitted, _, expected = pickle.loads((FOLDER / f"{stem}.pkl").read_bytes())
+    columns, start = fitted.embedding_, np.cos(np.arange(len(fitted.embedding_)))
+    is_placed = fitted.measure_ > 0
+    want = columns * np.exp(-0.5 * fitted.eigenvalues_)
+    assert_close(fitted.heat(columns, 0.5)[is_placed], want[is_placed], 1e-6)
+    assert_close(fitted.measure_ @ fitted.heat(start, 0.5), fitted.measure_ @ start)
+    if stem == "v4-surface":  # on a sphere, a coordinate decays at the rate 2
+        height = make_sphere(200, random_state=0)[:, 2]
+        assert_close(fitted.heat(height, 0.5), np.exp(-1) * height, 0.03)
+        assert_close(fitted.heat(start, 0.5), expected["heat"], 0.005)
+
+
 def test_later_rules_cannot_move_stored_cells(monkeypatch):
     fitted, _ = fit_case("surface")
     stored, want = pickle.dumps(fitted), fitted.stiffness_and_mass()[0].toarray()
-    monkeypatch.delattr(volumes, "_build")
+    monkeypatch.delattr(volumes, "voronoi_cells")
     assert_close(pickle.loads(stored).stiffness_and_mass()[0].toarray(), want, 0)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("stem", ["v4-probed", "v4-probed-layout", "v6-probed-layout"])
+def test_the_probed_models_do_probe(stem):
+    assert pickle.loads((FOLDER / f"{stem}.pkl").read_bytes())[0]._fitted_kernel.probing.count == 2
 
 
 def test_every_case_is_stored_in_the_current_format():
@@ -177,6 +198,8 @@ def fit_case(name):
         return estimator.fit(*text(160)), text(12, seed=1)[0]
     elif name == "surface":
         X, new = make_sphere(200, random_state=0), make_sphere(5, random_state=1)
+    elif name == "weak-form":
+        X, new = np.split(np.random.default_rng(0).normal(size=(205, 6)), [200])
     elif name.startswith("probed"):  # a fit probes among far more rows than a file should hold
         X, new = np.split(np.random.default_rng(0).normal(size=(125, 10)), [120])
         probing = Probing(X[:8], 2, 0.9)

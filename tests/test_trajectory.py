@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy.stats import spearmanr
+from sklearn.metrics import adjusted_rand_score
 
 from sklearn_tame import DiffusionTrajectory, TameDiffusionMap
 from sklearn_tame.datasets import make_lineage
@@ -194,9 +195,33 @@ def test_stability_tells_a_true_end_from_a_false_one():
 
 
 def test_replicates_and_heavy_tails_keep_their_fates():
-    generator = np.random.default_rng(0)
+    generator, is_late = np.random.default_rng(0), TIME > 0.75
     copies = np.repeat(X[:150], 12, axis=0) + 0.01 * generator.normal(size=(1800, X.shape[1]))
-    fitted = DiffusionTrajectory(12 * TIME[:150].argmin()).fit(copies)
-    assert np.isfinite(fitted.pseudotime(X[150:])).mean() > 0.99
     spread = X + 0.3 * generator.normal(size=X.shape) * generator.lognormal(0, 0.7, (900, 1))
-    assert np.isfinite(DiffusionTrajectory(ROOT).fit(spread).pseudotime_).mean() > 0.99
+    for rows, root, new in [(copies, 12 * TIME[:150].argmin(), X), (spread, ROOT, spread)]:
+        fitted = DiffusionTrajectory(root).fit(rows)
+        assert np.isfinite(fitted.pseudotime(new)).mean() > 0.99
+        assert adjusted_rand_score(BRANCH[is_late], fitted.predict(new)[is_late]) > 0.9
+
+
+def test_a_distant_type_hides_no_other_end():
+    far = X[ROOT] + 2.5 * X.std() * np.random.default_rng(0).normal(size=X.shape[1])
+    bridge = X[ROOT] + np.linspace(0.15, 0.95, 6)[:, None] * (far - X[ROOT])
+    group = far + 0.1 * X.std() * np.random.default_rng(1).normal(size=(60, X.shape[1]))
+    fitted = DiffusionTrajectory(ROOT).fit(np.r_[X, bridge, group])
+    assert {1, 2} <= set(BRANCH[fitted.terminals_[fitted.terminals_ < len(X)]])
+
+
+def test_each_trend_takes_its_own_width_and_stays_in_range():
+    fitted = DiffusionTrajectory(ROOT).fit(X)
+
+    def means(time):
+        return np.stack([8 * np.exp(-0.5 * ((time - 0.4) / 0.03) ** 2), 5 + time], axis=-1)
+
+    counts = np.random.default_rng(0).poisson(means(fitted.pseudotime_))
+    found = fitted.trends(counts)
+    assert (found.width[:, 0] < found.width[:, 1] / 2).all()
+    assert found.mean[..., 0].max() > 6.5
+    assert found.mean.min() >= 0
+    assert np.mean(np.abs(found.mean - means(found.time)) <= 2 * found.std + 0.02) > 0.8
+    assert fitted.trends(sp.csr_array(counts), width=0.2).mean[..., 0].max() < 4

@@ -177,3 +177,19 @@ def test_refusals(settings, message):
 def test_a_kernel_has_no_matrices():
     with pytest.raises(ValueError, match="operator='voronoi'"):
         PointCloudLaplacian(t=0.1).fit(make_sphere(100, random_state=0)).stiffness_and_mass()
+
+
+def test_a_scene_of_many_objects_is_a_surface_and_small_ones_have_area():
+    radii = np.r_[np.ones(10), 0.1, 0.1]
+    balls = [r * make_sphere(250, random_state=k) + [5 * k, k % 3, 0] for k, r in enumerate(radii)]
+    with pytest.warns(UserWarning, match="10 pieces"):
+        fitted = PointCloudLaplacian(10).fit(np.vstack(balls))
+    assert fitted.intrinsic_dim_ == 2
+    assert fitted.volume_ == pytest.approx(4 * np.pi * radii @ radii, rel=0.05)
+    assert fitted.volume_ > 1.001 * fitted.stiffness_and_mass()[1].sum()
+
+
+def test_apply_knows_the_fits_own_eigenfunctions():
+    fitted = voronoi().fit(make_sphere(6000, random_state=0) * [1, 0.5, 0.2])
+    want = fitted.embedding_ * fitted.eigenvalues_
+    assert np.linalg.norm(fitted.apply(fitted.embedding_) - want) < 0.02 * np.linalg.norm(want)

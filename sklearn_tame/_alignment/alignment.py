@@ -6,9 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
@@ -22,6 +21,7 @@ from sklearn_tame._core.runtime.arrays import Array, Data, dense, variances
 from sklearn_tame._core.runtime.parameters import require_option
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.base import Embedding
+from sklearn_tame._embedding.basis import unfrozen
 from sklearn_tame.exceptions import AlignmentWarning
 
 # Refits on the same kind of rows leave far less than this unexplained, and unrelated columns more.
@@ -146,7 +146,7 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         # A supervised step returns left-out columns, and the reference has seen the rows.
         Z = np.asarray(returned if y is None else columns_as_array(estimator.transform(X)))
         self._require_shapes(Z.shape, target.shape)
-        weights = check_weights(1.0 if sample_weight is None else sample_weight, len(Z))
+        weights = check_weights(sample_weight, len(Z))
         align = partial(fit_mapping, Z.astype(float), target, weights, self.method)
         mapping = align()
         if self.method == "linear" and not is_started:
@@ -167,9 +167,9 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
                 AlignmentWarning,
                 stacklevel=3,
             )
-        if (n_models := _count_references(self)) > 1:
+        if _has_a_reference(self.reference):
             warnings.warn(
-                f"The reference has a reference of its own, so a pickle holds {n_models} earlier "
+                "The reference has a reference of its own, so a pickle holds a chain of earlier "
                 "models and their training rows. Give the first model each time, or the array "
                 "reference.transform(X).",
                 AlignmentWarning,
@@ -310,12 +310,11 @@ def _start_from(estimator: Any, target: Array) -> bool:
     return is_started
 
 
-def _count_references(estimator: Any) -> int:
-    """Return the length of the longest chain of fitted references in an estimator."""
-    if isinstance(estimator, FrozenEstimator):
-        return _count_references(estimator.estimator)
+def _has_a_reference(estimator: Any) -> bool:
+    """Whether an estimator, or any part of it, is aligned to a fitted model."""
+    estimator = unfrozen(estimator)
     if isinstance(estimator, AlignedEmbedding):
-        return hasattr(estimator.reference, "fit") + _count_references(estimator.reference)
-    parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
-    holders = (FrozenEstimator, AlignedEmbedding)
-    return max((_count_references(part) for part in parts if isinstance(part, holders)), default=0)
+        return hasattr(estimator.reference, "fit")
+    return isinstance(estimator, BaseEstimator) and any(
+        map(_has_a_reference, estimator.get_params().values())
+    )

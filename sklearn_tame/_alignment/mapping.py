@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable  # all three are d
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import is_dask
-from sklearn_tame._core.runtime.arrays import Array, Data, dense, positive_or
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, Data, dense, positive_or
 
 # Each half has at least the first number of rows for each column, and at most the second in all.
 _ROWS_PER_COLUMN = 10
@@ -117,5 +117,5 @@ def _orthonormal(Z: Array) -> tuple[Array, Array]:
     """Return a basis of the columns' span, and the map onto it. Small columns count as large do."""
     sizes = _sizes(Z)
     basis, values, axes = np.linalg.svd(Z / sizes, full_matrices=False)
-    is_kept = values > values[0] * max(Z.shape) * np.finfo(float).eps
+    is_kept = values > values[0] * max(Z.shape) * EPSILON
     return basis[:, is_kept], axes[is_kept].T / values[is_kept] / sizes[:, None]

@@ -87,7 +87,7 @@ class ErrorBounds(PickledByPublicName):
 def error_bounds(spectrum: Spectrum, delta: float) -> ErrorBounds:
     model = spectrum.model
     diagnostics = spectrum.diagnostics
-    rows = spectrum.training.read("error_bounds", gathered=True)
+    rows = spectrum.training.gathered("error_bounds")
     _require_theory(model, rows)
     walk = spectrum.walk("error_bounds")
     m = rows.total_weight

@@ -11,7 +11,15 @@ from scipy.stats import rankdata
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, draw, entry_rows, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    draw,
+    entry_rows,
+    row_counts,
+    take_rows,
+)
 
 # The sizes of the graph and of the rows scored bound the cost. Nine neighbors rarely cross a fold.
 _NODES, _QUERIES, _LANDMARKS, _NEIGHBORS = 4000, 1000, 100, 9
@@ -23,7 +31,7 @@ class ShortestPaths:
     def __init__(self, kernel: Kernel, training: Rows) -> None:
         # A sample of a sparse graph would fall apart.
         rows = training if kernel.is_graph else training.thinned(_NODES)
-        self._count = int(np.diff(training.X.indptr).max()) if kernel.is_graph else _NEIGHBORS
+        self._count = int(row_counts(training.X).max()) if kernel.is_graph else _NEIGHBORS
         self._graph = graph = graph_of(rows, kernel, self._count)
         sources = draw(graph.size, _LANDMARKS)
         self.landmarks = take_rows(graph.points.X, sources)

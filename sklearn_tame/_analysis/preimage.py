@@ -18,6 +18,7 @@ from sklearn_tame._core.runtime.arrays import (
     dense,
     draw,
     positions,
+    ratio,
     squared_norms,
 )
 from sklearn_tame._core.runtime.threads import thread_map
@@ -34,6 +35,10 @@ _NEAR_TIE = 0.01
 # Then a query counts as noisy only beyond this eccentricity.
 _LOSSLESS = 4
 _FAR = 100.0
+# The noise floor is read from this many rows and features, and spans at least this many.
+_FLOOR_ROWS = 4000
+_FLOOR_FEATURES = 200
+_FLAT = 12
 # One thread takes as many rows as hold this many values.
 _BLOCK_VALUES = 2**20
 
@@ -100,16 +105,39 @@ class Preimage:
         truth = dense(self._X[self._numbers[left_out]])
         here = self._neighbors.nearest_others(Z, counts[-1], left_out)
 
-        def judge(count: int) -> list[tuple[float, float, float]]:
-            planes = self._planes(Z, *(part[:, :count] for part in here))
-            median = float(np.median(planes.eccentricity))
-            return [
-                (squared_norms(self._rows(planes.mixture(*choice)) - truth).mean(), *choice)
-                for choice in [*((ridge, median) for ridge in _RIDGES), (_RIDGES[0], _FAR)]
-            ]
+        # A random step tells how closely a choice follows its query, and so its noise (Stein).
+        steps = generator.normal(size=Z.shape) * here[0][:, -1:] / (10 * np.sqrt(width))
+        there = self._neighbors.nearest_others(Z + steps, counts[-1], left_out)
+        gauge = ratio(steps * width, squared_norms(steps)[:, None])
 
-        errors, ridges, usuals = np.array(thread_map(judge, counts)).transpose(2, 0, 1)
-        errors[:, -1] *= _LOSSLESS
-        row = int(np.argmax(errors.min(axis=1) <= (1 + _NEAR_TIE) * errors.min()))
-        column = errors[row].argmin()
+        def judge(count: int) -> list[tuple[float, float, float, float]]:
+            planes = self._planes(Z, *(part[:, :count] for part in here))
+            moved = self._planes(Z + steps, *(part[:, :count] for part in there))
+            median = np.median(planes.eccentricity)
+            results = []
+            for ridge, usual in [*((ridge, median) for ridge in _RIDGES), (_RIDGES[0], _FAR)]:
+                mixture = planes.mixture(ridge, usual)
+                error = squared_norms(self._rows(mixture) - truth).mean()
+                response = (moved.mixture(ridge, usual) - mixture) @ self._Z
+                results.append((error, np.vdot(gauge, response) / len(Z), ridge, usual))
+            return results
+
+        errors, freedoms, ridges, usuals = np.array(thread_map(judge, counts)).transpose(2, 0, 1)
+        # Noise is no more than what the best fit leaves in each direction that it cannot follow.
+        left = errors.min() / max(self._X.shape[1] - width, 1)
+        noise = min(left, _noise_floor(self._X[self._numbers[order[:_FLOOR_ROWS]]]))
+        risks = errors + 2 * noise * freedoms
+        risks[:, -1] *= _LOSSLESS
+        row = np.argmax(risks.min(axis=1) <= risks.min() + _NEAR_TIE * errors.min())
+        column = risks[row].argmin()
         return _Choice(counts[row], ridges[row, column], usuals[row, column])
+
+
+def _noise_floor(X: Matrix) -> float:
+    """Return the variance of white noise, if the least principal variances look like it."""
+    count = max(1, min(X.shape[1], _FLOOR_FEATURES, X.shape[0] // 4))
+    X = dense(X[:, np.linspace(0, X.shape[1] - 1, count).astype(int)])
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(X, rowvar=False)))
+    lowest, highest = (1 + np.array([-1, 1]) * np.sqrt(count / len(X))) ** 2  # Marchenko and Pastur
+    noise = max(variances[0], 0) / lowest
+    return noise if (variances <= noise * highest).sum() >= max(_FLAT, count / 3) else 0.0

@@ -1,7 +1,7 @@
 """Order along a process: the distance from a root, summed over all diffusion times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,9 @@ from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.options import make_kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, norms
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.solvers.model import NEARLY_ONE
-from sklearn_tame._core.spectrum.fitted import Spectrum
+from sklearn_tame._core.spectrum.fitted import Spectrum, neighbor_spectrum
 from sklearn_tame.exceptions import DisconnectedGraphWarning, PseudotimeWarning
 
 # A tree of up to about five ends needs no more pairs.
@@ -43,7 +44,7 @@ def multiscale(eigenvalues: Array, least_gap: float = NEARLY_ONE) -> Array:
     return np.maximum(eigenvalues, 0) / np.maximum(1 - eigenvalues, least_gap)
 
 
-@dataclass(frozen=True)
+@record
 class Pseudotime:
     """The distance from the nearest root, in the coordinates psi lambda / (1 - lambda)."""
 
@@ -82,7 +83,8 @@ def spectrum_for_order(spectrum: Spectrum) -> Spectrum:
         return spectrum
     if not isinstance(kernel, NeighborKernel):
         kernel = replace(make_kernel("nearest_neighbors", None), metric=kernel.row_metric)
-    return spectrum.training.once("order", partial(spectrum.with_kernel, kernel, ORDER_PAIRS))
+    rows = spectrum.training.read("pseudotime").for_graph(0)
+    return spectrum.training.once("order", partial(neighbor_spectrum, rows, kernel, ORDER_PAIRS))
 
 
 def _left_out_share(spectrum: Spectrum) -> float:

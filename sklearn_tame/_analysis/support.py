@@ -21,8 +21,10 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     batched,
+    clipped,
     entry_rows,
     ratio,
+    row_counts,
     row_totals,
 )
 
@@ -52,7 +54,7 @@ class Support:
         self.graph = shared
         self._kernel = kernel
         self._rarities = _rarities(masses)
-        self._count = int(np.clip(shared.size // 2, 2, DEPTH))
+        self._count = clipped(shared.size // 2, 2, DEPTH)
         # A precomputed kernel lacks a new row's K(x, x), so it gives no distances.
         self._has_distances = kernel.function != "precomputed"
         self._neighbors: NearestRows | BruteNeighbors = shared.nearest_rows
@@ -80,7 +82,7 @@ class Support:
             graph = self._graph(X[part])
             around = _row_means(graph, self._log_spacings[graph.indices])
             lengths = np.maximum(self._lengths(graph, 1 + self._is_own(graph)), self._least)
-            lengths[np.diff(graph.indptr) == 0] = 1 / TINY
+            lengths[row_counts(graph) == 0] = 1 / TINY
             scores[part, 0] = around - np.log(lengths) + self._rarity(graph)
         return scores
 
@@ -134,4 +136,4 @@ def _rarities(masses: Array) -> Array:
 
 
 def _row_means(graph: sp.csr_array, values: Array) -> Array:
-    return ratio(row_totals(graph, values), np.diff(graph.indptr))
+    return ratio(row_totals(graph, values), row_counts(graph))

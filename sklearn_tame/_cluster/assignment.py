@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from sklearn_tame._core.data.duplicates import merge_copies
-from sklearn_tame._core.runtime.arrays import Array, Data, draw, norms, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, Data, descending, draw, norms, squared_norms
 
 # k-means reads at most this many rows, and starts this many times.
 _ROWS = 20_000
@@ -24,7 +24,7 @@ def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = 
             "basis can tell apart. Lower n_clusters, or give more distinct rows."
         )
     means = KMeans(count, n_init=starts, random_state=seed).fit(points[first], sample_weight=masses)
-    order = np.argsort(-np.bincount(means.labels_, masses, count).round(12), kind="stable")
+    order = descending(np.bincount(means.labels_, masses, count).round(12))
     return means.cluster_centers_[order]
 
 

@@ -26,7 +26,7 @@ from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of, has_distances
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, draw
-from sklearn_tame._core.runtime.parameters import draw_seed, require_number
+from sklearn_tame._core.runtime.parameters import draw_seed, require_count
 from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
@@ -151,7 +151,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             The fitted estimator.
         """
         self._forget_fit()
-        require_number("n_clusters", self.n_clusters, 1, integer=True, otherwise=["auto"])
+        require_count("n_clusters", self.n_clusters, 1, "auto")
         seed = draw_seed(self.random_state)
         require_default_metric(self.basis, self.metric)
         basis = clone_basis(self.basis, self._default_basis(X, seed))
@@ -164,13 +164,14 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
             )
         given = rows
         rows, numbers = rows_for(basis, given, seed)
-        kernel = graph_kernel(basis, rows, seed)
-        bulk = without_strays(basis, rows, seed, hubs_too=True)
+        kernel = graph_kernel(basis, rows)
+        bulk = without_strays(basis, rows, hubs_too=True)
         spectrum, gap, found = self._fit_basis(basis, bulk)
         has_strays = self.basis is None and bulk.n_positive < rows.n_positive
         if has_strays and self.n_clusters != "auto" and not gap.is_clear:
             # A given count outranks the rule on strays, where only they make up that many groups.
-            other = clone_basis(basis).set_params(bandwidth="adaptive")  # which refits for no stray
+            # Under one width for all rows, each of them is a piece.
+            other = clone_basis(basis).set_params(bandwidth=2 * basis.bandwidth_)
             if (whole := self._fit_basis(other, rows))[1].is_clear:
                 basis = other
                 spectrum, gap, found = whole

@@ -1,5 +1,7 @@
 """Groups with thin places between them, which a few rows bridge: the peaks of the density."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
@@ -19,7 +21,7 @@ def count_modes(distances: Array) -> int:
     heights = np.sqrt((distances <= np.median(ordered[:, -1])).sum(axis=1))
     edges = sp.csr_array(distances <= ordered[:, :DEPTH][:, -1:])
 
-    def n_peaks(level: float) -> int:
+    def n_peaks(level: float) -> Any:
         is_above = heights >= level
         count, pieces = connected_components(edges[is_above][:, is_above], directed=False)
         return np.count_nonzero(group_maxima(pieces, count, heights[is_above])[0] > level + _RISE)

@@ -69,7 +69,7 @@ def holds_clusters(graph: Graph, members: Array, seed: int) -> bool:
     chosen = generator.permutation(members)[:COMPARED]
     has_features = graph.kernel.row_metric.name == "euclidean" and not sp.issparse(X)
     Z = X[chosen] if has_features else principal_coordinates(graph, chosen)
-    if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z), seed).is_sheet:
+    if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z)).is_sheet:
         return False
     own = _best_modularity(rows, seed)
     clouds = (_copula(Z, generator) for _ in range(min(COMPARED // len(Z), _MOST_CLOUDS)))

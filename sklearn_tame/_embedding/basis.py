@@ -128,12 +128,12 @@ def with_solution(basis: EigenfunctionTransformer, found: Fit, rows: Rows) -> An
     return fitted
 
 
-def graph_kernel(basis: Any, rows: Rows, seed: int) -> Kernel:
+def graph_kernel(basis: Any, rows: Rows) -> Kernel:
     """Return the kernel under which a basis would search these rows for neighbors."""
     kernel = kernel_of(basis)
     if isinstance(basis, KernelTransformer):
         kernel = eigenproblem_of(basis, rows).problem.kernel
-    return kernel.with_metric_scales(rows, seed)
+    return kernel.with_metric_scales(rows)
 
 
 def require_default_metric(basis: Any, metric: Any) -> None:
@@ -159,11 +159,11 @@ def _fitted(basis: Any) -> Any:
     return basis.best_estimator_ if isinstance(basis, SelfTuning) else basis
 
 
-def without_strays(basis: Any, rows: Rows, seed: int, hubs_too: bool = False) -> Rows:
+def without_strays(basis: Any, rows: Rows, hubs_too: bool = False) -> Rows:
     """Leave out the rows that would decide a job's answers for all the others."""
     if is_frozen(basis):
         return rows
-    kernel = graph_kernel(basis, rows, seed)
+    kernel = graph_kernel(basis, rows)
     has_graph = kernel.is_local or kernel.is_precomputed
     searched = rows if has_graph else rows.thinned(STRAY_SAMPLE)
     graph = graph_of(searched, kernel, kernel.highest_rank)

@@ -12,15 +12,16 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sklearn_tame._analysis.checked_walk import checked_walk
 from sklearn_tame._analysis.geodesics import Geodesics, ShortestPaths
-from sklearn_tame._analysis.signals import Signal
+from sklearn_tame._analysis.signals import Signal, read_signal
 from sklearn_tame._core.data.inputs import read_training_rows
-from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.parameters import (
     draw_seed,
+    require_count,
     require_flag,
     require_number,
     require_option,
@@ -136,7 +137,7 @@ class EigenfunctionTransformer(Embedding):
         check_is_fitted(self)
         kept = {name: part for name, part in vars(self).items() if name not in self._of_each_row}
         small = object.__new__(type(self))
-        vars(small).update(kept, _is_compact=True)
+        small.__dict__.update(kept, _is_compact=True)
         return small
 
     @property
@@ -162,6 +163,11 @@ class EigenfunctionTransformer(Embedding):
         psi, _, log_degree = Cache(shared)(model, rows, evaluate)
         return self._readout.columns(model, psi, log_degree).astype(rows.output_dtype)
 
+    def _signal(self, method: str, name: str, f: Data | Callable, X: Data | None = None) -> Signal:
+        """Read a method's argument that is a function, and the rows where a result is wanted."""
+        new = None if X is None else require_gathered(self._read(X), method)
+        return read_signal(name, f, self._kept.gathered(method), new)
+
     def _checked_walk(self, method: str, signal: Signal | None = None) -> Walk:
         """Return a walk whose steps are accurate for these functions, or for the fitted ones."""
         walks = self._spectrum.walks(method, fine=True)
@@ -172,7 +178,7 @@ class EigenfunctionTransformer(Embedding):
         self._check_settings()
         is_path = isinstance(self.memory, os.PathLike)
         memory = check_memory(os.fspath(self.memory) if is_path else self.memory)
-        cache = Cache(vars(self).pop("_shared", None), memory)
+        cache = Cache(self.__dict__.pop("_shared", None), memory)
         settings = self._settings(rows)
         kernel = settings.problem.kernel
         # A callable can read anything, so only all its values could show that it has not changed.
@@ -225,7 +231,7 @@ class EigenfunctionTransformer(Embedding):
             self.embedding_ = self._readout.columns(model, psi, log_degree)
 
     def _check_settings(self) -> None:
-        require_number("n_components", self.n_components, 1, integer=True, otherwise=[None, "auto"])
+        require_count("n_components", self.n_components, 1, None, "auto")
         require_option("select", self.select, ["auto", "leading", "independent"])
         if (self.n_components, self.select) in [("auto", "leading"), (None, "independent")]:
             raise ValueError(

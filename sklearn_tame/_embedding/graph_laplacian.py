@@ -113,7 +113,7 @@ class NormalizedGraphLaplacianEmbedding(KernelTransformer):
             The Laplacian.
         """
         require_flag("normalized", normalized)
-        total_weight = self._kept.read("laplacian", gathered=True).total_weight
+        total_weight = self._kept.gathered("laplacian").total_weight
         rate = None if normalized else JumpRate(np.log(total_weight), with_degree=True)
         return walk_laplacian(self._checked_walk("laplacian"), rate)
 

@@ -10,12 +10,11 @@ import scipy.sparse as sp
 from sklearn_tame._analysis.bounds import ErrorBounds, error_bounds
 from sklearn_tame._analysis.geometry import normalized_kernel
 from sklearn_tame._analysis.heat import tame_heat
-from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.kernels.families import CallableKernel, NeighborKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.arrays import Array, Data, row_counts
 from sklearn_tame._core.runtime.parameters import require_number, require_option
 from sklearn_tame._core.solvers.fitting.fit import Settings
 from sklearn_tame._core.solvers.model import ColumnScaling
@@ -94,10 +93,7 @@ class KernelTransformer(EigenfunctionTransformer):
             The solution at that time.
         """
         require_number("time", time, 0)
-        training = self._kept.read("heat", gathered=True)
-        signal = read_signal(
-            "u0", u0, training, None if X is None else require_gathered(self._read(X), "heat")
-        )
+        signal = self._signal("heat", "u0", u0, X)
         return signal.shaped(tame_heat(self._spectrum.walk("heat"), signal, time))
 
     def error_bounds(self, delta: float = 0.05) -> ErrorBounds:
@@ -158,7 +154,7 @@ class KernelTransformer(EigenfunctionTransformer):
                 "has no distances for a link. Leave it out, or pass features or dense distances."
             )
         if isinstance(kernel, NeighborKernel):
-            kernel = kernel.with_neighbors(int(np.median(np.diff(graph.indptr))))
+            kernel = kernel.with_neighbors(int(np.median(row_counts(graph))))
             kernel = replace(kernel, link=0.0, curve_neighbors=None)
         return replace(kernel, is_graph=True, n_neighbors=None)
 

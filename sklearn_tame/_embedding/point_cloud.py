@@ -1,42 +1,33 @@
 """Belkin and Niyogi's point-cloud Laplacian."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator
-from sklearn.utils import check_array
 
-from sklearn_tame._analysis.heat import walk_heat
-from sklearn_tame._analysis.laplacian import JumpRate, apply_laplacian, walk_laplacian
-from sklearn_tame._analysis.pseudotime import read_positions
-from sklearn_tame._analysis.signals import read_signal
 from sklearn_tame._core.bandwidth.distances import median_distance
 from sklearn_tame._core.bandwidth.rule import Width, narrow_width
 from sklearn_tame._core.data.inputs import read_training_rows
-from sklearn_tame._core.data.rows import Rows, require_gathered
-from sklearn_tame._core.data.validation import is_out_of_core, unwrapped
+from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.data.validation import is_out_of_core, one_a_row
 from sklearn_tame._core.graph.graph import without_rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, shares_of
-from sklearn_tame._core.runtime.parameters import require_number, require_option
+from sklearn_tame._core.runtime.parameters import require_count, require_number, require_option
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit_kernel, fit_pairs
 from sklearn_tame._core.solvers.interface import DEFAULT_TOL, Solution
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, ColumnScaling, Model, reciprocals
+from sklearn_tame._embedding.cloud_calculus import CloudCalculus
 from sklearn_tame._embedding.docstrings import with_shared_docs
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
-from sklearn_tame._shape.calculus.shape import Shape
 from sklearn_tame._shape.dimension import cloud_dimension
-from sklearn_tame._shape.voronoi.model import VoronoiModel
 from sklearn_tame._shape.voronoi.solver import solve_cells
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes, NoManifoldError, finite_volumes
-from sklearn_tame._shape.weak_form.calculus import WeakCalculus
+from sklearn_tame._shape.weak_form.measure import N_NEAREST
 from sklearn_tame._shape.weak_form.solver import WeakForm, WeakModel
 from sklearn_tame.exceptions import UnresolvedSpectrumWarning
 
@@ -52,7 +43,7 @@ _LEAST_DENSITY = 1e-15
 
 
 @with_shared_docs
-class PointCloudLaplacian(EigenfunctionTransformer):
+class PointCloudLaplacian(CloudCalculus):
     """The Laplacian of a sampled manifold: its spectrum, its eigenfunctions and the operator.
 
     Here ``t`` is the heat time, another way to give the bandwidth: t = sigma^2 / 2. It is not
@@ -68,7 +59,12 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     positive weight change the result. Parts that touch, or come closer than the points' spacing,
     cannot be told apart from the points alone, and are joined.
 
-    The other operators are Belkin and Niyogi's. With k the intrinsic dimension,
+    In more dimensions, or with noisy coordinates, it solves the weak form. That finds the functions
+    of least mean squared gradient in a basis of a few hundred smooth bumps, whose width is chosen
+    on held-out rows. ``eigenvalue_errors_`` says how well the rows resolve the result.
+
+    A given ``bandwidth``, ``t``, ``bandwidth_scale`` or approximate ``solver`` asks for Belkin and
+    Niyogi's kernel, which also serves a sheet that has no cells. With k the intrinsic dimension,
     G(x, y) = (4 pi t)^(-k/2) exp(-d^2 / 4t), and the density estimate d(x) = sum_j w_j G(x, x_j)::
 
         L f(x) = (1 / t) sum_j w_j W(x, x_j) (f(x) - f(x_j)).
@@ -79,17 +75,18 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     ----------
     <n_components>
     operator : str, default="auto"
-        "auto" is "voronoi" for a curve, a surface or a solid that fits in memory, unless
-        ``bandwidth``, ``t``, ``bandwidth_scale`` or an approximate ``solver`` is given. Otherwise
-        it is "laplace_beltrami". These are the weights W, and the limits under a density P:
+        "auto" is "voronoi" for a curve, a surface or a solid that fits in memory, unless a kernel
+        is asked for. In the weak form it is "weighted" if the rows are too uneven to estimate an
+        even measure, as a normal cloud is. Otherwise it is "laplace_beltrami". These are the
+        weights W, and the limits under a density P:
 
         - "laplace_beltrami": G / d(y), scaled so that D = 1. The limit is -div grad f.
         - "weighted": G / sqrt(d(x) d(y)). The limit is -div(P grad f) / P.
         - "unnormalized": G. The limit is -div(P^2 grad f) / P.
         - "voronoi": the cells' faces. The limit is -div grad f, with no flow across an edge.
     bandwidth : float or {"auto", "median"}, default="auto"
-        The width sigma. "auto" is narrow where the rows sample a manifold, and elsewhere so
-        wide that the result is close to PCA.
+        The width sigma. With a kernel, "auto" is a local width, which takes in a few
+        dozen rows.
     t : float, default=None
         The heat time. Give either this or a numeric ``bandwidth``.
     bandwidth_scale : float, default=None
@@ -107,10 +104,13 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         -ln(lambda) / t for each column, and ``inf`` for a zero column. The columns
         satisfy L psi = D (1 - lambda) / t psi, and -ln(lambda) is the less biased form of
         1 - lambda. D is 1 for "laplace_beltrami", near 1 for "weighted", and the density d
-        for "unnormalized". With "voronoi" they are the mu of L psi = mu psi.
+        for "unnormalized". With "voronoi" and in the weak form they are the mu of L psi = mu psi.
+    eigenvalue_errors_ : ndarray of shape (n_components,)
+        Each eigenvalue's estimated relative error, in the weak form. Above 0.2 the fit warns. The
+        other methods have no estimate, and give NaN.
     t_ : float
         The heat time, ``bandwidth_ ** 2 / 2``. With "voronoi" both only describe the
-        size of a neighborhood.
+        size of a neighborhood, and in the weak form that of a bump.
     operator_ : str
         The operator that was given or chosen.
     intrinsic_dim_ : int
@@ -122,9 +122,9 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         with "voronoi", the columns of ``embedding_`` are orthonormal in them.
     piece_labels_ : ndarray of shape (n_samples,)
         With "voronoi", each row's piece, from 0 for the largest, or -1 for a stray. A piece with
-        less than 2 % of the largest one's volume is a crumb. It has no part in the spectrum,
-        ``volume_``, ``n_connected_components_``, the matrices or ``solve``, and takes the values
-        of the nearest points that have.
+        less than 2 % of the largest one's volume counts in ``volume_``. It has no part in the
+        spectrum, ``n_connected_components_``, the matrices or ``solve``, and takes the values of
+        the nearest points that have.
     displacement_ : ndarray of shape (n_samples,)
         How far denoising moved each row.
     <attributes>
@@ -149,9 +149,6 @@ class PointCloudLaplacian(EigenfunctionTransformer):
     2
     """
 
-    _density: Array | None = None
-    _cells: FiniteVolumes | None = None
-    _fitted: ClassVar = {"_density": None, "_cells": FiniteVolumes}
     _of_each_row = (
         *EigenfunctionTransformer._of_each_row,
         *("_density", "_cells", "measure_", "piece_labels_", "displacement_"),
@@ -238,250 +235,19 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.fit(X, y, sample_weight, density)
         return self._own_embedding()
 
-    def gradient(self, f: Data | Callable, X: Data | None = None) -> Array:
-        """Return the gradient of f along the shape. This needs the Voronoi operator.
-
-        Parameters
-        ----------
-        f : array-like of shape (n_samples,) or (n_samples, r), or callable
-            The values on the training rows, or a function of an array of rows.
-        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
-            Where to evaluate it. None means the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_features) or (n_rows, n_features, r)
-            A vector in the input space for each row, which is tangent to the shape.
-        """
-        shape = self._calculus("gradient")
-        signal = read_signal("f", f, self._kept.read("gradient"), None)
-        vectors = shape.gradient(signal.training, self._points(X, "gradient"))
-        return vectors[..., 0] if signal.is_vector else vectors
-
-    def geodesic_distance(self, source: Data, X: Data | None = None) -> Array:
-        """Return the distance along the shape to the nearest source. This needs Voronoi cells.
-
-        It is the shortest path in straight steps between nearby cells, and is never shorter than
-        the straight line. A row off the shape adds its distance from it.
-
-        Parameters
-        ----------
-        source : int, array-like of int, or boolean mask
-            The positions of the training rows from which to measure.
-        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
-            Where to evaluate it. None means the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The distances. They are ``inf`` on a piece with no source, and ignore ``density``.
-        """
-        shape = self._shape("geodesic_distance")
-        sources = read_positions("source", source, len(self.measure_))
-        return shape.geodesic_distance(sources, self._points(X, "geodesic_distance"))
-
-    def solve(
-        self, rhs: Data | Callable = 0, fixed: Data | None = None, X: Data | None = None
-    ) -> Array:
-        """Solve L u = rhs, with some values of u given. This needs the Voronoi operator.
-
-        With 0 fixed on one region and 1 on another, u is the committor: the chance that the
-        diffusion reaches the second first. Calls that fix the same rows share a factorization.
-
-        Parameters
-        ----------
-        rhs : float, array-like of shape (n_samples,) or (n_samples, r), or callable, default=0
-            The right side on the training rows. L is -div grad, so it is positive.
-        fixed : array-like of shape (n_samples,), default=None
-            The values of u, and NaN wherever it is free. With nothing fixed, the mean of ``rhs``
-            on each piece is removed, and u has mean 0 in ``measure_``.
-        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
-            Where to evaluate u. None means the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, r)
-            The solution.
-        """
-        shape = self._calculus("solve")
-        size = len(self.measure_)
-        rhs = np.full(size, rhs) if np.isscalar(rhs) else rhs
-        signal = read_signal("rhs", rhs, self._kept.read("solve"), None)
-        fixed = _one_a_row(
-            "fixed", np.full(size, np.nan) if fixed is None else fixed, size, "allow-nan"
-        )
-        u = shape.solve(signal.training, fixed, self._points(X, "solve"))
-        if X is None:
-            u = np.where(np.isnan(fixed)[:, None], u, fixed[:, None])
-        return signal.shaped(u)
-
-    def apply(self, f: Data | Callable, X: Data | None = None) -> Array:
-        """Return L f, at the training rows or anywhere in the ambient space.
-
-        L divides a small difference by t, which magnifies a solver's error. So after an
-        approximate fit the sums are refined until they agree with true kernel rows within
-        ``tol``, in root mean square, or a ``ConvergenceWarning`` gives the error.
-
-        With "voronoi", this is the true Laplacian of a cubic that is fitted to f around each
-        point, and is interpolated at other rows. It needs a smooth f: give a noisy one to
-        :meth:`heat` first. :meth:`laplacian` is the cells' matrix, which is right only on average.
-
-        Parameters
-        ----------
-        f : array-like of shape (n_samples,) or (n_samples, r), or callable
-            The values on the training rows, or a function of an array of rows.
-        X : {array-like, sparse matrix} of shape (n_rows, n_features), default=None
-            Where to evaluate L f, which needs a callable ``f``. None means the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, r)
-            The values of L f.
-        """
-        training = self._kept.read("apply", gathered=True)
-        signal = read_signal(
-            "f", f, training, None if X is None else require_gathered(self._read(X), "apply")
-        )
-        if not self._has_kernel:
-            return signal.shaped(self._calculus("apply").apply(signal.training, signal.X))
-        walk = self._checked_walk("apply", signal)
-        return signal.shaped(apply_laplacian(walk, self._rate, signal))
-
-    def smoothness(self, f: Data | Callable) -> Any:
-        """Return <f, L f> in ``measure_``, which estimates the mean of the squared gradient.
-
-        With "voronoi" L is :meth:`laplacian`. With a kernel it has the accuracy of :meth:`apply`.
-
-        Parameters
-        ----------
-        f : array-like of shape (n_samples,) or (n_samples, r), or callable
-            The values on the training rows, or a function of an array of rows.
-
-        Returns
-        -------
-        float or ndarray of shape (r,)
-            One value for each function. A constant gives 0.
-        """
-        signal = read_signal("f", f, self._kept.read("smoothness", gathered=True), None)
-        measure = np.asarray(self.measure_)
-        values = signal.shaped(signal.training - measure @ signal.training)
-        if not self._has_kernel:
-            return measure @ (values * (self.laplacian() @ values))
-        return measure @ (values * self.apply(values))
-
-    def heat(self, u0: Data | Callable, time: float) -> Array:
-        """Return exp(-time L) u0 at the training rows.
-
-        The whole spectrum takes part, and not only the fitted pairs. The result is right to
-        about 1e-8 after an exact fit, and to about ``tol`` after an approximate one.
-
-        Parameters
-        ----------
-        u0 : array-like of shape (n_samples,) or (n_samples, r), or callable
-            The values at time 0 on the training rows, or a function of an array of rows.
-        time : float
-            Any time >= 0. For "voronoi" and "laplace_beltrami" its unit is a squared length.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, r)
-            The solution at that time.
-        """
-        require_number("time", time, 0)
-        training = self._kept.read("heat", gathered=True)
-        signal = read_signal("u0", u0, training, None)
-        if not self._has_kernel:
-            return signal.shaped(self._calculus("heat").heat(signal.training, time))
-        return signal.shaped(
-            walk_heat(self._spectrum.walk("heat"), self._rate, signal.training, time)
-        )
-
-    def laplacian(self) -> LinearOperator:
-        """Return L on the training rows, without forming it.
-
-        In general this is not a symmetric matrix: it is
-        self-adjoint in ``measure_``. After an approximate fit, it is refined until it acts on
-        the fitted eigenfunctions as true kernel rows do, within ``tol``.
-
-        Returns
-        -------
-        LinearOperator of shape (n_samples, n_samples)
-            The operator L.
-        """
-        if not self._has_kernel:
-            return self._calculus("laplacian").laplacian
-        return walk_laplacian(self._checked_walk("laplacian"), self._rate)
-
-    def stiffness_and_mass(self) -> tuple[sp.csr_array, sp.csr_array]:
-        """Return the sparse pair with L = mass^-1 stiffness. This needs the Voronoi operator.
-
-        The eigenpairs solve stiffness psi = mu mass psi. Copies of a point share its cell's mass.
-        A stray, or a row of zero weight, has no cell, and gets a billionth of the nearest one.
-
-        Returns
-        -------
-        stiffness : csr_array of shape (n_samples, n_samples)
-            It is symmetric and positive semidefinite, and its rows sum to 0.
-        mass : csr_array of shape (n_samples, n_samples)
-            It is diagonal, and sums to ``volume_``.
-        """
-        return self._shape("stiffness_and_mass").laplacian.matrices()
-
-    def _shape(self, method: str) -> Shape:
-        kept = self._kept
-        model = self._model
-        if not isinstance(model, VoronoiModel):
-            raise ValueError(
-                f"{method} needs Voronoi cells, and this fit has operator_={self.operator_!r}. "
-                "Fit a curve, a surface or a solid with operator='voronoi'."
-            )
-        rows = kept.read(method, gathered=True)
-
-        def build() -> Shape:
-            # Formats before 5 hold no cells. Today's test for a manifold has no say in theirs.
-            if self._cells is None:
-                with suppress(NoManifoldError):
-                    return shape(finite_volumes(rows, model.dimension, True))
-            return shape(self._cells or finite_volumes(rows, model.dimension, False))
-
-        shape = partial(Shape, density=self._density, model=model, data=rows.whole())
-        return kept.once("shape", build)
-
-    def _calculus(self, method: str) -> Shape | WeakCalculus:
-        kept = self._kept
-        model = self._model
-        if isinstance(model, WeakModel):
-            data = (
-                kept.read(method, gathered=True).whole()._replace(weights=np.asarray(self.measure_))
-            )
-            return kept.once("calculus", partial(WeakCalculus, model, data))
-        if self._has_kernel:
-            raise ValueError(
-                f"{method} needs Voronoi cells or the weak form, and this fit has a kernel. Leave "
-                "bandwidth, t, bandwidth_scale and solver at their defaults, with operator='auto'."
-            )
-        return self._shape(method)
-
-    @property
-    def _has_kernel(self) -> bool:
-        return type(self._spectrum.model) is Model
-
-    def _points(self, X: Data | None, method: str) -> Matrix | None:
-        return None if X is None else require_gathered(self._read(X), method).whole().X
-
     def _read_density(self, density: Data, rows: Rows) -> Array:
         if self.operator in ("weighted", "unnormalized"):
             raise ValueError(
                 f"operator={self.operator!r} takes its density from the points, and cannot be "
                 "given one. Use operator='auto', 'voronoi' or 'laplace_beltrami'."
             )
-        density = _one_a_row("density", density, rows.n_rows, True)
+        density = one_a_row("density", density, rows.n_rows)
         if density.min() < 0 or not density.any():
             raise ValueError(
                 "density must not be negative, nor zero everywhere. From a free energy F in units "
                 "of kT, it is exp(F.min() - F)."
             )
-        counted = density[np.asarray(rows.probabilities()) > 0]
+        counted = density[rows.shares > 0]
         if not counted.min() >= _LEAST_DENSITY * counted.max():
             raise ValueError(
                 f"density runs from {counted.min():.2g} to {counted.max():.2g}, and a range beyond "
@@ -504,12 +270,13 @@ class PointCloudLaplacian(EigenfunctionTransformer):
                 return self._solve_cells(settings, rows, dimension, cache)
         width = Width(dimension=dimension or 0)
         if settings.bandwidth == "auto" or not dimension:
-            measure = partial(narrow_width, rows, seed, dimension)
-            width = cache(("narrow", seed, dimension), rows, measure)
-        if is_free and not width.is_sheet and rows.sample(_FEWEST_POINTS).distinct().X.shape[0] > 2:
+            measure = partial(narrow_width, rows, dimension)
+            width = cache(("narrow", dimension), rows, measure)
+        n_distinct = len(rows.sample(_FEWEST_POINTS).distinct().numbers)
+        if is_free and not width.is_sheet and n_distinct > N_NEAREST:
             return self._solve_weak_form(settings, width, rows, cache)
         if settings.bandwidth == "median":
-            width = Width(median_distance(rows, DistanceKernel(), seed), (), width.dimension)
+            width = Width(median_distance(rows, DistanceKernel()), (), width.dimension)
         elif settings.bandwidth != "auto":
             width = Width(float(settings.bandwidth), (), width.dimension)
         return self._solve_kernel(settings, width, rows, cache)
@@ -557,7 +324,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         found = plain = solve(rows, alpha=_ALPHAS[self.operator_])
         if self._density is not None:  # each point gets sqrt(P) over the sample's own density
             logs = rows.map(partial(_log_density, plain.solution.model), 1)
-            weights = np.asarray(rows.probabilities()) * np.sqrt(self._density)
+            weights = rows.shares * np.sqrt(self._density)
             weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
             weights[list(width.strays)] = 0
             rows = rows.reweighted(weights * rows.total_weight / weights.sum())
@@ -578,24 +345,12 @@ class PointCloudLaplacian(EigenfunctionTransformer):
             )
         return found
 
-    @property
-    def _rate(self) -> JumpRate:
-        """D / t, in L = (D / t) (I - P)."""
-        log_factor = -np.log(self.t_)
-        if self.operator_ == "unnormalized":  # in the other two, the constant of G cancels
-            log_factor -= self._log_gaussian_volume
-        return JumpRate(log_factor, with_degree=self.operator_ != "laplace_beltrami")
-
-    @property
-    def _log_gaussian_volume(self) -> float:
-        return self.intrinsic_dim_ / 2 * np.log(4 * np.pi * self.t_)
-
     def _kernel(self) -> Kernel:
         require_option("operator", self.operator, ["auto", *_ALPHAS, "voronoi"])
         require_number("bandwidth", self.bandwidth, 0, exclusive=True, otherwise=["auto", "median"])
         require_number("t", self.t, 0, exclusive=True, otherwise=[None])
         require_number("bandwidth_scale", self.bandwidth_scale, 0, exclusive=True, otherwise=[None])
-        require_number("intrinsic_dim", self.intrinsic_dim, 1, integer=True, otherwise=["auto"])
+        require_count("intrinsic_dim", self.intrinsic_dim, 1, "auto")
         if self.denoise is not False:
             require_option("denoise", self.denoise, ["auto"])
         if self.t is not None and self.bandwidth != "auto":
@@ -643,7 +398,7 @@ class PointCloudLaplacian(EigenfunctionTransformer):
         self.displacement_ = whole.at_rows(whole.in_units(whole.displacements, 1), 0)
         self.volume_ = float(whole.in_units(whole.volumes.sum(), whole.dimension))
         cells = whole.without_small_components().under(self._density)
-        self.measure_ = cells.row_volumes(np.asarray(rows.probabilities())) / cells.volumes.sum()
+        self.measure_ = cells.row_volumes(rows.shares) / cells.volumes.sum()
 
     def _describe_kernel(self, solution: Solution, rows: Rows) -> None:
         with np.errstate(over="ignore"):  # a volume in many dimensions may exceed every float
@@ -663,13 +418,3 @@ def _relative_degree(model: Model, X: Matrix) -> Array:
 
 def _log_density(model: Model, X: Matrix) -> Array:
     return model.evaluate(X).log_density[:, None]
-
-
-def _one_a_row(name: str, values: Data, n_rows: int, finite: bool | str) -> Array:
-    if np.shape(values) != (n_rows,):
-        raise ValueError(
-            f"{name} must hold one number for each training row, shape ({n_rows},), and has shape "
-            f"{np.shape(values)}."
-        )
-    options = {"ensure_2d": False, "dtype": np.float64, "ensure_all_finite": finite}
-    return check_array(unwrapped(values, name), input_name=name, **options)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_tame._core.runtime.arrays import Array, centered, shares_of
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, centered, shares_of
 
 # Two standard errors, which are larger by sqrt(2) since each pair of rows predicts one another.
 _SIGNIFICANT = 2 * 2**0.5
@@ -14,8 +14,8 @@ def beats_chance(scores: Array, Y: Array, weights: Array) -> bool:
     scores, Y = (np.sqrt(weights)[:, None] * centered(part, weights) for part in (scores, Y))
     agreement = (scores * Y).sum()
     sizes = np.linalg.norm(scores) * np.linalg.norm(Y)
-    if agreement <= np.finfo(float).eps * (Y**2).sum():
+    if agreement <= EPSILON * (Y**2).sum():
         return False
     unexplained = max(1 - (agreement / sizes) ** 2, 0)
     variance = weights @ weights * unexplained * ((scores.T @ scores) * (Y.T @ Y)).sum()
-    return bool(agreement > _SIGNIFICANT * np.sqrt(variance))
+    return agreement > _SIGNIFICANT * np.sqrt(variance)

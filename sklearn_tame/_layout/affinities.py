@@ -12,6 +12,7 @@ from sklearn_tame._core.runtime.arrays import (
     entry_rows,
     keep_entries,
     positive_or,
+    row_counts,
     span_of,
     stack,
     with_values,
@@ -31,7 +32,7 @@ _BATCH = 2**12
 
 def affinities(distances: sp.csr_array, count: int, metric: Metric) -> Matrix:
     """Return symmetric affinities whose rows sum to 1 on average. ``count`` includes the row."""
-    n_others = min(count, float(np.median(np.diff(distances.indptr)))) - 1
+    n_others = min(count, float(np.median(row_counts(distances)))) - 1
     perplexity = max(_PERPLEXITY_SHARE * n_others, _LEAST_PERPLEXITY)
 
     def convert(rows: Array) -> sp.csr_array:
@@ -46,7 +47,7 @@ def affinities(distances: sp.csr_array, count: int, metric: Metric) -> Matrix:
 
 def _gaussian_weights(graph: sp.csr_array, metric: Metric, perplexity: float) -> Array:
     """Return exp(-beta d^2) on the edges, with each row's sum 1 and its entropy ln(perplexity)."""
-    counts = np.diff(graph.indptr)
+    counts = row_counts(graph)
     starts = graph.indptr[:-1][counts > 0]
     counts = counts[counts > 0]
     if not len(counts):

@@ -13,7 +13,7 @@ from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import MOST_NEIGHBORS, make_kernel
-from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.arrays import Array, Data, row_counts
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.runtime.threads import blas, lasting_threads
 from sklearn_tame._embedding.base import Embedding
@@ -169,7 +169,7 @@ default="diffusion"
         rows = rows.for_graph(seed)
         with blas.limit(1):
             kernel = replace(kernel, is_graph=kernel.is_precomputed and rows.is_sparse)
-            graph = self._graph(kernel.with_metric_scales(rows, seed), rows)
+            graph = self._graph(kernel.with_metric_scales(rows), rows)
             self.n_iter_ = int(self.max_iter or _ITERATIONS)
             positions = self._positions(graph, given, seed)
         points = graph.kernel.as_points(graph.points.X, graph.points.numbers)
@@ -221,7 +221,7 @@ default="diffusion"
                 f"{rows.n_positive:,}. Use two columns, or fit on a sample and transform the rest."
             )
         if kernel.is_graph and not self.n_neighbors:
-            kernel = replace(kernel, n_neighbors=int(np.diff(rows.X.indptr).max(initial=1)))
+            kernel = replace(kernel, n_neighbors=int(row_counts(rows.X).max(initial=1)))
         kernel = kernel.for_sample(rows.n_positive, _MOST_SEARCHED_EXACTLY, _RECALL)
         graph = graph_of(rows, kernel, kernel.highest_rank)
         return replace(graph, kernel=replace(kernel, probing=graph.kernel.probing))

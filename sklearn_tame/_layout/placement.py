@@ -7,7 +7,7 @@ weight is infinite, so a training row gets its own position.
 """
 
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from sklearn_tame._core.graph.interpolation import ROUNDING, NearestRows, nearness
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, positive_or
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.warnings import isolated_rows_warning
 
@@ -25,7 +26,7 @@ _REWEIGHTINGS = 5
 _BATCH = 1024
 
 
-@dataclass(frozen=True)
+@record
 class Picture:
     """The distinct training rows and their positions. Its fields are stored."""
 

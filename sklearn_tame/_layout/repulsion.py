@@ -5,14 +5,12 @@ convolution, so many points are spread on a mesh and summed by FFT. Forces come 
 """
 
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from sklearn_tame._core.runtime.arrays import Array, batched
+from sklearn_tame._core.runtime.arrays import Array, as_matrix, batched
 from sklearn_tame._core.runtime.compiled import compiled
-from sklearn_tame._core.runtime.lanes import inlined
 from sklearn_tame._core.runtime.threads import thread_map
 
 # The mesh's step, for each number of axes. q is 1 wide, and a step as long as that leaves clumps.
@@ -89,60 +87,41 @@ class Mesh:
 
     def repulsion(self, Y: Array, origin: Array) -> Array:
         strides = tuple(int(each) for each in np.cumprod([1, *self.shape[:0:-1]])[::-1])
-        masses = np.zeros(self.shape, dtype=np.float32)
         in_steps = (Y - origin.astype(Y.dtype)) / self.step
-        own = _spread(in_steps, strides, self._own, masses.ravel())
+        nodes, weights, own = _corners(in_steps, strides, self._own)
+        to_mesh = as_matrix(weights, nodes, int(np.prod(self.shape)))
+        masses = (np.ones(len(Y), np.float32) @ to_mesh).reshape(self.shape)
         spectrum = fft.rfftn(masses, self._padded)
         total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=float)
-        fields = np.array([self._backward(force * spectrum).ravel() for force in self._forces])
-        return _read_out(in_steps, strides, fields) * float(len(Y) / (total - own))
-
-    def _backward(self, values: Array) -> Array:
-        """Transform one axis at a time, which skips the padding."""
-        for axis in range(values.ndim - 1):
-            values = fft.ifft(values, axis=axis, overwrite_x=True)
-            values = values[(slice(None),) * axis + (slice(self.shape[axis]),)]
-        values = fft.irfft(values, self._padded[-1])
-        return values[..., : self.shape[-1]]
-
-
-@inlined
-def _corner(position: Array, corner: int, strides: tuple[int, ...]) -> tuple[Any, float, float]:
-    """Return a node of a point's cell, its share of the point, and their overlap along that way."""
-    node = 0
-    weight = overlap = 1.0
-    for axis in range(len(strides)):
-        is_upper = corner >> len(strides) - 1 - axis & 1
-        share = position[axis] - int(position[axis])
-        node += (int(position[axis]) + is_upper) * strides[axis]
-        weight *= share if is_upper else 1 - share
-        across = 2 * share * (1 - share)
-        overlap *= across if is_upper else 1 - across
-    return np.uint64(node), weight, overlap
+        inside = tuple(map(slice, self.shape))
+        padded = (fft.irfftn(force * spectrum, self._padded) for force in self._forces)
+        fields = [to_mesh @ field[inside].ravel() for field in padded]
+        return np.column_stack(fields) * float(len(Y) / (total - own))
 
 
 @compiled
-def _spread(in_steps: Array, strides: tuple[int, ...], own: Array, masses: Array) -> float:
-    """Share each point among its cell's corners. Return what they add to Z by themselves."""
+def _corners(in_steps: Array, strides: tuple[int, ...], own: Array) -> tuple[Array, Array, float]:
+    """Share each point among its cell's corners. Also return what they add to Z by themselves."""
+    n_axes = len(strides)
+    nodes = np.empty((len(in_steps), 1 << n_axes), np.int32)
+    weights = np.empty(nodes.shape, np.float32)
     total = 0.0
-    for position in in_steps:
-        for corner in range(1 << len(strides)):
-            node, weight, overlap = _corner(position, corner, strides)
-            masses[node] += weight
+    for i in range(len(in_steps)):
+        for corner in range(1 << n_axes):
+            node = 0
+            weight = overlap = 1.0
+            for axis in range(n_axes):
+                is_upper = corner >> n_axes - 1 - axis & 1
+                below = int(in_steps[i, axis])
+                share = in_steps[i, axis] - below
+                node += (below + is_upper) * strides[axis]
+                weight *= share if is_upper else 1 - share
+                across = 2 * share * (1 - share)
+                overlap *= across if is_upper else 1 - across
+            nodes[i, corner] = node
+            weights[i, corner] = weight
             total += overlap * own[corner]
-    return total
-
-
-@compiled
-def _read_out(in_steps: Array, strides: tuple[int, ...], fields: Array) -> Array:
-    """Interpolate the fields at the points."""
-    forces = np.zeros_like(in_steps)
-    for i, position in enumerate(in_steps):
-        for corner in range(1 << len(strides)):
-            node, weight, _ = _corner(position, corner, strides)
-            for axis in range(len(strides)):
-                forces[i, axis] += weight * fields[axis, node]
-    return forces
+    return nodes, weights, total
 
 
 class Repulsion:

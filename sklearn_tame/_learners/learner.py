@@ -10,14 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tame._core.bandwidth.rule import narrow_width
+from sklearn_tame._core.bandwidth.rule import choose_width
 from sklearn_tame._core.data.inputs import read_new_rows, read_training_rows
 from sklearn_tame._core.data.labels import Labels, read_labels, require_length, require_targets
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.targets import standardized
 from sklearn_tame._core.data.validation import check_weights, require_squarable
+from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, positive_or
+from sklearn_tame._core.runtime.arrays import TINY, Array, Data, Matrix, clipped, positive_or
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.runtime.threads import blas
@@ -109,9 +110,7 @@ class ManifoldLearner(StoredEstimator):
         """Return the labels that count, and the weights of all rows."""
         require_targets(self, y)
         labels = read_labels(y, self.unlabeled)
-        weights = check_weights(
-            1.0 if sample_weight is None else sample_weight, len(labels.labeled)
-        )
+        weights = check_weights(sample_weight, len(labels.labeled))
         return labels.without(weights[labels.labeled] == 0), weights
 
     def _fit_targets(
@@ -179,7 +178,7 @@ class ManifoldLearner(StoredEstimator):
         """Return the rows with their mean targets, if the labels are enough to weigh those."""
         if len(examples.Y) >= _LABELS_FOR_WEIGHTS[0]:
             in_like_units = examples._replace(Y=self._comparable(examples))
-            self._table, rows, _ = in_like_units.learn(training, np.asarray(rows.probabilities()))
+            self._table, rows, _ = in_like_units.learn(training, rows.shares)
         return rows, examples.on(rows)
 
     def _comparable(self, examples: Examples) -> Array:
@@ -225,13 +224,17 @@ class ManifoldLearner(StoredEstimator):
         settings: dict[str, Any] = {"n_jobs": self.n_jobs, "random_state": seed}
         n_distinct = len(rows.sample(_SAMPLE, seed).distinct().numbers)
         is_table = self._coordinates is not None and self._coordinates.is_table
-        if metric and not is_table and (width := narrow_width(rows, seed)).is_sheet:
-            count = int(np.clip(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS))
+        if (
+            metric
+            and not is_table
+            and (width := choose_width("auto", DistanceKernel(), False, rows)).is_sheet
+        ):
+            count = clipped(min(most, n_distinct - 1), 1, _DEFAULT_PAIRS)
             settings |= {"bandwidth": width.sigma, "intrinsic_dim": width.dimension}
             return PointCloudLaplacian(count, **settings), None
-        count = int(np.clip(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS))
+        count = clipped(min(most, n_distinct // _ROWS_PER_PAIR), 1, _DEFAULT_PAIRS)
         has_wide = self.penalty != "truncate" and not kernel.is_precomputed
-        metric = metric or kernel.with_metric_scales(rows, seed).metric
+        metric = metric or kernel.with_metric_scales(rows).metric
         return self._graph_basis(count, **settings), metric if has_wide else None
 
     def _fits(
@@ -316,4 +319,4 @@ def _values(
 
 def _geometric_mean(errors: Array) -> float:
     """Combine the targets' errors so that their units do not matter."""
-    return float(np.exp(np.log(errors + np.finfo(float).tiny).mean()))
+    return float(np.exp(np.log(errors + TINY).mean()))

@@ -4,7 +4,6 @@ The graph carries a label along a cluster. The wide kernel carries it across dat
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -21,6 +20,7 @@ from sklearn_tame._core.runtime.arrays import (
     shares_of,
     squared_norms,
 )
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.solvers.model import NEARLY_ONE
 from sklearn_tame._core.spectrum.factor import low_rank_factor
 from sklearn_tame._core.spectrum.fitted import Spectrum
@@ -51,7 +51,7 @@ _SHARES = (0.5, 0.1, 0.95, 0.9999)
 _NOISE = 0.5
 
 
-@dataclass(frozen=True)
+@record
 class Mixture:
     """What the prediction needs besides the basis and its coefficients. Its fields are stored."""
 

@@ -38,7 +38,7 @@ _INSIDE = 0.05
 
 def cloud_dimension(rows: Rows) -> int:
     """Read the dimension off the distances, and correct the three ways in which they mislead."""
-    distances = measure_distances(rows, DistanceKernel(), 0, keeps_pairs=False)
+    distances = measure_distances(rows, DistanceKernel(), keeps_pairs=False)
     if distances is None:
         return 1
     dimension = min(find_shape(distances).dimension, rows.X.shape[1])
@@ -94,8 +94,8 @@ def _spans_a_plane(graph: Graph, rank: int) -> bool:
     queries = evenly_spaced(graph.size, _QUERIES)
     X = dense(graph.points.X).astype(float)
     neighbors = graph.neighbors(rank)[queries]
-    return bool(np.median(find_tangents(X, queries, neighbors, 2).flatness) > _TWO_LINES)
+    return np.median(find_tangents(X, queries, neighbors, 2).flatness) > _TWO_LINES
 
 
 def _is_connected(graph: Graph, rank: int) -> bool:
-    return bool(np.bincount(graph.pieces(rank)).max() >= _CONNECTED * graph.size)
+    return np.bincount(graph.pieces(rank)).max() >= _CONNECTED * graph.size

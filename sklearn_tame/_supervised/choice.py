@@ -70,4 +70,4 @@ def _shuffles_do_as_well(
     errors = weights @ ((scores - truth) @ orders) ** 2
     spreads = weights @ (centered(truth, weights) @ orders) ** 2
     is_as_easy = errors[1:] * spreads[0] <= (1 + _TIE) * errors[0] * spreads[1:]
-    return bool(is_as_easy.mean() > _LEVEL)
+    return is_as_easy.mean() > _LEVEL

@@ -81,7 +81,7 @@ def labels_add_nothing(Z: Array, scores: Array, examples: Examples, targets: Tar
     distances = np.where(blocks[:, None] == blocks, np.inf, Metric()(Z, Z))
     by_nearest = weights @ (Y * Y[distances.argmin(axis=1)]).sum(axis=1)
     by_fit = weights @ Y[positions(Y), scores.argmax(axis=1)]
-    return bool(by_nearest >= by_fit - np.linalg.norm(weights))
+    return by_nearest >= by_fit - np.linalg.norm(weights)
 
 
 def _readings(

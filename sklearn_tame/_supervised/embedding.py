@@ -18,7 +18,7 @@ from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.memory import require_memory
-from sklearn_tame._core.runtime.parameters import draw_seed, require_number
+from sklearn_tame._core.runtime.parameters import draw_seed, require_count
 from sklearn_tame._core.runtime.threads import blas, say
 from sklearn_tame._core.spectrum.factor import low_rank_factor
 from sklearn_tame._embedding.base import Embedding
@@ -236,7 +236,7 @@ class SupervisedDiffusionMap(Embedding):
     ) -> tuple[Rows, Array, Array]:
         """Return the rows, the numbers of the labeled ones, and their left-out columns."""
         self._forget_fit()
-        require_number("n_components", self.n_components, 1, integer=True, otherwise=[None])
+        require_count("n_components", self.n_components, 1, None)
         require_targets(self, y)
         basis = clone_basis(self.basis)
         seed = draw_seed(self.random_state)
@@ -250,7 +250,7 @@ class SupervisedDiffusionMap(Embedding):
                 rows = read_training_rows(self, X, sample_weight, kernel_of(basis))
             targets = read_targets(y, self.unlabeled, self.target_type, rows)
             labeled = targets.numbers
-            weights = np.asarray(rows.probabilities())
+            weights = rows.shares
             subjects = None if groups is None else read_groups(groups, rows.n_rows, labeled)
             is_known = targets.is_known[:, targets.output_of_column]
             examples = Examples.of(

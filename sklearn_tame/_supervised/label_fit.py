@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.data.rows import Sample
-from sklearn_tame._core.runtime.arrays import Array, group_sums
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, group_sums
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.spectrum.factor import KernelColumns, low_rank_factor
 from sklearn_tame._labels.regression.block_ridge import EXPONENTS, BlockRidge
@@ -123,5 +123,5 @@ def _about_others_mean(left_out: Array, examples: Examples) -> Array:
         return np.zeros_like(left_out)
     masses = np.bincount(examples.blocks, examples.weights)[:, None]
     sums = group_sums(examples.blocks, len(masses), examples.weights, examples.Y)
-    means = (sums.sum(axis=0) - sums) / np.maximum(1 - masses, np.finfo(float).eps ** 0.5)
+    means = (sums.sum(axis=0) - sums) / np.maximum(1 - masses, EPSILON**0.5)
     return left_out - means[examples.blocks]

@@ -12,7 +12,7 @@ from sklearn_tame._analysis.pseudotime import Pseudotime
 from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.strays import Strays
-from sklearn_tame._core.runtime.arrays import Array, group_maxima
+from sklearn_tame._core.runtime.arrays import Array, descending, group_maxima
 from sklearn_tame._core.spectrum.fitted import Spectrum
 from sklearn_tame._trajectory.ends import find_peaks
 from sklearn_tame._trajectory.fates import Fates, state_fates
@@ -118,7 +118,7 @@ class Branching:
         states = self._states
         peaks, firmness, times = find_peaks(states.graph(_END_NEIGHBORS), self._roots)
         count = count or max(1, int((firmness >= 1).sum()))
-        order = np.argsort(-times[:count], kind="stable")
+        order = descending(times[:count])
         counted = np.where(self._weights > 0, self._times, -1)
         latest = group_maxima(states.of_row, len(states.rows), counted)[1]
         return Ends(list(self._reached[latest[peaks[order]], None]), firmness[order])

@@ -4,13 +4,12 @@ Diffusion distance orders the rows of a branch well, but it squeezes a short bra
 long one. So each branch's rows are cut into stages, and the steps between their means are added up.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.records import record
 
 # A branch has so many stages. Each is measured on at most so many rows.
 _STAGES = 10
@@ -19,7 +18,7 @@ _MOST_ROWS = 60
 _SHORTEST = 0.1
 
 
-@dataclass(frozen=True)
+@record
 class Clock:
     """For each end, a row of distances and a row of their times. Its fields are stored."""
 
@@ -31,7 +30,7 @@ class Clock:
     ) -> "Clock":
         """``ways`` has the weights of the rows on the way to each end."""
         clock = cls(np.array([_knots(kernel, rows, distances, way) for way in ways.T]))
-        is_counted = np.isfinite(distances) & (np.asarray(rows.probabilities()) > 0)
+        is_counted = np.isfinite(distances) & (rows.shares > 0)
         longest = clock(distances, chances)[is_counted].max() or 1
         return cls(clock.knots / np.array([[1], [longest]]))
 

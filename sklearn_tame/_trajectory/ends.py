@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from sklearn_tame._core.runtime.arrays import Array, row_totals
+from sklearn_tame._core.runtime.arrays import Array, descending, row_counts, row_totals
 
 # Noise makes low peaks with few rows. So a peak has three measures, above the fork that leads to a
 # later one: its rise as a share of the longest path, its rise in edges of its own branch, and its
@@ -25,7 +25,7 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
 
     An end has a firmness of at least 1.
     """
-    usual = row_totals(graph, graph.data) / np.diff(graph.indptr)
+    usual = row_totals(graph, graph.data) / row_counts(graph)
     lengths = dijkstra(graph, indices=roots, min_only=True)
     around = np.split(lengths[graph.indices], graph.indptr[1:-1])
     times = np.minimum(lengths, [np.sort(each)[-_FEWEST_ROWS:][0] for each in around])
@@ -52,5 +52,5 @@ def find_peaks(graph: sp.csr_array, roots: Array) -> tuple[Array, Array, Array]:
             peak_of[peak_of == peak] = met[0]
     firmness[order[0]] = measure(order[0], 0)
     count = max(1, np.count_nonzero(firmness > _FAINT))
-    peaks = order[np.argsort(-firmness[order], kind="stable")][:count]
+    peaks = order[descending(firmness[order])][:count]
     return peaks, firmness[peaks], times[peaks]

@@ -6,7 +6,6 @@ what lies beyond or beside an end. The other estimate is the chance that a walk 
 meets that end first, which is sure there, and unfair at a fork. The result is their geometric mean.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +19,11 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     diagonal,
     entry_rows,
-    ratio,
+    row_counts,
+    row_shares,
     with_values,
 )
+from sklearn_tame._core.runtime.records import record
 
 # The odds of a step are exp(this) for each usual step's length that it goes back in time. More
 # than this decides rows too early, where noise mixes the branches.
@@ -37,7 +38,7 @@ _LOCAL_SHARE = 0.05
 def state_fates(graph: sp.csr_array, masses: Array, roots: Array, ends: Array) -> Array:
     """Return each state's chance of each end. ``ends`` has a column of shares for each."""
     rows = entry_rows(graph)
-    degrees = np.diff(graph.indptr)
+    degrees = row_counts(graph)
     times = dijkstra(graph, indices=roots, min_only=True)
     falls = times[rows] - times[graph.indices]
     usual = np.sqrt(np.bincount(rows, falls**2) / degrees) + 1e-12
@@ -53,15 +54,11 @@ def state_fates(graph: sp.csr_array, masses: Array, roots: Array, ends: Array) -
     undirected = leaving(odds, np.flatnonzero(ends.any(axis=1)))
     # These solve with the transpose. They do not pivot, so the rarest visits keep their digits.
     visits = factorize(backward)(ends / ends.sum(axis=0))
-    arrivals = factorize(sp.csr_array(undirected.T))(_as_shares(ends))
-    return _as_shares(np.sqrt(np.maximum(visits, 1e-150) * np.maximum(arrivals, 1e-150)))
+    arrivals = factorize(sp.csr_array(undirected.T))(row_shares(ends))
+    return row_shares(np.sqrt(np.maximum(visits, 1e-150) * np.maximum(arrivals, 1e-150)))
 
 
-def _as_shares(values: Array) -> Array:
-    return ratio(values, values.sum(axis=1, keepdims=True))
-
-
-@dataclass(frozen=True)
+@record
 class Fates:
     """The chances at any row, as a mean over the nearest states. Its fields are stored."""
 

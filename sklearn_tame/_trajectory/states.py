@@ -16,6 +16,7 @@ from sklearn_tame._core.runtime.arrays import (
     TINY,
     Array,
     as_matrix,
+    clipped,
     entry_rows,
     group_maxima,
     norms,
@@ -36,7 +37,7 @@ class States(NamedTuple):
     def graph(self, n_neighbors: int) -> sp.csr_array:
         """Return a symmetric and connected graph, with the length of each edge."""
         Z = self.Z
-        count = int(np.clip(len(Z) // _STATES_PER_NEIGHBOR, _FEWEST_NEIGHBORS, n_neighbors))
+        count = clipped(len(Z) // _STATES_PER_NEIGHBOR, _FEWEST_NEIGHBORS, n_neighbors)
         others = NearestRows.euclidean(Z).nearest_others(Z, count)[1]
         graph = _connected(as_matrix(np.ones(others.shape), others, len(Z)), Z)
         graph = graph.maximum(graph.T)

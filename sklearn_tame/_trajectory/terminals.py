@@ -7,13 +7,13 @@ import numpy as np
 
 from sklearn_tame._analysis.pseudotime import read_positions
 from sklearn_tame._core.runtime.arrays import Array, Data
-from sklearn_tame._core.runtime.parameters import require_number
+from sklearn_tame._core.runtime.parameters import require_count
 
 
 def read_terminals(terminals: Data, roots: Array, n_rows: int) -> list[Array] | int | None:
     """Return the positions of each end's rows, or else the number of ends to find, if any."""
     if terminals is None or isinstance(terminals, Integral):
-        require_number("terminals", terminals, 1, integer=True, otherwise=[None])
+        require_count("terminals", terminals, 1, None)
         return None if terminals is None else int(terminals)
     is_listed = np.iterable(terminals) and not isinstance(terminals, str | Mapping | set)
     if isinstance(terminals, Mapping) and terminals:

@@ -24,8 +24,8 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import unwrapped
 from sklearn_tame._core.graph.graph import has_distances
 from sklearn_tame._core.graph.strays import Strays
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, evenly_spaced, positions
-from sklearn_tame._core.runtime.parameters import draw_seed, require_number
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, clipped, evenly_spaced, positions
+from sklearn_tame._core.runtime.parameters import draw_seed, require_count, require_number
 from sklearn_tame._core.runtime.threads import blas, progress, using_n_jobs
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.storage.persistence import StoredEstimator
@@ -180,7 +180,7 @@ class DiffusionTrajectory(StoredEstimator):
             times = branching.times
             chances = branching.chances(self._fates)
             last = np.array([group[times[group].argmax()] for group in groups])
-            weights = np.asarray(rows.probabilities()) * rows.total_weight
+            weights = rows.shares * rows.total_weight
             ways = branching.ways(last, chances) * weights[:, None]
             ways[last, positions(last)] += ~ways.any(axis=0)
             if has_distances(kernel := spectrum_of(basis).model.kernel):
@@ -223,9 +223,9 @@ class DiffusionTrajectory(StoredEstimator):
         self, basis: Any, rows: Rows, named: list[Array], count: int | None, seed: int
     ) -> tuple[Branching, Ends, list[Warning]]:
         """Fit the basis. The default one grows while it has too few pairs for the ends."""
-        most = int(np.clip(max(rows.n_positive, rows.total_weight) - 1, 1, _MOST_PAIRS))
+        most = clipped(max(rows.n_positive, rows.total_weight) - 1, 1, _MOST_PAIRS)
         n_pairs = min(max(ORDER_PAIRS, _PAIRS_PER_END * (count or 0)), most)
-        bulk = without_strays(basis, rows, seed)
+        bulk = without_strays(basis, rows)
         while True:
             if self.basis is None:
                 basis.set_params(n_components=n_pairs)
@@ -387,7 +387,7 @@ class DiffusionTrajectory(StoredEstimator):
             ``support`` is the share of the refits that find each end. ``std`` is the standard
             deviation over the refits of each entry of ``probabilities_``.
         """
-        require_number("n_resamples", n_resamples, 2, integer=True)
+        require_count("n_resamples", n_resamples, 2)
         self._read(X)
         rows = read_training_rows(
             clone(self), X, sample_weight, spectrum_of(self.basis_).model.kernel
@@ -416,7 +416,7 @@ class DiffusionTrajectory(StoredEstimator):
         named = [roots, *(ends if isinstance(ends, list) else self.terminals_[:, None])]
         is_kept = np.random.default_rng(seed).random(given.n_rows) < _SUBSAMPLE
         is_kept[[roots[0], *self.terminals_]] = True
-        given = given.reweighted(np.asarray(given.probabilities()) * given.total_weight * is_kept)
+        given = given.reweighted(given.shares * given.total_weight * is_kept)
         rows, numbers = rows_for(basis, given, seed, np.concatenate(named))
         roots, *groups = (np.searchsorted(numbers, group) for group in named)
         count = ends if isinstance(ends, int) else None

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.ndimage import gaussian_filter1d
 
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense, positions
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, Matrix, dense, positions
 
 N_POINTS = 100
 # The smoother is a Gaussian of one of these shares of the branch's time.
@@ -38,7 +38,7 @@ def trend(times: Array, weights: Array, values: Matrix, widths: Array) -> tuple[
         smoother = _smoother(masses, width * N_POINTS)
         mean = smoother @ sums
         misfits = np.maximum(squares - 2 * mean * sums + masses[:, None] * mean**2, 0)
-        others_shares = np.maximum(1 - np.diag(smoother) * weights.min(), np.finfo(float).eps)
+        others_shares = np.maximum(1 - np.diag(smoother) * weights.min(), EPSILON)
         left_out = others_shares**-2 @ misfits
         wins = left_out <= least
         least[wins] = left_out[wins]

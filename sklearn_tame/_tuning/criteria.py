@@ -14,6 +14,7 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
+    clipped,
     entry_rows,
     group_sums,
     positions,
@@ -48,7 +49,7 @@ class NeighborsKept(_ByNeighbors):
     def __init__(self, kernel: Kernel, training: Rows, held_out: Rows | None) -> None:
         shared = graph_of(training, kernel, _AMONG + 1)
         super().__init__(shared.points, training, held_out)
-        count = int(np.clip(shared.size // 5, _NEAREST, _AMONG))
+        count = clipped(shared.size // 5, _NEAREST, _AMONG)
         if held_out is None:
             graph = shared.within(count + 1)
         else:
@@ -85,7 +86,7 @@ class LabelsPredicted(_ByNeighbors):
         self._weights = self._scored.probabilities()
         self._variance = variance
         # With few labels, a vote must not outnumber a class.
-        self._n_voters = int(np.clip(len(nodes.numbers) // (2 * targets.shape[1]), 1, _VOTERS))
+        self._n_voters = clipped(len(nodes.numbers) // (2 * targets.shape[1]), 1, _VOTERS)
 
     def score(self, embed: Callable[[Matrix], Array]) -> float:
         """Return the share of the targets' variance that the neighbors' mean explains.

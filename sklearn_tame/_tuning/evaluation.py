@@ -12,7 +12,7 @@ from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.cache import Cache
-from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable, with_units
+from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable
 from sklearn_tame._core.solvers.fitting.localization import SMALL_SHARE
 from sklearn_tame._core.solvers.fitting.warnings import is_too_narrow
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
@@ -61,11 +61,11 @@ def evaluate(
     # The widest graph is searched first, and serves every candidate of its metric.
     for number in sorted(settings, key=lambda n: -settings[n].problem.kernel.highest_rank):
         with failing(number):
-            kernel = with_units(settings[number].problem, rows)
+            kernel = settings[number].problem.kernel.with_metric_scales(rows)
             if kernel.is_local:
                 graph_of(rows, kernel, kernel.highest_rank)
             elif kernel.has_bandwidth and settings[number].bandwidth == "auto":
-                measure_distances(rows, kernel, settings[number].problem.seed)
+                measure_distances(rows, kernel)
 
     def run(group: list[int]) -> None:
         with failing(*group):

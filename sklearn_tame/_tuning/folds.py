@@ -80,7 +80,7 @@ class Folds:
             self._y = require_length(np.asarray(dense(unwrapped(given.y, "y"))), rows.n_rows)[
                 numbers
             ]
-        self._kernel = kernel.with_metric_scales(Rows(self._X, weights), 0)
+        self._kernel = kernel.with_metric_scales(Rows(self._X, weights))
         cv = _FOLDS if cv is None and (callable(scoring) or given.groups is not None) else cv
         self.are_in_sample = cv is None
         self._splits = _splits(cv, numbers, rows.n_rows, given, base.random_state)
@@ -138,7 +138,7 @@ def _sample(rows: Rows, size: int, targets: Targets | None, seed: int) -> Sample
     if targets is not None and 2 * len(targets.numbers) < rows.n_positive > size:
         labeled = np.sort(draw(targets.numbers, size // 2, seed))
         others = np.flatnonzero(~np.isin(sample.numbers, labeled))[: size - len(labeled)]
-        extra = rows.take(labeled), np.asarray(rows.probabilities())[labeled], labeled
+        extra = rows.take(labeled), rows.shares[labeled], labeled
         sample = Sample(*(stack([a[others], b]) for a, b in zip(sample, extra, strict=True)))
     return Sample(*(part[np.argsort(sample.numbers)] for part in sample))
 

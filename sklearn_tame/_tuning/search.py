@@ -25,8 +25,8 @@ from sklearn_tame._core.data.targets import Targets, read_targets, require_targe
 from sklearn_tame._core.runtime.arrays import Data
 from sklearn_tame._core.runtime.parameters import (
     draw_seed,
+    require_count,
     require_flag,
-    require_number,
     require_option,
 )
 from sklearn_tame._core.runtime.threads import blas, say
@@ -316,9 +316,9 @@ class TameDiffusionMapCV(
 
     def _base(self) -> TameDiffusionMap:
         """Return the candidate that the others vary."""
-        require_number("n_components", self.n_components, 1, integer=True)
+        require_count("n_components", self.n_components, 1)
         least = self.n_components + 1
-        require_number("max_samples", self.max_samples, least, integer=True, otherwise=[None])
+        require_count("max_samples", self.max_samples, least, None)
         seed = (
             self.random_state
             if isinstance(self.random_state, Integral)

@@ -74,7 +74,10 @@ class TrendDisplay:
         names = [
             f"end {each}" if isinstance(each, np.integer) else each for each in estimator.classes_
         ]
-        return cls(**estimator.trends(values), names=names, value_name=name).plot(ax, **kwargs)
+        found = estimator.trends(values)
+        return cls(found.time, found.mean, found.std, names=names, value_name=name).plot(
+            ax, **kwargs
+        )
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the trends.

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 from scipy.spatial.distance import pdist
+from scipy.special import ndtr
 from scipy.stats import rankdata
 from sklearn.datasets import make_blobs, make_s_curve, make_swiss_roll
 from sklearn.linear_model import LinearRegression
@@ -166,10 +167,11 @@ def a_curled_sheet_of_any_height_is_unrolled(seed):
 
 
 @law()
-def one_normal_cloud_is_one_cluster(seed):
+def one_population_is_one_cluster(seed):
     generator = np.random.default_rng(seed)
     n, width = generator.choice([300, 700, 1500]), generator.choice([1, 2, 3, 10, 50])
     X = generator.normal(size=(n, width)) * generator.uniform(0.3, 1, width)
+    X = [X, np.exp(X), ndtr(X / X.std(axis=0)), np.sinh(1.5 * X)][seed % 4]
     assert st.DiffusionClustering("auto").fit(X).n_clusters_ == 1
 
 
@@ -183,3 +185,11 @@ def a_series_of_refits_keeps_its_size(seed):
     new = generator.normal(size=(2000, 60)) / np.arange(1, 61) ** 0.4
     ratios = fitted.transform(new).std(axis=0) / first.transform(new).std(axis=0)
     assert np.abs(np.log(ratios).mean()) < 0.12
+
+
+@law()
+def the_order_of_the_rows_moves_no_pseudotime(seed):
+    X, _ = lineage(seed)
+    order = np.r_[0, 1 + np.random.default_rng(seed).permutation(len(X) - 1)]
+    given, shuffled = (st.DiffusionTrajectory(0).fit(rows).pseudotime_ for rows in (X, X[order]))
+    np.testing.assert_allclose(shuffled, given[order], atol=1e-5)

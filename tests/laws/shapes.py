@@ -1,4 +1,4 @@
-"""Laws of PointCloudLaplacian's Voronoi cells."""
+"""Laws of PointCloudLaplacian."""
 
 import numpy as np
 
@@ -57,3 +57,26 @@ def more_points_give_a_better_laplacian_at_each_point(case, seed):
 def plates_three_spacings_apart_are_two_pieces(seed):
     X = np.c_[np.random.default_rng(seed).random((2000, 2)), np.arange(2000) % 2 * 3 / 1000**0.5]
     assert PointCloudLaplacian().fit(X).n_connected_components_ == 2
+
+
+@law("cloud", "sphere", "torus")
+def an_eigenvalue_is_within_three_times_its_told_error(case, seed):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(generator.choice([800, 2000]), width := generator.choice([5, 8])))
+    if case == "sphere":
+        X, true = X / np.linalg.norm(X, axis=1, keepdims=True), width - 1
+    elif case == "torus":
+        angles = generator.uniform(0, 2 * np.pi, (len(X), 4))
+        X, true = np.c_[np.cos(angles), np.sin(angles)], 1
+    else:
+        true = 1
+    fitted = PointCloudLaplacian(3).fit(X)
+    assert (np.abs(fitted.eigenvalues_ / true - 1) < 3 * fitted.eigenvalue_errors_).all()
+
+
+@law()
+def no_level_of_noise_changes_the_area(seed):
+    generator = np.random.default_rng(seed)
+    X = make_sphere(2000, random_state=seed)
+    X += 10 ** generator.uniform(-2.7, -1.7) * generator.normal(size=X.shape)
+    assert abs(PointCloudLaplacian().fit(X).volume_ / (4 * np.pi) - 1) < 0.05

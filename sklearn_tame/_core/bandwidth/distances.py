@@ -1,8 +1,8 @@
 """How distance grows with neighbor rank, measured on a bounded sample of distinct rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.runtime.arrays import Array, batches_of, draw, norms, positive_median
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
 
 # So many rows are measured against at most so many.
@@ -28,7 +29,7 @@ _ROWS_PER_SPARSEST = 4000
 _RANKS = np.outer(2 ** np.arange(9), [4, 6]).ravel()
 
 
-@dataclass(frozen=True)
+@record
 class NeighborDistances:
     """Typical distances among ``size`` of the data's ``n_distinct`` distinct rows."""
 
@@ -55,24 +56,24 @@ class NeighborDistances:
 
 
 def measure_distances(
-    rows: Rows, kernel: Kernel, seed: int, keeps_pairs: bool = True
+    rows: Rows, kernel: Kernel, keeps_pairs: bool = True
 ) -> NeighborDistances | None:
     """Measure the rows in the kernel's metric. None means that no two of them are apart."""
-    key = ("distances", kernel.metric.key, seed, keeps_pairs)
-    return rows.once(key, partial(_measure, rows, kernel, seed, keeps_pairs))
+    key = ("distances", kernel.metric.key, keeps_pairs)
+    return rows.once(key, partial(_measure, rows, kernel, keeps_pairs))
 
 
-def median_distance(rows: Rows, kernel: Kernel, seed: int) -> float:
+def median_distance(rows: Rows, kernel: Kernel) -> float:
     """Return the median over the pairs of distinct rows, or over a few million of them."""
-    X, _, numbers = rows.sample(rows.bounded(_REFERENCES, DENSE_ROWS), seed).distinct()
+    X, _, numbers = rows.sample(rows.bounded(_REFERENCES, DENSE_ROWS)).distinct()
     queries = batches_of(len(numbers), len(numbers) // 4)[0]
     distances = kernel.metric(X[queries], kernel.as_points(X, numbers))
     distances[queries, queries] = 0
     return positive_median(distances)
 
 
-def _measure(rows: Rows, kernel: Kernel, seed: int, keeps_pairs: bool) -> NeighborDistances | None:
-    some, numbers = rows.some(rows.bounded(_REFERENCES, DENSE_ROWS), seed)
+def _measure(rows: Rows, kernel: Kernel, keeps_pairs: bool) -> NeighborDistances | None:
+    some, numbers = rows.some(rows.bounded(_REFERENCES, DENSE_ROWS))
     points = Points.of(some, kernel)
     require_squarable(points.X)
 
@@ -87,7 +88,7 @@ def _measure(rows: Rows, kernel: Kernel, seed: int, keeps_pairs: bool) -> Neighb
         return None
     ranks = _RANKS[(_RANKS <= max(16, size // 4)) & (_RANKS + _RANKS // 4 < size)]
     # Averaging over a band of ranks smooths the steps that a lattice makes.
-    bands = [slice(rank - rank // 4, rank + rank // 4 + 1) for rank in ranks]
+    bands: list[Any] = [slice(rank - rank // 4, rank + rank // 4 + 1) for rank in ranks]
     quantiles = np.unique(np.linspace(1, size - 1, _QUANTILES, endpoint=False).astype(int))
     pairs = points.pairs(some, kernel)
     if pairs is None:

@@ -95,7 +95,7 @@ def needs_narrow_kernel(n_pairs: int, n_features: int) -> bool:
     return n_pairs >= comb(_WIDE_DEGREE + n_features, _WIDE_DEGREE)
 
 
-def choose_width(rule: str, kernel: Kernel, is_narrow: bool, rows: Rows, seed: int) -> Width:
+def choose_width(rule: str, kernel: Kernel, is_narrow: bool, rows: Rows) -> Width:
     """Follow "median" or "auto". The latter is wide, unless the rows lie on a folded sheet."""
     if kernel.is_graph:  # its edges already follow the manifold
         positive = np.flatnonzero(rows.probabilities())
@@ -103,8 +103,8 @@ def choose_width(rule: str, kernel: Kernel, is_narrow: bool, rows: Rows, seed: i
         lengths = graph.data if rule == "median" else graph.max(axis=1).toarray().ravel()
         return Width(positive_median(lengths))
     if rule == "median":
-        return Width(median_distance(rows, kernel, seed))
-    strays, distances = _without_strays(rows, kernel, seed)
+        return Width(median_distance(rows, kernel))
+    strays, distances = _without_strays(rows, kernel)
     if distances is None:  # all rows are the same, and every bandwidth gives the same result
         return Width()
     shape = find_shape(distances)
@@ -115,9 +115,9 @@ def choose_width(rule: str, kernel: Kernel, is_narrow: bool, rows: Rows, seed: i
     return Width(float(wide), strays, shape.dimension)
 
 
-def narrow_width(rows: Rows, seed: int, dimension: int | None = None) -> Width:
+def narrow_width(rows: Rows, dimension: int | None = None) -> Width:
     """Return the local width, and whether the rows resolve a sheet, flat or not."""
-    strays, distances = _without_strays(rows, DistanceKernel(), seed)
+    strays, distances = _without_strays(rows, DistanceKernel())
     if distances is None:
         return Width(dimension=dimension or 1)
     shape = find_shape(distances, dimension)
@@ -127,20 +127,18 @@ def narrow_width(rows: Rows, seed: int, dimension: int | None = None) -> Width:
     )
 
 
-def _without_strays(
-    rows: Rows, kernel: Kernel, seed: int
-) -> tuple[tuple[int, ...], NeighborDistances | None]:
+def _without_strays(rows: Rows, kernel: Kernel) -> tuple[tuple[int, ...], NeighborDistances | None]:
     """Return the strays that a sample shows, and the distances among the other rows.
 
     Among many rows that are no sheet, a stray matters only if it takes a column. The fit sees that.
     """
-    distances = measure_distances(rows, kernel, seed)
+    distances = measure_distances(rows, kernel)
     if distances is None:
         return (), None
     if distances.size > DENSE_ROWS and find_shape(distances).dimension > MOST_DIMENSIONS:
         return (), distances
     strays = tuple(distances.strays().tolist())
-    return strays, measure_distances(without_rows(rows, strays), kernel, seed)
+    return strays, measure_distances(without_rows(rows, strays), kernel)
 
 
 def local_width(distances: NeighborDistances, shape: ManifoldShape) -> float:

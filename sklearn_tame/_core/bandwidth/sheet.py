@@ -26,7 +26,7 @@ def is_resolved(distances: NeighborDistances, dimension: int) -> bool:
     """Whether one narrow width suits all rows."""
     if dimension > MOST_DIMENSIONS or distances.size < _FEWEST_ROWS:
         return False
-    unevenness = (distances.tail / distances.tenth) ** max(dimension, 2)  # a ratio of densities
+    unevenness = (distances.tail / distances.tenth) ** dimension  # a ratio of densities
     return unevenness < _EVEN**2 and distances.spread > _EVEN * distances.tenth
 
 
@@ -51,7 +51,7 @@ def is_folded(distances: NeighborDistances, dimension: int) -> bool:
     is_joined = np.isfinite(paths)
     if is_joined.mean() < 0.75:  # a narrow kernel would only tell the pieces apart
         return False
-    return bool(np.mean(paths[is_joined] > _DETOUR * chords[is_joined]) > 0.01)
+    return np.mean(paths[is_joined] > _DETOUR * chords[is_joined]) > 0.01
 
 
 def principal_coordinates(graph: Graph, chosen: Array) -> Array:

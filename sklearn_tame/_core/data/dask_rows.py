@@ -14,8 +14,8 @@ from sklearn_tame._core.data.validation import (
     as_float64,
     check_weights,
     is_dask,
+    require_one_a_row,
     require_valid_weights,
-    require_weight_shape,
     unwrapped,
 )
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, dense
@@ -44,7 +44,7 @@ class DaskRows(Rows):
                 _plain, "sample_weight", meta=np.empty((0,) * weights.ndim, weights.dtype)
             )
             weights = weights.astype(float)
-            require_weight_shape(weights, X.shape[0])
+            require_one_a_row("sample_weight", weights, X.shape[0])
             require_valid_weights(*dask.compute(weights.min(), weights.sum()))
             weights = weights.rechunk(X.chunks[:1])
         super().__init__(X, weights)

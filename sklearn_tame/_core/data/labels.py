@@ -74,7 +74,7 @@ def without_marked(labels: Labels, may_be_classes: list[bool]) -> Labels:
 
 def are_codes(classes: Array) -> bool:
     """Whether some sorted classes are whole numbers that start at 0."""
-    return bool(classes.dtype.kind in "fiu" and classes[0] == 0)
+    return classes.dtype.kind in "fiu" and classes[0] == 0
 
 
 def _has_marker(values: Array) -> bool:

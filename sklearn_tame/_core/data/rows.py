@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import as_float64, is_out_of_core
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, stack, take_rows
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, clipped, stack, take_rows
 from sklearn_tame._core.runtime.memory import require_memory, working_bytes
 from sklearn_tame._core.runtime.threads import progress, say
 
@@ -89,6 +89,11 @@ class Rows:
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
         return weights / self.total_weight
 
+    @property
+    def shares(self) -> Array:
+        """The same, in memory."""
+        return np.asarray(self.probabilities())
+
     def once(self, key: Hashable, compute: Callable[[], Summary]) -> Summary:
         """Return something costly about these rows, which is computed on first use."""
         if key not in self.known:
@@ -153,7 +158,7 @@ class Rows:
             X, weights, _ = self.whole(keep_single)
             return Sample(X, weights, np.arange(self.n_rows))
         self._require_room(self.n_positive)
-        weights = np.asarray(self.probabilities())
+        weights = self.shares
         numbers = np.flatnonzero(weights)
         return Sample(self.take(numbers), weights[numbers], numbers)
 
@@ -200,11 +205,11 @@ class Rows:
         weights = np.bincount(sample.numbers, sample.weights, self.n_rows)
         return self.reweighted(weights), np.arange(self.n_rows)
 
-    def some(self, size: int, seed: int) -> tuple["Rows", Array]:
+    def some(self, size: int) -> tuple["Rows", Array]:
         """Do the same for a sample of about this size. If that is all, these very rows serve."""
         if self.n_positive <= size and not self.is_lazy:
             return self, np.arange(self.n_rows)
-        return self.only(self.sample(size, seed))
+        return self.only(self.sample(size))
 
     def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""
@@ -227,7 +232,7 @@ class Rows:
 
     def bounded(self, n_rows: int, at_least: int) -> int:
         """Lower a sample's size if the rows are so wide that it would exceed 32 MB."""
-        return int(np.clip(2**22 // self.row_size, min(at_least, n_rows), n_rows))
+        return clipped(2**22 // self.row_size, min(at_least, n_rows), n_rows)
 
     def draw(self, chance: Chance, seed: int) -> Sample:
         """Draw each row of positive weight with the given chance."""

@@ -82,7 +82,7 @@ def require_target_settings(unlabeled: Any, target_type: Any) -> None:
 def read_targets(y: Data, unlabeled: Any, target_type: str, rows: Rows) -> Targets:
     require_target_settings(unlabeled, target_type)
     labels = read_labels(y, unlabeled)
-    weights = np.asarray(rows.probabilities())
+    weights = rows.shares
     labels = labels.without(weights[require_length(labels.labeled, rows.n_rows)] == 0)
 
     def readings_of(j: int) -> tuple[bool, bool]:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import assert_all_finite, check_array
 
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, as_double
 
 _SQUARABLE = (1e-155, 1e152)
 
@@ -40,7 +40,7 @@ def unwrapped(values: Data, name: str) -> Data:
 def as_float64(X: Matrix, check: bool = True, allow_nan: bool = False) -> Matrix:
     """Convert a chunk. Chunks from disk or from a cluster are first checked here."""
     if sp.issparse(X):
-        return X.astype(float, copy=False)
+        return as_double(X)
     if X.dtype.kind not in "fiub":  # strings and other objects, for a callable kernel
         return X
     X = np.ascontiguousarray(unwrapped(X, "X"), dtype=float)
@@ -64,25 +64,26 @@ def require_squarable(X: Matrix) -> None:
 
 def check_weights(sample_weight: Data, n_rows: int) -> Array:
     """Return a checked copy of the weights."""
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        unwrapped(sample_weight, "sample_weight"),
-        ensure_2d=False,
-        dtype=float,
-        copy=True,
-        input_name="sample_weight",
+    given = 1.0 if sample_weight is None else sample_weight
+    weights = one_a_row(
+        "sample_weight", np.full(n_rows, given) if np.isscalar(given) else given, n_rows
     )
-    require_weight_shape(weights, n_rows)
     require_valid_weights(weights.min(), weights.sum())
     return weights
 
 
-def require_weight_shape(weights: Data, n_rows: int) -> None:
-    if weights.shape != (n_rows,):
+def one_a_row(name: str, values: Data, n_rows: int, finite: bool | str = True) -> Array:
+    """Return a checked copy of a number for each row."""
+    options = {"ensure_2d": False, "dtype": float, "copy": True, "ensure_all_finite": finite}
+    values = check_array(unwrapped(values, name), input_name=name, **options)
+    require_one_a_row(name, values, n_rows)
+    return values
+
+
+def require_one_a_row(name: str, values: Data, n_rows: int) -> None:
+    if values.shape != (n_rows,):
         raise ValueError(
-            f"sample_weight must hold one number a row, shape ({n_rows},), and has shape "
-            f"{weights.shape}."
+            f"{name} must hold one number a row, shape ({n_rows},), and has shape {values.shape}."
         )
 
 

@@ -17,6 +17,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     csr,
     evenly_spaced,
+    group_maxima,
     take_rows,
 )
 
@@ -75,16 +76,26 @@ def find_representatives(kernel: Kernel, distances: sp.csr_array) -> Array:
     del places
     is_copy = chords <= _copy_radii(chords)[:, None]
 
-    if is_copy.any():
-        labels = connected_components(_listing(neighbors, is_copy), directed=False)[1]
-        # A long chain of close rows is a dense region, and no single point.
-        is_chain = np.bincount(labels)[labels] > 4 * DEPTH
-        representatives = np.where(is_chain, representatives, _firsts(labels))
-    return (
-        representatives
-        if np.count_nonzero(representatives == np.arange(size)) > DEPTH
-        else np.arange(size)
-    )
+    labels = connected_components(_listing(neighbors, is_copy), directed=False)[1]
+    # A long chain of close rows is a dense region, and no single point.
+    is_chain = np.bincount(labels)[labels] > 4 * DEPTH
+    merged = np.where(is_chain, representatives, _firsts(labels))
+    labels, is_crowd = _crowds(neighbors, chords)
+    merged = np.where(is_crowd, _firsts(labels), merged)
+    return merged if np.count_nonzero(merged == representatives) > DEPTH else representatives
+
+
+def _crowds(neighbors: Array, chords: Array) -> tuple[Array, Array]:
+    """Return groups, and a mask of the rows in those that list no outsider and are one point.
+
+    Such a group is small beside the way to it, even if its members were strung out in a line.
+    """
+    radii = chords[:, -1]
+    # An outsider lists the group from far beyond the group's own scale.
+    is_peer = radii[neighbors] >= _SMALL * chords
+    count, labels = connected_components(_listing(neighbors, is_peer), directed=False)
+    gaps = -group_maxima(labels[neighbors[~is_peer]], count, -chords[~is_peer])[0]
+    return labels, ((np.bincount(labels, radii) < gaps) & (gaps < np.inf))[labels]
 
 
 def _listing(neighbors: Array, is_edge: Array) -> sp.csr_array:

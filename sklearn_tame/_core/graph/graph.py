@@ -1,8 +1,8 @@
 """The neighbor graph of a sample. It is searched once, and every job reads the same one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,10 +27,12 @@ from sklearn_tame._core.runtime.arrays import (
     evenly_spaced,
     inverse_permutation,
     keep_entries,
+    row_counts,
     stack,
     take_rows,
 )
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
+from sklearn_tame._core.runtime.records import record
 
 # So many evenly spaced rows tell how far apart two rows are, and whether any have near copies.
 _SPACED_ROWS = 32
@@ -43,7 +45,7 @@ _HUB = 10
 _HUB_EDGES = 0.4
 
 
-@dataclass(frozen=True)
+@record
 class Graph:
     """Each point's nearest points, among which near copies count as one."""
 
@@ -61,7 +63,7 @@ class Graph:
     def within(self, rank: int, margin: Margin = TIES_ONLY) -> sp.csr_array:
         """Return a copy of the distances up to each point's neighbor of some rank."""
         cuts = margin(ranked_distances(self.distances, rank))
-        is_kept = self.distances.data <= np.repeat(cuts, np.diff(self.distances.indptr))
+        is_kept = self.distances.data <= np.repeat(cuts, row_counts(self.distances))
         return keep_entries(self.distances, is_kept)
 
     def neighbors(self, count: int) -> Array:
@@ -133,13 +135,13 @@ def graph_of(rows: Rows, kernel: Kernel, rank: int, merge: bool = True) -> Graph
     return rows.known[key]
 
 
-def without_rows(rows: Rows, dropped: Sequence[int]) -> Rows:
+def without_rows(rows: Rows, dropped: Any) -> Rows:
     """Give some rows no weight, and take their points out of the graphs that are known."""
     key = ("without", *sorted(dropped))
     return rows.once(key, partial(_without, rows, key[1:])) if len(dropped) else rows
 
 
-def _without(rows: Rows, dropped: Sequence[int]) -> Rows:
+def _without(rows: Rows, dropped: Any) -> Rows:
     left = rows.without(np.array(dropped))
     left.chunks = rows.chunks
     for key, graph in list(rows.known.items()):

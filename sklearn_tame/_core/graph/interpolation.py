@@ -11,7 +11,7 @@ from sklearn_tame._core.neighbors.blocks import FarLimit
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.scan import BruteNeighbors, StoredNeighbors
-from sklearn_tame._core.runtime.arrays import Array, Matrix, positive_or, ratio
+from sklearn_tame._core.runtime.arrays import Array, Matrix, positive_or, row_shares
 
 # Relative to the last neighbor's, distances below this are 0, and differences below it are ties.
 ROUNDING = 1e-9
@@ -78,7 +78,7 @@ def nearness(distances: Array, power: float = 1, pole: bool | Array = True) -> A
     ratios = np.clip(distances / positive_or(last), ROUNDING, 1)
     weights = (1 - ratios) / np.where(pole, ratios, 1)
     weights = is_listed * np.maximum(weights, ROUNDING) ** power
-    return ratio(weights, weights.sum(axis=1, keepdims=True))
+    return row_shares(weights)
 
 
 def training_neighbors(kernel: Kernel, X: Matrix, numbers: Array) -> Neighbors:

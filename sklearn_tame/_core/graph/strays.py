@@ -41,7 +41,7 @@ class Strays:
         self._bulk = np.flatnonzero(~self._in_small_groups())
         self._is_measured = has_distances(graph.kernel) and len(self._bulk) > 0
         self._reaches = np.full(graph.size, -np.inf)
-        self.is_tail = np.zeros(graph.size, dtype=bool)  # not reached from the first bulk itself
+        self.is_tail = np.zeros(graph.size, dtype=bool)  # rows that must not stand for a place
         if self._is_measured:
             chords = np.maximum(graph.scales(), self._typical_scale())
             self._grow(graph.kernel.row_metric.from_chord(_REACH * chords))
@@ -116,6 +116,7 @@ class Strays:
         if np.median(sizes[pieces]) > _SMALL_SHARE * graph.size:
             return float(np.median(graph.scales()))
         firsts = np.sort(np.unique(pieces, return_index=True)[1])
+        self.is_tail = ~np.isin(positions(pieces), firsts)
         search = neighbors_among(take_rows(self._centers, firsts), metric)
         distances = search.nearest(take_rows(graph.points.X, firsts), 2)[0]
         return float(np.median(metric.to_chord(distances[:, -1])))

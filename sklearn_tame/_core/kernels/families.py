@@ -1,6 +1,6 @@
 """The families of kernels. ``kind`` is the name under which each is stored."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +8,14 @@ from sklearn.metrics import pairwise_kernels
 
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix, dense
+from sklearn_tame._core.runtime.arrays import Array, Matrix, as_double, dense
+from sklearn_tame._core.runtime.records import record
 
 # K = exp(-(d / sigma)^power / power).
 POWERS = {"rbf": 2, "exponential": 1}
 
 
-@dataclass(frozen=True)
+@record
 class DistanceKernel(Kernel):
     """The Gaussian or the exponential of a distance."""
 
@@ -60,7 +61,7 @@ class DistanceKernel(Kernel):
         return np.sqrt(scales) * np.sqrt(other_scales)
 
 
-@dataclass(frozen=True)
+@record
 class NeighborKernel(DistanceKernel):
     """The adaptive Gaussian on a neighbor graph, with its weak link."""
 
@@ -82,7 +83,7 @@ class NeighborKernel(DistanceKernel):
         return np.maximum(super()._widths(scales, other_scales), least, out=least)
 
 
-@dataclass(frozen=True)
+@record
 class ProductKernel(Kernel):
     """scikit-learn's "linear", "poly" and "cosine", which are functions of an inner product."""
 
@@ -104,7 +105,7 @@ class ProductKernel(Kernel):
         return _finite(values)
 
 
-@dataclass(frozen=True)
+@record
 class CallableKernel(Kernel):
     """The user's own k(X, Y)."""
 
@@ -124,7 +125,7 @@ class CallableKernel(Kernel):
         return values
 
 
-@dataclass(frozen=True)
+@record
 class PrecomputedKernel(Kernel):
     """Rows of a kernel matrix, dense or sparse."""
 
@@ -132,7 +133,7 @@ class PrecomputedKernel(Kernel):
     has_metric = False
 
     def matrix(self, X: Matrix, points: Matrix) -> Array:
-        return dense(X[:, points]).astype(float, copy=False)
+        return as_double(dense(X[:, points]))
 
 
 def _double(X: Matrix) -> Matrix:

@@ -1,7 +1,7 @@
 """What every family of kernels offers, and the points that a kernel is summed over."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,12 +13,13 @@ from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import DistancesTo, Metric
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense
+from sklearn_tame._core.runtime.records import record
 
 # A metric's units come from the first number of rows, or down to the second if they are wide.
 _SCALE_ROWS = (100_000, 2000)
 
 
-@dataclass(frozen=True)
+@record
 class Kernel(ABC):
     """A kernel's settings, which are stored. A training point is its own first neighbor."""
 
@@ -52,7 +53,7 @@ class Kernel(ABC):
     @property
     def is_smooth(self) -> bool:
         """Whether ln K is a quadratic of the distance, and so has no peak at 0."""
-        return bool(self.function == "rbf")
+        return self.function == "rbf"
 
     @property
     def is_precomputed(self) -> bool:
@@ -102,11 +103,11 @@ class Kernel(ABC):
     def with_bandwidth(self, sigma: float) -> Self:
         return self
 
-    def with_metric_scales(self, rows: Rows, seed: int) -> Self:
+    def with_metric_scales(self, rows: Rows) -> Self:
         """Fix the units of a metric that takes them from the data."""
         if not self.metric.lacks_scales:
             return self
-        X, weights, _ = rows.sample(rows.bounded(*_SCALE_ROWS), seed)
+        X, weights, _ = rows.sample(rows.bounded(*_SCALE_ROWS))
         return replace(self, metric=self.metric.with_scales(X, weights))
 
     def log_values(
@@ -143,7 +144,7 @@ class Kernel(ABC):
         return own - 2 * self.matrix(X, points)
 
 
-@dataclass(frozen=True)
+@record
 class Link:
     """The weak link c wide(x, y), where wide is the inner product of positive features."""
 
@@ -154,7 +155,7 @@ class Link:
     features: Array  # of the centers, times sqrt(c)
 
 
-@dataclass(frozen=True)
+@record
 class Centers:
     """The points y of K(x, y): rows of features, or column numbers of precomputed input."""
 

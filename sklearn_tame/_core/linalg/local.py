@@ -8,7 +8,9 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     as_matrix,
     batched,
+    clipped,
     dense,
+    row_shares,
     take_rows,
 )
 
@@ -24,7 +26,7 @@ class LocalPlanes:
         self._neighbors = neighbors
         self._n_points = points.shape[0]
         self._n_features = points.shape[1]
-        self._masses = masses / masses.sum(axis=1, keepdims=True)
+        self._masses = row_shares(masses)
         offsets = local_offsets(points, queries, neighbors)
         self._center = self._masses[:, None] @ offsets
         self._offsets = offsets = offsets - self._center
@@ -67,4 +69,4 @@ def local_offsets(points: Matrix, queries: Matrix, neighbors: Array) -> Array:
 
 def neighborhood_batches(n_queries: int, values_each: int) -> list[Array]:
     """Cut the queries into runs whose work takes little memory."""
-    return batched(n_queries, int(np.clip(_VALUES // values_each, 1, _RUN)))
+    return batched(n_queries, clipped(_VALUES // values_each, 1, _RUN))

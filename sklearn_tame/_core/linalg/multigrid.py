@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.runtime.arrays import Array, csr, entry_rows, with_values
+from sklearn_tame._core.runtime.arrays import Array, csr, entry_rows, row_counts, with_values
 from sklearn_tame._core.runtime.threads import thread_count, thread_map
 
 _JACOBI_DAMPING = 0.8
@@ -70,7 +70,7 @@ class Multigrid:
         prolong = _indicator(groups, null / coarse_null[groups])
         if smooth:
             change = self._laplacian.times_sparse(prolong)
-            change.data *= np.repeat(_JACOBI_DAMPING * step, np.diff(change.indptr))
+            change.data *= np.repeat(_JACOBI_DAMPING * step, row_counts(change))
             prolong = prolong - change
         self._prolong = ThreadedCsr(prolong)
         self._restrict = ThreadedCsr(sp.csr_array(prolong.T))
@@ -121,7 +121,7 @@ def _join_strongest(laplacian: sp.csr_array, null: Array) -> Array:
     def choose(span: slice, part: sp.csr_array) -> None:
         rows = entry_rows(part) + span.start
         columns = part.indices
-        counts = np.diff(part.indptr)
+        counts = row_counts(part)
         # The ties of an unweighted graph would chain into long groups. This jitter is symmetric.
         jitter = _JITTERS[(rows ^ columns) % len(_JITTERS)]
         strength = -part.data * null.take(columns) * jitter

@@ -4,7 +4,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.dense import Eigenpairs, largest_pairs
-from sklearn_tame._core.runtime.arrays import Array, batches_of, positions, positive_or, span_of
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    batches_of,
+    descending,
+    positions,
+    positive_or,
+    span_of,
+)
 
 # Two points are joined if their entry of the normalized matrix is larger than this in size.
 EDGE_ROUNDING = 1e-14
@@ -18,7 +25,7 @@ class Pieces:
         masses = np.bincount(labels, trivial**2) / (trivial @ trivial)
         # Heaviest first, so that the order of the rows does not matter. Isolated nodes, which
         # have no mass and no such eigenvector, come last.
-        order = np.argsort(-np.round(masses, 12), kind="stable")
+        order = descending(np.round(masses, 12))
         order = order[masses[order] > 0]
         self._masses = masses[order]
         lengths = np.sqrt(positive_or(masses) * (trivial @ trivial))
@@ -58,7 +65,7 @@ class Pieces:
             np.abs(found.values - 1) < 1e-12, np.minimum(found.values, 1), found.values
         )
         values = np.r_[np.ones(contrasts.shape[1]), values]
-        order = np.argsort(-values, kind="stable")[:count]
+        order = descending(values)[:count]
         vectors = np.hstack([contrasts, found.vectors])[:, order]
         padding = (0, count - len(order))
         return Eigenpairs(

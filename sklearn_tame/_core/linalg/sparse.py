@@ -42,8 +42,6 @@ class ThreadedCsr:
         return thread_map(lambda item: function(*item), self._parts)
 
     def __matmul__(self, V: Array) -> Array:
-        if len(self._parts) == 1:
-            return self._parts[0][1] @ V
         V = np.ascontiguousarray(V)
         result = np.empty((self._n_rows, *V.shape[1:]))
         self.map(lambda span, part: result.__setitem__(span, part @ V))

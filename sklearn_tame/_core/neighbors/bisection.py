@@ -8,6 +8,7 @@ from sklearn_tame._core.runtime.arrays import (
     TINY,
     Array,
     codes_of,
+    descending,
     group_maxima,
     group_sums,
     positions,
@@ -50,7 +51,7 @@ def bisect(
         if importance is not None:
             priorities[groups] *= group_maxima(local, len(groups), importance[members])[0]
         due = np.flatnonzero(priorities > priorities.max() / _CUT_TOGETHER)
-        due = due[np.argsort(-priorities[due], kind="stable")][: count - n_groups]
+        due = due[descending(priorities[due])][: count - n_groups]
         if not len(due):
             return labels, sizes[:n_groups]
         children = np.full(n_groups, -1)

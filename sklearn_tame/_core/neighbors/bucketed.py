@@ -46,10 +46,10 @@ class BucketedNeighbors(Neighbors):
         super().__init__(len(points), radii, margin)
         self._given = points
         self._metric = metric
-        exact = np.ascontiguousarray(metric.coordinates(points))
+        exact: Array = np.ascontiguousarray(metric.coordinates(points))
         self._find_axes(exact)
         parts = batches_of(len(exact), exact.shape[1], _SAMPLE)
-        rough = np.empty(exact.shape, np.float32)
+        rough: Array = np.empty(exact.shape, np.float32)
         thread_map(lambda part: rough.__setitem__(part, self._rough(exact[part])), parts)
         self._centers = self._place_centers(rough[:, :_BUCKET_AXES])
         ranked = thread_map(lambda part: self._buckets(exact[part], rough[part]), parts)

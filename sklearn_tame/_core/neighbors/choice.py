@@ -1,7 +1,5 @@
 """Choose the search that suits the points."""
 
-from functools import partial
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -10,7 +8,7 @@ from sklearn_tame._core.neighbors.interface import Neighbors, Probing
 from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.neighbors.scan import BruteNeighbors, distances_in_parts
+from sklearn_tame._core.neighbors.scan import BruteNeighbors
 from sklearn_tame._core.neighbors.tree import TreeNeighbors
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
@@ -42,7 +40,7 @@ def neighbors_among(
 
         return ProbedNeighbors(metric, points, radii, margin, probing)
     if n_queries * size <= _FEW_DISTANCES and size > DENSE_ROWS:
-        return BruteNeighbors(partial(distances_in_parts, metric, points), size, radii, margin)
+        return BruteNeighbors(metric.to(points), size, radii, margin)
     is_large = max(size, n_queries) > DENSE_ROWS
     if sp.issparse(points) and metric.name in _KEEP_SPARSE and is_large:
         return InvertedNeighbors(metric, points, radii, margin)

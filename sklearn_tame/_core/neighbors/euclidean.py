@@ -4,7 +4,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense, squared_norms
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    as_double,
+    batched,
+    dense,
+    squared_norms,
+)
 
 # Up to this many features, differences and k-d trees beat matrix products.
 FEW_FEATURES = 8
@@ -19,7 +26,7 @@ class SquaredDistances:
     """The distances to fixed points, with the work that concerns only those done once."""
 
     def __init__(self, points: Matrix) -> None:
-        self.points = points = points.astype(float, copy=False)
+        self.points = points = as_double(points)
         if sp.issparse(points):
             counts = np.bincount(points.indices, minlength=points.shape[1])
             self._common = np.flatnonzero(counts > _COMMON * points.shape[0])
@@ -33,7 +40,7 @@ class SquaredDistances:
             self._squares = squared_norms(self._right)
 
     def __call__(self, X: Matrix) -> Array:
-        X = X.astype(float, copy=False)
+        X = as_double(X)
         if sp.issparse(self.points):
             left = X = sp.csr_array(X)
             squares = ((-2 * X[:, self._rare]) @ self._right_rare).toarray()

@@ -12,9 +12,12 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     batched,
+    clipped,
     csr,
     entry_rows,
     inverse_permutation,
+    no_values,
+    row_counts,
     stack,
     take_rows,
 )
@@ -29,7 +32,7 @@ _DOUBLES_PER_EDGE = 8
 class Probing:
     """Leave to search among nearby buckets only. Its fields are stored."""
 
-    means: Array = field(default_factory=lambda: np.empty(0))  # of the buckets, in the coordinates
+    means: Array = field(default_factory=no_values)  # of the buckets, in the coordinates
     count: int | None = None  # the buckets that a row probes. None: to be measured. 0: all
     recall: float = 1.0  # the share of the true neighbors that they find, or are to find
 
@@ -71,7 +74,7 @@ class Neighbors(ABC):
 
     def batches(self, X: Matrix) -> list[Array]:
         """Partition the rows of X into the groups that are best searched together."""
-        return batched(X.shape[0], int(np.clip(2**22 // self.n_points, 16, 256)))
+        return batched(X.shape[0], clipped(2**22 // self.n_points, 16, 256))
 
     def graph(self, X: Matrix, k: int) -> sp.csr_array:
         """Return the distances d(x, y) <= max(r(x), radii[y]), in order in each row.
@@ -155,7 +158,7 @@ class Neighbors(ABC):
 
 def ranked(graph: sp.csr_array, ranks: Array) -> Array:
     """Return where each row of a graph holds each rank, or else its last entry, or else -1."""
-    counts = np.diff(graph.indptr)[:, None]
+    counts = row_counts(graph)[:, None]
     return np.where(counts > 0, graph.indptr[:-1, None] + np.minimum(ranks, counts) - 1, -1)
 
 

@@ -1,16 +1,15 @@
 """How far a search looks beyond the k-th neighbor, so that ties fall on one side."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.records import record
 
 # The k-th neighbor sits exactly on the cut. This margin keeps rounding from deciding its side.
 TIE_FACTOR = 1 + 1e-9
 
 
-@dataclass(frozen=True)
+@record
 class Margin:
     """How far a cut lies beyond the k-th neighbor: by a factor, and by at most a distance."""
 

@@ -1,7 +1,7 @@
 """Distances in any metric, accurate for close points and for data far from the origin."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from sklearn_tame._core.neighbors.euclidean import SquaredDistances
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
+    as_double,
     batched,
     csr,
     dense,
@@ -23,6 +24,7 @@ from sklearn_tame._core.runtime.arrays import (
     shares_of,
     squared_norms,
 )
+from sklearn_tame._core.runtime.records import record
 
 # Gives any rows' distances to some fixed points.
 DistancesTo: TypeAlias = Callable[[Matrix], Array]
@@ -41,7 +43,7 @@ DISTANCE_ROUNDING = 1e-6
 _DENSE_VALUES = 2**22
 
 
-@dataclass(frozen=True)
+@record
 class Metric:
     """A metric, by scikit-learn's name or as a callable.
 
@@ -116,7 +118,7 @@ class Metric:
     def coordinates(self, X: Matrix) -> Matrix:
         if self.name in ("euclidean", "sqeuclidean"):
             return X
-        X = X.astype(float, copy=False)
+        X = as_double(X)
         if self.name == "seuclidean":
             return _scaled(X, np.asarray(self.params["V"], dtype=float) ** -0.5)
         if self.name == "mahalanobis":
@@ -188,7 +190,7 @@ class Metric:
         X, Y = (dense(Z).astype(bool if self.name in BOOLEAN else float) for Z in (X, Y))
         params = dict(self.params)
         far = params.pop("far", None) if self.name == "nan_euclidean" else None
-        distances = pairwise_distances(X, Y, metric=self.name, **params).astype(float, copy=False)
+        distances = as_double(pairwise_distances(X, Y, metric=self.name, **params))
         if far is not None:  # rows with no feature in common are far apart, unless both are empty
             distances[np.isnan(distances)] = far
             distances[np.ix_(np.isnan(X).all(axis=1), np.isnan(Y).all(axis=1))] = 0

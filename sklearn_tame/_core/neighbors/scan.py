@@ -5,14 +5,12 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
-from sklearn_tame._core.neighbors.metric import DistancesTo, Metric
+from sklearn_tame._core.neighbors.metric import DistancesTo
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     batched,
-    batches_of,
     entry_rows,
-    take_rows,
 )
 
 
@@ -37,12 +35,6 @@ class BruteNeighbors(Neighbors):
             inside |= distances <= self.radii
         i, j = np.divmod(np.flatnonzero(inside), self.n_points)
         return Edges(i, j, distances[i, j])
-
-
-def distances_in_parts(metric: Metric, points: Matrix, X: Matrix) -> Array:
-    """Return the distances to the points, of which no whole copy is made."""
-    parts = batches_of(points.shape[0], int(np.prod(points.shape[1:])) * (not sp.issparse(points)))
-    return np.hstack([metric(X, take_rows(points, part)) for part in parts])
 
 
 class StoredNeighbors(Neighbors):

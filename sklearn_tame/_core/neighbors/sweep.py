@@ -95,10 +95,10 @@ def sweep(queries: Batch, points: SortedPoints, cut: Cut, route: Route) -> Array
             _compare(queries, points, cut, group, step, members[:n_points], radii, panel, found)
     kept = [
         (float(i), float(j), distance)
-        for i, j, distance in found[1:]
+        for i, j, distance in found
         if distance <= max(_radius(queries, cut, i), points.reaches[j])
     ]
-    return np.array(kept)
+    return np.array(kept)[1:]  # numba cannot shape an empty list, so the first pair is a blank
 
 
 @inlined

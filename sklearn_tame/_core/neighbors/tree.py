@@ -9,7 +9,7 @@ from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import Margin
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import TINY, Array, positions
+from sklearn_tame._core.runtime.arrays import TINY, Array, clipped, positions
 from sklearn_tame._core.runtime.threads import thread_count
 
 # Points whose radii are within this factor are searched with the largest of them.
@@ -26,7 +26,7 @@ class TreeNeighbors(Neighbors):
         self._tree = cKDTree(self._coordinates(points), balanced_tree=False)
 
     def batches(self, X: Array) -> list[Array]:
-        return compact_blocks(X, int(np.clip(len(X) // 8, 1024, 16_384)))
+        return compact_blocks(X, clipped(len(X) // 8, 1024, 16384))
 
     def closest(self, X: Array) -> Array:
         return self._tree.query(self._coordinates(X), p=self._power, workers=thread_count())[1]

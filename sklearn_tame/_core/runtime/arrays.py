@@ -18,6 +18,7 @@ Data: TypeAlias = Any
 _BATCH_VALUES = 2**20
 # Keeps a logarithm or a quotient finite, and changes nothing else.
 TINY = 1e-300
+EPSILON = float(np.finfo(float).eps)
 
 
 def batched(indices: Array | int, size: int) -> list[Array]:
@@ -180,3 +181,29 @@ def variances(X: Matrix, weights: Array) -> Array:
         return np.maximum(shares @ X.power(2) - (shares @ X) ** 2, 0)
     X = X - X[0]  # so that a constant has exactly none
     return shares @ centered(X, shares) ** 2
+
+
+def row_counts(graph: sp.csr_array) -> Array:
+    return np.diff(graph.indptr)
+
+
+def row_shares(values: Array) -> Array:
+    """Scale each row to sum to 1, unless it is all zero."""
+    return ratio(values, values.sum(axis=1, keepdims=True))
+
+
+def descending(values: Array) -> Array:
+    """Return the order from the largest value down. Equal values keep theirs."""
+    return np.argsort(-values, kind="stable")
+
+
+def as_double(X: Matrix) -> Matrix:
+    return X.astype(float, copy=False)
+
+
+def clipped(count: float, least: float, most: float) -> int:
+    return int(np.clip(count, least, most))
+
+
+def no_values() -> Array:
+    return np.empty(0)

@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numba import config, extending, njit, types
 
-if config.DISABLE_JIT:
+if config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise RuntimeError(
         "NUMBA_DISABLE_JIT is set, and the loops for large data exist only as machine code. Unset "
         "it, or use fewer rows."

@@ -60,3 +60,7 @@ def _refuse(name: str, value: Any, allowed: list[str]) -> None:
 
 def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def require_count(name: str, value: Any, lowest: float, *otherwise: str | None) -> None:
+    require_number(name, value, lowest, integer=True, otherwise=otherwise)

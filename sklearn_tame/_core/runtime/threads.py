@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from sklearn_tame._core.runtime.arrays import Array
-from sklearn_tame._core.runtime.parameters import require_number
+from sklearn_tame._core.runtime.parameters import require_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -92,9 +92,9 @@ def using(setting: Workers) -> Iterator[None]:
 
 
 def using_n_jobs(n_jobs: int | None, verbose: int = 0) -> AbstractContextManager:
-    require_number("n_jobs", n_jobs, -float("inf"), integer=True, otherwise=[None])
+    require_count("n_jobs", n_jobs, -float("inf"), None)
     if not isinstance(verbose, bool):
-        require_number("verbose", verbose, 0, integer=True)
+        require_count("verbose", verbose, 0)
     n_threads = blas.allowed_threads() if n_jobs is None else effective_n_jobs(n_jobs)
     return using(Workers(n_threads, verbose > 0))
 

@@ -106,7 +106,7 @@ def solve_measure(
     scale = sources * inverse_trivial
     sparsify = cache(partial(K.sparsifier, scale, trivial))
     # A wide kernel joins one point to all others, and then may never need its sparsifier.
-    hub = density.argmax(keepdims=True)
+    hub = density.argmax(0, keepdims=True)
     is_joined = (np.abs(K.rows(hub)) * scale * scale[hub] > EDGE_ROUNDING).all()
     pieces = Pieces(trivial, np.zeros(size, dtype=int) if is_joined else sparsify().pieces)
 
@@ -145,7 +145,7 @@ def solve_measure(
         psi,
         degrees,
         self_share,
-        own_values @ scale**2,
+        float(own_values @ scale**2),
         pieces.count,
         pairs.error,
         K.precision,

@@ -117,7 +117,7 @@ def _solve(problem: Problem, rows: Rows, tolerance: float, is_wide: bool) -> Sol
         min_degree=float(degree.min()),
         inverse_density=float((weights[connected] / density[connected]).sum()),
         participation=participation(moments[1] * np.r_[True, alive]),
-        trace=float(system.trace),
+        trace=system.trace,
     )
     kept = None if matrix.K.edges is None else matrix
     if is_out_of_core(rows.X):

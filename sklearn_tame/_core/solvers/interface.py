@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.extent import KernelExtent, measure_extent
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, no_values
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.solvers.measure import TrainingMatrix
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
@@ -28,7 +29,7 @@ AFFORDABLE = 32_000
 _UNSEEN_FILL = 1e-3
 
 
-@dataclass(frozen=True)
+@record
 class Problem:
     """An eigenproblem. ``n_pairs`` leaves out the trivial pair, and None asks for all."""
 
@@ -62,7 +63,7 @@ class Problem:
         return self.n_pairs + max(5, self.n_pairs // 3)
 
 
-@dataclass(frozen=True)
+@record
 class Diagnostics:
     """What a fit learned besides the model. Its fields are stored too."""
 
@@ -71,15 +72,15 @@ class Diagnostics:
     n_pieces: int = 1
     self_share: float = 0.0  # the mean share of K(x, x) in a training point's density
     # Those that were found and not kept.
-    other_eigenvalues: Array = field(default_factory=lambda: np.empty(0))
+    other_eigenvalues: Array = field(default_factory=no_values)
     min_degree: float = 1.0
     inverse_density: float = np.nan  # sum_j w_j / q(x_j)
     # 1 / sum_j w_j phi(x_j)^4, from the trivial pair on. It is 0 for a zero column.
-    participation: Array = field(default_factory=lambda: np.empty(0))
+    participation: Array = field(default_factory=no_values)
     trace: float = np.nan  # of the normalized kernel, which is the sum of all its eigenvalues
 
 
-@dataclass(frozen=True)
+@record
 class Solution:
     """The model, with psi and ln p at the training rows unless those are lazy."""
 
@@ -105,7 +106,7 @@ class Solution:
         )
 
 
-@dataclass(frozen=True)
+@record
 class Task:
     """A problem on some rows, with the sizes that solvers plan by."""
 

@@ -71,7 +71,7 @@ def _reads_graph(kernel: Kernel) -> bool:
 
 def _is_long_curve(graph: Graph, rank: int) -> bool:
     grows = graph.scales(rank) > _CURVE_GROWTH * graph.scales(rank // 2)
-    return bool(graph.size >= _LONG_CURVE and grows.mean() > 0.5)
+    return graph.size >= _LONG_CURVE and grows.mean() > 0.5
 
 
 def _among(

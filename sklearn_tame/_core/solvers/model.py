@@ -13,7 +13,7 @@ That ratio keeps its limit far from the data, so it is what we compute, and then
 Phi = sqrt(lambda) psi phi_0. Every solver returns centers and coefficients for these sums.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,8 +23,9 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
-from sklearn_tame._core.runtime.arrays import Array, Matrix, ratio, take_rows
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, ratio, take_rows
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
 
 # An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
@@ -46,7 +47,7 @@ class Values(NamedTuple):
     log_degree: Array  # ln p
 
 
-@dataclass(frozen=True)
+@record
 class Model:
     """All that ``transform`` needs. Its fields are stored, so a new one must have a default."""
 
@@ -167,7 +168,7 @@ class Model:
         Trust fades as the landmarks recede, and as the signed degree sinks towards zero.
         """
         positive, signed = np.hsplit(sums[:, 1:], 2)
-        closeness = np.log(np.maximum(sums[:, 0], np.finfo(float).tiny)) + log_scale
+        closeness = np.log(np.maximum(sums[:, 0], TINY)) + log_scale
         closeness = (closeness - np.log(self.least_closeness)) / np.log(10)
         share = (signed[:, : PSI.start] / np.maximum(positive[:, : PSI.start], 1e-200)).min(axis=1)
         trust = np.clip(np.minimum(closeness, share / self.least_share - 1), 0, 1)
@@ -177,7 +178,7 @@ class Model:
         return signed, trust
 
 
-@dataclass(frozen=True)
+@record
 class ColumnScaling:
     """How psi becomes the output's columns."""
 

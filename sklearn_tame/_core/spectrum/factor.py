@@ -9,7 +9,7 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
 from sklearn_tame._core.kernels.operators.tiled import TiledKernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix, shares_of, squared_norms
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, shares_of, squared_norms
 from sklearn_tame._core.solvers.low_rank.landmarks import add_landmarks
 from sklearn_tame._core.solvers.model import Model
 
@@ -31,7 +31,7 @@ class KernelColumns:
 
     def __call__(self, X: Matrix) -> Array:
         K = self._bound.matrix(self.kernel.like(X, self.points))
-        K /= np.sqrt(K @ self.masses + np.finfo(float).tiny)[:, None]
+        K /= np.sqrt(K @ self.masses + TINY)[:, None]
         return K
 
     def model(self, coefficients: Array) -> Model:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, cast
@@ -21,11 +21,13 @@ from sklearn_tame._core.runtime.arrays import (
     Data,
     Matrix,
     inverse_permutation,
+    row_counts,
     stack,
     take_rows,
     with_values,
 )
 from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import blas, thread_map
 from sklearn_tame._core.solvers.choice import SOLVERS, solve
 from sklearn_tame._core.solvers.exact import ExactWalk
@@ -46,21 +48,23 @@ def embed(model: Model, scaling: ColumnScaling, X: Matrix) -> Array:
     return scaling.columns(model, psi, log_degree)
 
 
-@dataclass(frozen=True)
+@record
 class TrainingRows:
     """The rows that a fit has kept, and whatever has been computed from them."""
 
     rows: tuple[Data, Data] | None  # X and the weights, unless a pickle has dropped them
     computed: dict[str, Any]
 
-    def read(self, method: str, gathered: bool = False) -> Rows:
+    def read(self, method: str) -> Rows:
         if self.rows is None:
             raise ValueError(
                 f"{method} needs the training rows. They were a memory map or a Dask array, "
                 "which a pickle does not keep. Fit again to use it; transform works as it is."
             )
-        rows = self.once("rows", partial(make_rows, *self.rows))
-        return require_gathered(rows, method) if gathered else rows
+        return self.once("rows", partial(make_rows, *self.rows))
+
+    def gathered(self, method: str) -> Rows:
+        return require_gathered(self.read(method), method)
 
     def once(self, name: str, compute: Callable[[], Any]) -> Any:
         """Return something costly, which is computed on first use. A pickle leaves it out."""
@@ -69,7 +73,7 @@ class TrainingRows:
         return self.computed[name]
 
 
-@dataclass(frozen=True)
+@record
 class Spectrum:
     """The non-trivial pairs of a fit, and the measure, the walk and the graph that gave them."""
 
@@ -107,13 +111,8 @@ class Spectrum:
 
     def matrix(self, method: str) -> TrainingMatrix:
         """Return K among the distinct training rows. A fit keeps it if it is sparse."""
-        rows = self.training.read(method, gathered=True)
+        rows = self.training.gathered(method)
         return self.training.once("matrix", partial(rebuild_matrix, self.model, rows))
-
-    def with_kernel(self, kernel: Kernel, n_pairs: int) -> "Spectrum":
-        """Return the spectrum of a neighbor kernel on the same rows."""
-        rows = self.training.read("This method").for_graph(0)
-        return neighbor_spectrum(rows, kernel, n_pairs)
 
     def neighbor_graph(self, method: str) -> Graph | None:
         """Return the graph that the kernel stands on, if it searches for neighbors."""
@@ -124,7 +123,7 @@ class Spectrum:
 
     def walks(self, method: str, fine: bool) -> Iterator[Walk]:
         """Yield finer and finer walks. The first is as accurate as the fit, or ``fine``."""
-        rows = self.training.read(method, gathered=True)
+        rows = self.training.gathered(method)
         solver = SOLVERS[self.diagnostics.solver]
         if solver is SOLVERS["exact"] or (fine and is_affordable(rows.n_positive)):
             yield self.training.once(
@@ -162,7 +161,7 @@ class Spectrum:
             blocks = bound.blocks(X)
             parts = thread_map(lambda block: bound.edges(take_rows(X, block)), blocks)
             edges = stack(parts)[inverse_permutation(np.concatenate(blocks))]
-        n_edges = np.diff(to_rows.indptr)[edges.indices].sum()
+        n_edges = row_counts(to_rows)[edges.indices].sum()
         require_memory(2 * n_edges, f"A graph of {n_edges:,} edges", "Remove the repeated rows.")
         graph = (edges @ to_rows).sorted_indices()
         return with_values(graph, graph.data)

@@ -1,7 +1,7 @@
 """The coordinates in which the kernel measures rows: in like units, and each with a weight."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 import numpy as np
@@ -12,11 +12,13 @@ from sklearn_tame._core.data.targets import standardized
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
+    as_double,
     dense,
     diagonal,
     positive_or,
     variances,
 )
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.regression.horizon import DONORS, Horizon, mean_answer
 from sklearn_tame._labels.tables.readings import RARE
 from sklearn_tame._labels.tables.table import Table
@@ -29,7 +31,7 @@ _INDICATOR = 2.0
 _WIDEST_TABLE = 1000
 
 
-@dataclass(frozen=True)
+@record
 class Coordinates:
     """With no scales and no indicators, the features as they are. Its fields are stored."""
 
@@ -111,7 +113,7 @@ class Coordinates:
         if not self.is_table:
             has_gaps = not sp.issparse(X) and np.isnan(X.sum())
             return np.where(np.isnan(X), self.middle, X) if has_gaps else X
-        X = dense(X).astype(float, copy=False)
+        X = as_double(dense(X))
         numbers = [_on_scale(X[:, j], *scale) for j, scale in self.scales.items()]
         cells = X[:, self.indicators[0].astype(np.intp)]
         values = self.indicators[1]

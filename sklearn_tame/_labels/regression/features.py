@@ -9,6 +9,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk, Sample
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.model import ColumnScaling, Model
 from sklearn_tame._core.spectrum.factor import KernelColumns
@@ -19,7 +20,7 @@ from sklearn_tame._labels.regression.examples import Examples
 ROWS_AT_ONCE = 1024
 
 
-@dataclass(frozen=True)
+@record
 class Projection:
     """Combinations of eigenfunctions, which extend to any row as they do. Its fields are stored."""
 
@@ -54,18 +55,16 @@ class Features(ABC):
         return np.vstack(thread_map(whitened, batched(len(sample.numbers), ROWS_AT_ONCE // 2)))
 
 
+@dataclass
 class KernelFeatures(Features):
     """The core's low-rank factor of the normalized kernel, which spans all its sqrt(lambda) phi."""
 
-    def __init__(
-        self, columns: KernelColumns, whitening: Array, coordinates: Coordinates | None = None
-    ) -> None:
-        self.columns = columns
-        self.whitening = whitening
-        self._coordinates = coordinates
+    columns: KernelColumns
+    whitening: Array
+    coordinates: Coordinates | None = None
 
     def raw(self, X: Matrix, numbers: Array) -> Array:
-        return self.columns(X if self._coordinates is None else self._coordinates(X))
+        return self.columns(X if self.coordinates is None else self.coordinates(X))
 
     def projection(self, coefficients: Array, offset: Array) -> Projection:
         return Projection.of_columns(self.columns, coefficients, offset)

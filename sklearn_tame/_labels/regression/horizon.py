@@ -6,22 +6,23 @@ the mean of their answers. How recent these donors must be is measured on the la
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.records import record
 
 DONORS = 10
 _MOST_KEPT = 500
 # The donors are the latest rows, as one of these shares of all.
 _WINDOWS = 4.0 ** -np.arange(4)
-_HELD_OUT = 0.2
+_HELD_OUT = 1 / 3
 
 
-@dataclass(frozen=True)
+@record
 class Horizon:
     """One end of a date's span. Its fields are stored."""
 
@@ -55,7 +56,7 @@ class Horizon:
 
 
 def mean_answer(function: Callable[..., Array], copies: Array) -> Array:
-    return function(np.vstack(copies)).reshape(len(copies), DONORS, -1).mean(axis=1)
+    return function(np.concatenate(copies)).reshape(len(copies), DONORS, -1).mean(axis=1)
 
 
 def _latest(Z: Array, window: float) -> Array:

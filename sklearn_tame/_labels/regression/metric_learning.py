@@ -58,7 +58,7 @@ class Choice(NamedTuple):
     def beats(self, other: "Choice", standard_errors: float = 0.0) -> bool:
         gains = other.errors - self.errors
         noise = standard_errors * gains.std() * np.sqrt(len(gains))
-        return bool(gains.sum() > max(_GAIN * other.errors.sum(), noise))
+        return gains.sum() > max(_GAIN * other.errors.sum(), noise)
 
 
 def smooth_counterpart(shape: DistanceKernel) -> DistanceKernel:

@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from sklearn_tame._core.data.targets import Targets
-from sklearn_tame._core.runtime.arrays import Array, centered, positions, shares_of
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, centered, positions, shares_of
 
 # Over the spread of the scores, the factor in the softmax is about this on real data, give or
 # take a factor of exp(0.5). That decides it while the labels are too few to.
@@ -46,7 +46,7 @@ def _explained(columns: Array, amounts: Array, shares: Array) -> float:
 def _balanced_accuracy(scores: Array, truth: Array, shares: Array) -> float:
     sizes = shares @ truth
     # In standard units, a rare class wins as easily as a common one.
-    predicted = (scores / np.sqrt(sizes * (1 - sizes) + np.finfo(float).eps)).argmax(axis=1)
+    predicted = (scores / np.sqrt(sizes * (1 - sizes) + EPSILON)).argmax(axis=1)
     return float(np.mean(shares @ (truth * (predicted[:, None] == positions(sizes))) / sizes))
 
 

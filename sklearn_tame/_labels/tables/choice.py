@@ -57,7 +57,7 @@ def choose_readings(source: int, column: Column, weights: Array) -> Readings:
         return Readings([number], number(column))
     masses = np.bincount(column.places, weights, len(column.values))
     levels, codes = level_codes(column)
-    n_levels = np.count_nonzero(np.bincount(codes, weights))
+    n_levels = len(set(codes[weights > 0]))
     if n_levels == 1:
         constant = Constant(source, column.levels[masses.argmax()])
         return Readings([constant], constant(column))
@@ -82,7 +82,7 @@ def choose_readings(source: int, column: Column, weights: Array) -> Readings:
     fixed, is_free_text = _phrases(source, column, masses, weights, is_few)
     if len(column.order):
         fixed = [Order(source, [as_typed(each) for each in column.order])]
-    repeats = 2 * n_levels < np.count_nonzero(weights)
+    repeats = 2 * n_levels < len(weights[weights > 0])
     # Numbers that rarely repeat are measurements, and any others may be codes.
     has_many_levels = not is_few and (repeats or is_free_text)
     if words := _common(levels, codes, weights):
@@ -91,7 +91,7 @@ def choose_readings(source: int, column: Column, weights: Array) -> Readings:
         )
     if not is_few and repeats:
         fixed.append(Fingerprint(source))
-    has_sentences = is_free_text and not is_few and is_text.any()
+    has_sentences = is_free_text and not is_few and any(is_text)
     return Readings(
         fixed + times or [Constant(source)], codes.astype(float), has_many_levels, has_sentences
     )

@@ -5,7 +5,6 @@ and new rows could then lie far out.
 """
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -15,7 +14,8 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import ridge_regression
 
-from sklearn_tame._core.runtime.arrays import Array, centered, codes_of, group_sums
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, centered, codes_of, group_sums
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.tables.columns import Column
 from sklearn_tame._labels.tables.parsing import Value
@@ -38,7 +38,7 @@ class Labeled(NamedTuple):
     blocks: Array
 
 
-@dataclass(frozen=True)
+@record
 class Means(Reading):
     """Each level's mean target, drawn towards 0 the fewer its rows are. A day can be a level."""
 
@@ -63,7 +63,7 @@ class Means(Reading):
         return Words(self.source, self.keys, matching=self.matching)
 
 
-@dataclass(frozen=True)
+@record
 class Sentences(Reading):
     """The targets as a ridge regression predicts them from the hashed pieces of a text."""
 
@@ -180,12 +180,12 @@ def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:
     within = weights @ ((Y - means[codes]) ** 2).sum(axis=1) / (size - len(masses))
     between = masses @ (means**2).sum(axis=1) - (len(masses) - 1) * within
     between /= size - masses @ masses / size
-    return max(within / between, np.finfo(float).eps) if between > 0 else np.inf
+    return max(within / between, EPSILON) if between > 0 else np.inf
 
 
 def _telling_axes(values: Array, labeled: Labeled) -> Array:
     variances, axes = np.linalg.eigh(values.T @ values)
-    count = np.count_nonzero(variances > np.sqrt(np.finfo(float).eps) * variances[-1])
+    count = np.count_nonzero(variances > np.sqrt(EPSILON) * variances[-1])
     axes = axes[:, ::-1][:, : min(count, _MOST_TARGETS)]
     tells = [
         beats_chance(values @ axis, labeled.Y @ axis, labeled.weights) for axis in axes.T[..., None]

@@ -1,7 +1,7 @@
 """The ways to read a column as numbers. NaN is a gap. Each is stored under its ``kind``."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,6 +10,7 @@ from zlib import crc32
 import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.tables.columns import Column
 from sklearn_tame._labels.tables.parsing import (
     DATE_FORMATS,
@@ -32,7 +33,7 @@ _EPOCH = date(1970, 1, 1)
 _AS_GAP = "Replace it by a gap, such as None, or fit again on rows that hold its like."
 
 
-@dataclass(frozen=True)
+@record
 class Reading(ABC):
     source: int  # the column's position
 
@@ -52,7 +53,7 @@ class Reading(ABC):
         return numbers
 
 
-@dataclass(frozen=True)
+@record
 class Constant(Reading):
     """A column that never varied in the fit."""
 
@@ -68,7 +69,7 @@ class Constant(Reading):
         return np.array([self.value]).repeat(len(numbers))
 
 
-@dataclass(frozen=True)
+@record
 class Number(Reading):
     decimal_mark: str = "."
     affix: str = ""  # the usual one
@@ -97,7 +98,7 @@ class Number(Reading):
             raise column.refusal(place, f"and the fit read numbers{unit}. {_AS_GAP}")
 
 
-@dataclass(frozen=True)
+@record
 class Boolean(Number):
     kind = label = "boolean"
 
@@ -105,7 +106,7 @@ class Boolean(Number):
         return numbers > 0.5
 
 
-@dataclass(frozen=True)
+@record
 class Numerals(Reading):
     """The first few numbers in a text. They count only beside the units that the fit knew."""
 
@@ -134,7 +135,7 @@ class Numerals(Reading):
         return _finite(column, table)[column.places]
 
 
-@dataclass(frozen=True)
+@record
 class Duration(Reading):
     """Seconds, which for a time of day run from midnight."""
 
@@ -154,7 +155,7 @@ class Duration(Reading):
         return (numbers * 1e6).astype("m8[us]")
 
 
-@dataclass(frozen=True)
+@record
 class Date(Reading):
     """The seconds since 1970 on the fit's own clock, then the hour, the weekday and the season."""
 
@@ -226,7 +227,7 @@ class Date(Reading):
         return moment if self.zone is None else moment.astimezone(time_zone(self.zone))
 
 
-@dataclass(frozen=True)
+@record
 class Words(Reading):
     """Each level's place in a list, which later becomes an indicator for each.
 
@@ -273,7 +274,7 @@ class Words(Reading):
         }
 
 
-@dataclass(frozen=True)
+@record
 class Fingerprint(Reading):
     """Four arbitrary numbers for each level, by which the kernel tells any two levels apart."""
 
@@ -292,7 +293,7 @@ class Fingerprint(Reading):
         return np.full(len(numbers), None)
 
 
-@dataclass(frozen=True)
+@record
 class Order(Words):
     """The same place as a number, for categories that are declared to have an order."""
 
@@ -306,7 +307,7 @@ class Order(Words):
         return super().decode(numbers.round())
 
 
-@dataclass(frozen=True)
+@record
 class Forms(Words):
     """The text around the numbers, as a level: a unit, a "<", or a word in their place."""
 
@@ -322,7 +323,7 @@ class Forms(Words):
         return column.parsed(parse_phrase, self.decimal_mark)
 
 
-@dataclass(frozen=True)
+@record
 class Affixes(Forms):
     """The same as format 5 stored it, for text with one number."""
 

@@ -1,7 +1,7 @@
 """Read a table as it is, and new rows as the fit read its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from sklearn_tame._core.data.validation import check_weights, is_dask, unwrapped
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Data
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.tables.choice import Readings, choose_readings
 from sklearn_tame._labels.tables.columns import Column, columns_of
 from sklearn_tame._labels.tables.learned import Labeled, learn_means, learn_sentences
@@ -23,7 +24,7 @@ from sklearn_tame._labels.tables.readings import Constant, Date, Number, Order, 
 _WITH_GAPS = DistanceKernel(metric=Metric("nan_euclidean"))
 
 
-@dataclass(frozen=True)
+@record
 class Table:
     """The readings of all columns, side by side. Its fields are stored."""
 
@@ -128,7 +129,7 @@ class TrainingTable:
             self.rows = read_training_rows(estimator, X, sample_weight, _WITH_GAPS)
         else:
             size = len(self._columns[0])
-            weights = check_weights(1.0 if sample_weight is None else sample_weight, size)
+            weights = check_weights(sample_weight, size)
             self._readings = [
                 choose_readings(j, each, weights) for j, each in enumerate(self._columns)
             ]

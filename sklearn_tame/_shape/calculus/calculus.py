@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.runtime.arrays import (
+    TINY,
     Array,
     batched,
     diagonal,
@@ -81,7 +82,7 @@ class Calculus:
     def _inverse_moments(self) -> Array:
         offsets = self._offsets
         moments = np.stack([self._weighted_sum(axis[:, None] * offsets) for axis in offsets.T], 1)
-        ridges = _RIDGE * np.trace(moments, axis1=1, axis2=2) + np.finfo(float).tiny
+        ridges = _RIDGE * np.trace(moments, axis1=1, axis2=2) + TINY
         return np.linalg.inv(moments + ridges[:, None, None] * np.eye(offsets.shape[1]))
 
     @cached_property

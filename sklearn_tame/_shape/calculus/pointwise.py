@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.runtime.arrays import Array, entry_rows
+from sklearn_tame._core.runtime.arrays import TINY, Array, entry_rows, row_counts
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.calculus.rings import Rings
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
@@ -48,7 +48,7 @@ def pointwise_laplacian(cells: FiniteVolumes, F: Array, log_density: Array | Non
 
 def _padded(rings: sp.csr_array, own: Array) -> tuple[Array, Array]:
     """Return equally many neighbors for each cell, and a mask of those that are no padding."""
-    counts = np.diff(rings.indptr)
+    counts = row_counts(rings)
     rows = entry_rows(rings)
     neighbors = np.repeat(own[:, None], counts.max(), axis=1)
     neighbors[rows, np.arange(rings.nnz) - rings.indptr[rows]] = rings.indices
@@ -62,7 +62,7 @@ def _derivative_weights(plane: Array, is_listed: Array) -> tuple[Array, Array]:
     """
     dimension = plane.shape[2]
     variances, axes = np.linalg.eigh(plane.swapaxes(1, 2) @ plane)
-    variances = np.maximum(variances, _RIDGE * variances[:, -1:]) + np.finfo(float).tiny
+    variances = np.maximum(variances, _RIDGE * variances[:, -1:]) + TINY
     plane = plane @ axes * np.sqrt(is_listed.sum(axis=1, keepdims=True) / variances)[:, None]
     powers = [
         each

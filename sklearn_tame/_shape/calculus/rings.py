@@ -3,7 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.runtime.arrays import Array, diagonal, evenly_spaced, with_values
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    diagonal,
+    evenly_spaced,
+    row_counts,
+    with_values,
+)
 
 # So many cells tell how many faces to cross, which is at most that number.
 _SAMPLE = 200
@@ -18,7 +24,7 @@ class Rings:
         self._step = with_values(edges, np.ones(edges.nnz)) + diagonal(np.ones(size))
         self._n_steps = 1
         sample = evenly_spaced(size, _SAMPLE)
-        while self._n_steps < _MOST_STEPS and np.median(np.diff(self(sample).indptr)) <= count:
+        while self._n_steps < _MOST_STEPS and np.median(row_counts(self(sample))) <= count:
             self._n_steps += 1
 
     def __call__(self, cells: Array) -> sp.csr_array:

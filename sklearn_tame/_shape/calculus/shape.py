@@ -9,6 +9,7 @@ from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, dense, norms, take_rows
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._shape.calculus.calculus import Calculus
 from sklearn_tame._shape.calculus.geodesics import Paths
 from sklearn_tame._shape.calculus.laplacian import VoronoiLaplacian
@@ -19,16 +20,14 @@ from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 _ROWS_AT_ONCE = 2**13
 
 
+@record
 class Shape:
     """Small pieces keep their cells in what is local, and have none in the matrices or solve."""
 
-    def __init__(
-        self, cells: FiniteVolumes, density: Array | None, model: VoronoiModel, data: Chunk
-    ) -> None:
-        self._cells = cells
-        self._density = density
-        self._model = model
-        self._data = data
+    _cells: FiniteVolumes
+    _density: Array | None
+    _model: VoronoiModel
+    _data: Chunk
 
     @cached_property
     def laplacian(self) -> VoronoiLaplacian:

@@ -4,7 +4,6 @@ With the weights w_j of a local plane, psi(x) = sum_j w_j psi_j / (1 - mu t(x)).
 is the weights' variance over 2 k, and so is 0 at a training point.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.linalg.local import LocalPlanes, neighborhood_batches
 from sklearn_tame._core.runtime.arrays import Array, Matrix, take_rows
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.model import PSI, Model, Values, reciprocals
 
@@ -25,7 +25,7 @@ _RIDGE = 0.003
 _MOST_DECAY = 0.3
 
 
-@dataclass(frozen=True)
+@record
 class VoronoiModel(Model):
     """Its eigenvalues are 1 / (1 + mu r^2 / 2), and its bandwidth is a neighborhood's radius r."""
 

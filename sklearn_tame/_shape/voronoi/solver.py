@@ -13,7 +13,14 @@ from sklearn_tame._core.linalg.dense import Eigenpairs, signs
 from sklearn_tame._core.linalg.pieces import Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner, Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.runtime.arrays import Array, diagonal, entry_rows, take_rows, with_values
+from sklearn_tame._core.runtime.arrays import (
+    EPSILON,
+    Array,
+    diagonal,
+    entry_rows,
+    take_rows,
+    with_values,
+)
 from sklearn_tame._core.solvers.eigenproblem import MAX_ITERATIONS, is_dense_problem, require_room
 from sklearn_tame._core.solvers.exact import FULL_TOLERANCE, exact_tolerance
 from sklearn_tame._core.solvers.interface import (
@@ -100,12 +107,12 @@ def _leading_pairs(
     if is_dense_problem(size, count):
         return pieces.dense_pairs(matrix.toarray(), count, 0.0)
     found = Eigenpairs(np.empty(0), np.empty((size, 0)))
-    rounding = np.finfo(float).eps * rates
+    rounding = EPSILON * rates
     if len(unknown := tolerances[pieces.dimension - 1 :]):
         sparsify = partial(Sparsifier, edges, labels, rounding)
         preconditioner = Preconditioner(sparsify, 1 / scale)
         preconditioner.helps_above = -np.inf  # a rough vector's value is far below 0
-        floor = 100 * max(np.finfo(float).eps, np.sqrt(np.mean(rounding**2)))
+        floor = 100 * max(EPSILON, np.sqrt(np.mean(rounding**2)))
         multiply = ThreadedCsr(matrix).__matmul__
         found = davidson(
             multiply, preconditioner, pieces.project_out, size, unknown, floor, MAX_ITERATIONS

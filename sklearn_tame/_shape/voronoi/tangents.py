@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.runtime.arrays import Array, squared_norms
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, row_shares, squared_norms
 from sklearn_tame._core.runtime.threads import thread_map
 
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
@@ -73,7 +73,7 @@ def _of(X: Array, numbers: Array, neighbors: Array, dimension: int, last: int) -
 
 
 def fit_tangents(offsets: Array, masses: Array, dimension: int) -> Tangents:
-    masses = masses / masses.sum(axis=1, keepdims=True)
+    masses = row_shares(masses)
     scaled = (offsets - masses[:, None] @ offsets) * np.sqrt(masses)[..., None]
     if offsets.shape[2] <= offsets.shape[1]:
         variances, axes = np.linalg.eigh(scaled.swapaxes(1, 2) @ scaled)
@@ -84,5 +84,5 @@ def fit_tangents(offsets: Array, masses: Array, dimension: int) -> Tangents:
         frames = np.linalg.qr(longest_first)[0][..., ::-1]
     # A rule for the signs makes the rays, and so the cells, turn with the data.
     frames = frames * np.where(masses[:, None] @ offsets @ frames < 0, -1, 1)
-    least = np.maximum(variances[:, -dimension], np.finfo(float).eps * variances[:, -1])
+    least = np.maximum(variances[:, -dimension], EPSILON * variances[:, -1])
     return Tangents(frames, least / variances[:, -1], variances[:, :-dimension].sum(axis=1) / least)

@@ -1,6 +1,6 @@
 """The stiffness and the mass of a point cloud, and the operator L = mass^-1 stiffness."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,14 +15,17 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     dense,
+    descending,
     diagonal,
     entry_rows,
     inverse_permutation,
     norms,
+    row_counts,
     take_rows,
     with_values,
 )
 from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._shape.voronoi.cells import N_CANDIDATES, voronoi_cells
 from sklearn_tame._shape.voronoi.denoising import denoise
 from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
@@ -37,7 +40,7 @@ class NoManifoldError(ValueError):
     """The rows are no curve, surface or solid, or too few to show one."""
 
 
-@dataclass(frozen=True)
+@record
 class FiniteVolumes:
     """Copies and near copies share a cell. A stray point has none. Its fields are stored.
 
@@ -65,7 +68,7 @@ class FiniteVolumes:
     def pieces(self) -> Array:
         """Each cell's piece. They are numbered from the largest volume down."""
         labels = connected_components(self.edges, directed=False)[1]
-        order = np.argsort(-np.bincount(labels, self.volumes), kind="stable")
+        order = descending(np.bincount(labels, self.volumes))
         return inverse_permutation(order)[labels]
 
     def without_small_components(self) -> "FiniteVolumes":
@@ -145,7 +148,7 @@ def finite_volumes(rows: Rows, dimension: int, may_denoise: bool) -> FiniteVolum
     cells = FiniteVolumes(
         found.volumes, edges, points, inverse_index, unit, X, found.frames, displacements
     )
-    return _among(cells, (np.diff(cells.edges.indptr) > 0) & (cells.volumes > 0))
+    return _among(cells, (row_counts(cells.edges) > 0) & (cells.volumes > 0))
 
 
 def _enough(graph: Graph, count: int, dimension: int) -> Graph:
@@ -173,3 +176,11 @@ def _among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
         frames=cells.frames[kept],
         displacements=cells.displacements[kept],
     )
+
+
+def cells_of_stored(rows: Rows, dimension: int) -> FiniteVolumes:
+    """Formats before 5 hold no cells. Today's test for a manifold has no say in theirs."""
+    try:
+        return finite_volumes(rows, dimension, may_denoise=True)
+    except NoManifoldError:
+        return finite_volumes(rows, dimension, may_denoise=False)

@@ -24,7 +24,7 @@ class GaussianBasis:
         self.width = width
         self._offsets = (centers - centers.mean(axis=0)) / width
         # However many features there are, the centers span no more axes than their number.
-        self._Z = np.linalg.qr(self._offsets.T, mode="r").T
+        self._Z = np.transpose(np.linalg.qr(self._offsets.T, mode="r"))
         self._squares = SquaredDistances(centers)
 
     def __call__(self, X: Matrix) -> Array:

@@ -1,6 +1,6 @@
 """Choose the basis on held-out rows, sum the forms over all rows, and solve."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from operator import add
 from typing import cast
@@ -8,13 +8,22 @@ from typing import cast
 import numpy as np
 from sklearn.cluster import KMeans
 
-from sklearn_tame._core.data.rows import Chunk, Rows
+from sklearn_tame._core.data.rows import Chunk, Rows, Sample
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.dense import signs
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, batched, batches_of, centered, shares_of
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    batched,
+    batches_of,
+    centered,
+    draw,
+    no_values,
+    shares_of,
+)
 from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
 from sklearn_tame._core.solvers.interface import (
     Diagnostics,
@@ -49,14 +58,14 @@ _JUDGED_PAIRS = 10
 _FAIR_SHARE = 1 / 3
 
 
-@dataclass(frozen=True)
+@record
 class WeakModel(Model):
     """psi = b . v is a ratio of kernel sums. An eigenvalue is 1 / (1 + mu s^2 / 2)."""
 
     operator: str = "weighted"
     ridge: float = 0.0
     volume: float = np.nan
-    errors: Array = field(default_factory=lambda: np.empty(0))  # relative, of each mu
+    errors: Array = field(default_factory=no_values)  # relative, of each mu
 
     kind = "weak form"
 
@@ -80,7 +89,11 @@ class WeakForm:
         self._rows = rows
         self._dimension = dimension
         self._seed = seed
-        self._sample = sample = rows.sample(rows.bounded(*_SAMPLE), seed).distinct()
+        sample = rows.sample(rows.bounded(*_SAMPLE), seed).distinct()
+        # A draw among the ranks of the radii ignores the order of the rows, and their axes.
+        radii = Metric()(sample.X, (shares_of(sample.weights) @ sample.X)[None])[:, 0]
+        order = draw(radii.argsort(), seed=seed)
+        self._sample = sample = Sample(*(part[order] for part in sample))
         self.reweighting = Reweighting(sample, dimension, density)
         self._volumes = self.reweighting.volumes(sample.X)[:, 0]
         shares = shares_of(sample.weights)

@@ -15,7 +15,7 @@ from sklearn_tame._core.kernels.operators.matrices import DenseBlock
 from sklearn_tame._core.kernels.operators.product import multiply
 from sklearn_tame._core.kernels.operators.tiled import LOWEST_EXPONENT, TiledKernel
 from sklearn_tame._core.neighbors.blocks import compact_blocks
-from sklearn_tame._core.runtime.arrays import Array, batches_of, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, as_double, batches_of, clipped, squared_norms
 
 # Single precision loses eps times a block's radius in each distance. This many bandwidths keep that
 # below 1e-5.
@@ -50,7 +50,7 @@ class CompiledKernel(TiledKernel):
         # Small blocks skip more centers, and large ones spend less time in Python.
         if self._is_wide:
             return batches_of(len(X), X.shape[1] + self.n_centers // 2, 256 + len(X) // 8)
-        return compact_blocks(X, int(np.clip(len(X) // 48, 384, 4096)))
+        return compact_blocks(X, clipped(len(X) // 48, 384, 4096))
 
     def stored_blocks(self, X: Array) -> list[Array]:
         if self._is_wide:
@@ -79,7 +79,7 @@ class CompiledKernel(TiledKernel):
         self, rows: Array, scales: Array | None
     ) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
         """Return the centers that matter, and the rows and those centers with their factors."""
-        rows = self._clip_far_rows(rows).astype(float, copy=False) / self._unit
+        rows = as_double(self._clip_far_rows(rows)) / self._unit
         scales = np.ones(len(rows)) if scales is None else scales / self._typical_scale
         middle = np.full(len(rows), 1 / len(rows)) @ rows
         radius = self._from(middle, rows).max()

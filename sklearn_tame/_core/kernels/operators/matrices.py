@@ -7,7 +7,7 @@ from sklearn_tame._core.kernels.operators.interface import KernelOperator, Squar
 from sklearn_tame._core.kernels.operators.sparsifier import sparsify_graph
 from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.linalg.sparse import ThreadedCsr
-from sklearn_tame._core.runtime.arrays import Array, squared_norms, with_values
+from sklearn_tame._core.runtime.arrays import Array, as_double, squared_norms, with_values
 
 
 class DenseBlock(KernelOperator):
@@ -19,7 +19,7 @@ class DenseBlock(KernelOperator):
         self.shape = (len(values), width)
 
     def above(self, cutoff: float) -> "DenseBlock":
-        values = self.values.astype(float, copy=False)
+        values = as_double(self.values)
         return DenseBlock(
             self.columns, values * (values > cutoff) if cutoff else values, self.shape[1]
         )
@@ -27,7 +27,7 @@ class DenseBlock(KernelOperator):
     def product(self, V: Array) -> Array:
         V = V.take(self.columns, axis=0)
         # BLAS is a fifth faster with the narrow factor on the left.
-        return (V.T @ self.values.T).T.astype(float, copy=False)
+        return as_double((V.T @ self.values.T).T)
 
     def factor_product(self, V: Array) -> Array:
         return self.values.astype(V.dtype, copy=False) @ V.take(self.columns, axis=0)
@@ -46,11 +46,7 @@ class DenseBlock(KernelOperator):
         return result
 
     def row_maxima(self) -> Array:
-        return (
-            self.columns[self.values.argmax(axis=1)]
-            if len(self.columns)
-            else np.zeros(self.shape[0], int)
-        )
+        return self.widened().argmax(axis=1)
 
 
 class SparseOperator(SquareOperator):

@@ -21,6 +21,7 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     entry_rows,
     keep_entries,
+    row_counts,
     span_of,
     with_values,
 )
@@ -42,7 +43,7 @@ class SparseKernel(BoundKernel):
         entries = self._entries(rows)
         log_scale = np.zeros(rows.shape[0])
         if self.kernel.has_bandwidth and entries.nnz:
-            counts = np.diff(entries.indptr)
+            counts = row_counts(entries)
             peaks = np.maximum.reduceat(entries.data, entries.indptr[:-1][counts > 0])
             log_scale[counts > 0] = np.where(np.isfinite(peaks), peaks, 0)
             entries.data -= np.repeat(log_scale, counts)
@@ -165,7 +166,7 @@ def _at_ends(
     """Return a value of the row and one of the center, for each edge in some rows of a graph."""
     if of_rows is None or of_centers is None:
         return None, None
-    return np.repeat(of_rows[span], np.diff(part.indptr)), of_centers.take(part.indices)
+    return np.repeat(of_rows[span], row_counts(part)), of_centers.take(part.indices)
 
 
 def _mirrored(K: sp.csr_array) -> sp.csr_array:

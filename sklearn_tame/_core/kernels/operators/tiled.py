@@ -18,7 +18,15 @@ from sklearn_tame._core.kernels.operators.sparsifier import sparsify_by_sampling
 from sklearn_tame._core.linalg.preconditioner import Sparsifier
 from sklearn_tame._core.neighbors.interface import ranked_distances
 from sklearn_tame._core.neighbors.metric import DistancesTo
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, batches_of, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Matrix,
+    as_double,
+    batched,
+    batches_of,
+    clipped,
+    take_rows,
+)
 from sklearn_tame._core.runtime.memory import working_bytes
 from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
 
@@ -40,9 +48,7 @@ class TiledKernel(BoundKernel):
     """Any dense kernel, by its formula. This is the route for small data."""
 
     def blocks(self, X: Matrix) -> list[Array]:
-        return batched(
-            X.shape[0], int(np.clip(working_bytes() // 64 // self.n_centers, 1, _BLOCK_ROWS))
-        )
+        return batched(X.shape[0], clipped(working_bytes() // 64 // self.n_centers, 1, _BLOCK_ROWS))
 
     def stored_blocks(self, X: Matrix) -> list[Array]:
         """Partition the rows for a stored matrix, where a skipped entry pays many times."""
@@ -219,7 +225,7 @@ class TiledOperator(SquareOperator):
         return thread_map(visit, range(len(self._blocks)))
 
     def rows(self, numbers: Array) -> Array:
-        return self._compute(numbers).widened().astype(float, copy=False)
+        return as_double(self._compute(numbers).widened())
 
     def diagonal(self) -> Array:
         return self._kernel.kernel.diagonal(self._X, self._kernel.centers.points)

@@ -16,6 +16,7 @@ from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import (
     TINY,
     Array,
+    as_double,
     derived_seed,
     evenly_spaced,
     group_maxima,
@@ -95,12 +96,6 @@ def partition(
     return cells.select(cells.masses > 0)
 
 
-def place_landmarks(rows: Rows, count: int) -> Array:
-    """Return about ``count`` evenly spread points, from a sample."""
-    X = rows.sample(rows.bounded(_ROWS_PER_CELL * count, 2 * count)).X
-    return group_means(X, bisect(X, count)[0])
-
-
 def _of_nearest(index: Neighbors, values: Array, X: Array) -> Array:
     return values[index.closest(X)]
 
@@ -108,7 +103,7 @@ def _of_nearest(index: Neighbors, values: Array, X: Array) -> Array:
 def _summarize(
     index: Neighbors, landmarks: Array, reach: float, regroup: partial, seed: int, chunk: Chunk
 ) -> tuple[Cells, Cells]:
-    chunk = chunk._replace(X=chunk.X.astype(float, copy=False))
+    chunk = chunk._replace(X=as_double(chunk.X))
     points = Cells.of_rows(chunk, seed)
     n_landmarks = len(landmarks)
     nearest = index.closest(chunk.X)

@@ -14,7 +14,7 @@ from sklearn_tame._core.linalg.lanczos import conjugate_residuals
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, positions
-from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, place_landmarks
+from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, partition
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk, density_correction
 
@@ -47,7 +47,7 @@ class InterpolatedWalk(Walk):
     """
 
     def __init__(self, model: Model, rows: Rows) -> None:
-        points = place_landmarks(rows, int(_DENSER * len(model.coefficients)))
+        points = partition(rows, int(_DENSER * len(model.coefficients)), 0).centroids
         self._model = replace(model, centers=Centers(points))
         self.data = rows.whole()
         self.weights = self.data.weights

@@ -194,4 +194,5 @@ def _visit(
 
 def _add(first: _Totals, second: _Totals) -> _Totals:
     totals = map(add, first[1:-1], second[1:-1])
-    return _Totals(first.sums.plus(second.sums), *totals, min(first.min_degree, second.min_degree))
+    least = min(first.min_degree, second.min_degree)
+    return _Totals._make([first.sums.plus(second.sums), *totals, least])

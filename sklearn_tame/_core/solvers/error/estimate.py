@@ -7,7 +7,7 @@ mixtures with wrong eigenvalues, they can be rough, or it can miss an eigenfunct
 import numpy as np
 from scipy.linalg import eigh, eigvalsh
 
-from sklearn_tame._core.runtime.arrays import TINY, Array
+from sklearn_tame._core.runtime.arrays import TINY, Array, descending
 from sklearn_tame._core.solvers.error.defects import CheckSums, Defects
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, reciprocals
 
@@ -65,7 +65,7 @@ def estimate_error(
 
 def _without_larger_pairs(changes: Array, stepped: Array, eigenvalues: Array) -> Array:
     """Take out what a step magnifies: any trace of a much larger pair, which is counted there."""
-    order = np.argsort(-np.abs(eigenvalues), kind="stable")[: len(stepped) // 2]
+    order = descending(np.abs(eigenvalues))[: len(stepped) // 2]
     basis = np.linalg.qr(stepped[:, order])[0]
     larger = np.abs(eigenvalues[order, None]) > 2 * np.abs(eigenvalues)
     left = changes - basis @ (basis.T @ changes * larger)

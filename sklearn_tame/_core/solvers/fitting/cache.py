@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from operator import add
 from typing import Any, TypeVar, cast
@@ -13,6 +12,7 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.runtime.memory import working_bytes
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._version import __version__
 
 Result = TypeVar("Result")
@@ -34,7 +34,7 @@ class SharedResults:
         return result
 
 
-@dataclass(frozen=True)
+@record
 class Cache:
     """Results are kept as bytes, so no two models share an array."""
 

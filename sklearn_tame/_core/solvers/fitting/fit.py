@@ -1,7 +1,7 @@
 """From settings to a solved eigenproblem."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of, without_rows
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, derived_seed, positions
+from sklearn_tame._core.runtime.arrays import Array, positions
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.memory import require_memory
+from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import say
 from sklearn_tame._core.solvers.choice import require_compatible, solve
 from sklearn_tame._core.solvers.fitting.cache import Cache
@@ -29,7 +30,7 @@ from sklearn_tame._core.solvers.interface import Problem, Solution
 STRAY_SAMPLE = 16_000
 
 
-@dataclass(frozen=True)
+@record
 class Settings:
     """Every setting that changes the eigenproblem, and no other."""
 
@@ -64,33 +65,29 @@ def require_solvable(settings: Settings, rows: Rows) -> None:
         require_symmetric(kernel.matrix(X, X), "The callable kernel")
 
 
-def with_units(problem: Problem, rows: Rows) -> Kernel:
-    return problem.kernel.with_metric_scales(rows, derived_seed(problem.seed, "scales"))
-
-
 def fit(settings: Settings, rows: Rows, cache: Cache) -> Fit:
     """Choose what is left to the data, and solve."""
     problem = settings.problem
     rule = settings.bandwidth
-    kernel = with_units(problem, rows)
+    kernel = problem.kernel.with_metric_scales(rows)
     width = Width(1.0 if isinstance(rule, str) else rule)
-    if isinstance(rule, str) and kernel.has_bandwidth and not kernel.scale_rank:
-        is_narrow = needs_narrow_kernel(problem.n_pairs or 0, rows.X.shape[-1])
-        seed = problem.seed
-        choose = partial(choose_width, rule, kernel, is_narrow, rows, seed)
-        width = cache((rule, kernel, is_narrow, seed), rows, choose)
-    alpha = settings.sheet_alpha if width.is_sheet else problem.alpha
-    settings = replace(settings, problem=replace(problem, kernel=kernel, alpha=alpha))
-    found = fit_kernel(settings, width, rows)
-    # Strays can hide lesser ones, so this goes on while any takes a column.
-    while rule == "auto" and kernel.has_bandwidth and not kernel.is_graph:
+    is_narrow = needs_narrow_kernel(problem.n_pairs or 0, rows.X.shape[-1])
+    strays: tuple[int, ...] = ()
+    while True:
+        if isinstance(rule, str) and kernel.has_bandwidth and not kernel.scale_rank:
+            choose = partial(choose_width, rule, kernel, is_narrow, without_rows(rows, strays))
+            width = cache((rule, kernel, is_narrow, strays), rows, choose)
+        width = width._replace(strays=tuple({*strays, *width.strays}))
+        alpha = settings.sheet_alpha if width.is_sheet else problem.alpha
+        own = replace(settings, problem=replace(problem, kernel=kernel, alpha=alpha))
+        found = fit_kernel(own, width, rows)
+        if rule != "auto" or not kernel.has_bandwidth or kernel.is_graph:
+            return found
+        # Strays can hide lesser ones, so this goes on while any takes a column.
         left = without_rows(rows, width.strays)
-        strays = _strays_among(found.localized[1], left, found.solution.model.kernel)
-        if not strays:
-            break
-        width = width._replace(strays=width.strays + strays)
-        found = fit_kernel(settings, width, rows)
-    return found
+        if not (more := _strays_among(found.localized[1], left, found.solution.model.kernel)):
+            return found
+        strays = width.strays + more
 
 
 def fit_kernel(settings: Settings, width: Width, rows: Rows) -> Fit:

@@ -60,7 +60,7 @@ class Landmarks(NamedTuple):
 
 
 def is_indefinite(eigenvalues: Array) -> bool:
-    return bool(eigenvalues.min() < -_NEGATIVE * eigenvalues.max())
+    return eigenvalues.min() < -_NEGATIVE * eigenvalues.max()
 
 
 class NystromOperator(KernelOperator):
