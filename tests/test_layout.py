@@ -119,7 +119,7 @@ def test_copies_and_a_far_row_do_not_spoil_the_picture():
     Z = DiffusionLayout().fit_transform(np.r_[GROUPS, GROUPS[[0] * 200], [[1e9] * 5]])
     assert_close(Z[300:500], Z[[0] * 200])
     assert np.abs(Z[-1]).max() < 2 * np.abs(Z[:300]).max()
-    assert vote(Z[:240], GROUP[:240], Z[240:300], GROUP[240:]) > 0.98
+    assert vote(Z[:240], GROUP[:240], Z[240:300], GROUP[240:]) == 1
 
 
 @pytest.mark.parametrize("n_rows", [2, 3, 7])

@@ -209,7 +209,7 @@ def test_a_pickle_holds_no_text_that_occurred_once():
 def test_a_date_beyond_the_fitted_span_does_little_harm(is_lasting):
     """A drift of the target shows in a second column too. It turns round, or it lasts."""
     generator, days = np.random.default_rng(0), np.arange(900) // 3
-    drift = np.minimum(days, 60) / 10 if is_lasting else 3 * np.sin(days / 40)
+    drift = np.minimum(days, 60) / 10 if is_lasting else 3 * np.sin(days / 25)
     y = drift + generator.normal(size=900) * 0.3 + (own := generator.normal(size=900))
     X = pd.DataFrame(
         {"own": own, "sign": drift + generator.normal(size=900) * (1 + 9 * is_lasting)}

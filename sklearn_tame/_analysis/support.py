@@ -23,6 +23,7 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     clipped,
     entry_rows,
+    median,
     ratio,
     row_counts,
     row_totals,
@@ -69,7 +70,7 @@ class Support:
         self._log_spacings = own = np.log(np.maximum(lengths, self._least))
         for _ in range(_SMOOTHING_STEPS):
             self._log_spacings = _row_means(graph, self._log_spacings[graph.indices])
-        self._log_spacings += np.median(own - self._log_spacings)  # so that 0 is typical
+        self._log_spacings += median(own - self._log_spacings)  # so that 0 is typical
 
     @cached_property
     def strays(self) -> Strays:

@@ -14,7 +14,7 @@ from sklearn_tame._core.data.rows import Rows, require_gathered
 from sklearn_tame._core.kernels.families import CallableKernel, NeighborKernel
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import make_kernel
-from sklearn_tame._core.runtime.arrays import Array, Data, row_counts
+from sklearn_tame._core.runtime.arrays import Array, Data, median, row_counts
 from sklearn_tame._core.runtime.parameters import require_number, require_option
 from sklearn_tame._core.solvers.fitting.fit import Settings
 from sklearn_tame._core.solvers.model import ColumnScaling
@@ -154,7 +154,7 @@ class KernelTransformer(EigenfunctionTransformer):
                 "has no distances for a link. Leave it out, or pass features or dense distances."
             )
         if isinstance(kernel, NeighborKernel):
-            kernel = kernel.with_neighbors(int(np.median(row_counts(graph))))
+            kernel = kernel.with_neighbors(int(median(row_counts(graph))))
             kernel = replace(kernel, link=0.0, curve_neighbors=None)
         return replace(kernel, is_graph=True, n_neighbors=None)
 

@@ -11,6 +11,7 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     entry_rows,
     keep_entries,
+    median,
     positive_or,
     row_counts,
     span_of,
@@ -32,7 +33,7 @@ _BATCH = 2**12
 
 def affinities(distances: sp.csr_array, count: int, metric: Metric) -> Matrix:
     """Return symmetric affinities whose rows sum to 1 on average. ``count`` includes the row."""
-    n_others = min(count, float(np.median(row_counts(distances)))) - 1
+    n_others = min(count, median(row_counts(distances))) - 1
     perplexity = max(_PERPLEXITY_SHARE * n_others, _LEAST_PERPLEXITY)
 
     def convert(rows: Array) -> sp.csr_array:

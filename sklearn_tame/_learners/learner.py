@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -319,4 +320,4 @@ def _values(
 
 def _geometric_mean(errors: Array) -> float:
     """Combine the targets' errors so that their units do not matter."""
-    return float(np.exp(np.log(errors + TINY).mean()))
+    return gmean(errors + TINY)

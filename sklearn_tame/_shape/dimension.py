@@ -8,7 +8,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.interpolation import NearestRows, nearness
 from sklearn_tame._core.kernels.families import DistanceKernel
-from sklearn_tame._core.runtime.arrays import Array, dense, draw, evenly_spaced, norms
+from sklearn_tame._core.runtime.arrays import Array, dense, draw, evenly_spaced, median, norms
 from sklearn_tame._shape.voronoi.cells import N_CANDIDATES
 from sklearn_tame._shape.voronoi.denoising import Quadrics
 from sklearn_tame._shape.voronoi.tangents import find_tangents
@@ -67,7 +67,7 @@ def _is_lattice_solid(X: Array) -> bool:
         if is_central.mean() < _INSIDE:
             return False
         tangents = find_tangents(X, queries[is_central], neighbors[is_central], 3)
-        if np.median(tangents.flatness) > _TWO_LINES:
+        if median(tangents.flatness) > _TWO_LINES:
             return True
     return False
 
@@ -94,7 +94,7 @@ def _spans_a_plane(graph: Graph, rank: int) -> bool:
     queries = evenly_spaced(graph.size, _QUERIES)
     X = dense(graph.points.X).astype(float)
     neighbors = graph.neighbors(rank)[queries]
-    return np.median(find_tangents(X, queries, neighbors, 2).flatness) > _TWO_LINES
+    return median(find_tangents(X, queries, neighbors, 2).flatness) > _TWO_LINES
 
 
 def _is_connected(graph: Graph, rank: int) -> bool:

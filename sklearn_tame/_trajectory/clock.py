@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, median
 from sklearn_tame._core.runtime.records import record
 
 # A branch has so many stages. Each is measured on at most so many rows.
@@ -57,7 +57,7 @@ def _knots(kernel: Kernel, rows: Rows, distances: Array, way: Array) -> Array:
 
     def square(a: int, b: int) -> float:  # a median, or a few wild rows would decide
         pairs = blocks[a, :, b]
-        return float(np.median(pairs[pairs > 0])) if pairs.any() else 0.0
+        return median(pairs[pairs > 0]) if pairs.any() else 0.0
 
     # With no row paired with itself, noise adds the same within two stages as between them.
     within = np.array([square(a, a) for a in range(_STAGES)])

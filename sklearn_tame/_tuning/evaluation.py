@@ -6,14 +6,12 @@ from dataclasses import replace
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
 
-from sklearn_tame._core.bandwidth.distances import measure_distances
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.runtime.arrays import Array, Matrix
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.cache import Cache
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable
-from sklearn_tame._core.solvers.fitting.localization import SMALL_SHARE
 from sklearn_tame._core.solvers.fitting.warnings import is_too_narrow
 from sklearn_tame._embedding.basis import eigenproblem_of, spectrum_of, with_solution
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -25,6 +23,8 @@ Criterion: TypeAlias = Callable[[TameDiffusionMap, Callable[[Matrix], Array]], f
 _AFTER_SOLVING = {"t", "normalization", "rescale"}
 # An error of this size in the columns moves no score.
 _TOLERANCE = 0.01
+# A first column that lives on less than this share of the rows shows nothing of the others.
+_FEW_ROWS = 0.015
 
 
 class Outcome(NamedTuple):
@@ -64,8 +64,6 @@ def evaluate(
             kernel = settings[number].problem.kernel.with_metric_scales(rows)
             if kernel.is_local:
                 graph_of(rows, kernel, kernel.highest_rank)
-            elif kernel.has_bandwidth and settings[number].bandwidth == "auto":
-                measure_distances(rows, kernel)
 
     def run(group: list[int]) -> None:
         with failing(*group):
@@ -96,7 +94,7 @@ def _score(
         psi, log_degree = seen[id(X)]
         return spectrum_of(fitted).scaling.columns(model, psi.astype(float), log_degree)
 
-    is_collapsed = solution.diagnostics.n_pieces > 1 or 0 < fitted.participation_[0] < SMALL_SHARE
+    is_collapsed = solution.diagnostics.n_pieces > 1 or 0 < fitted.participation_[0] < _FEW_ROWS
     return Outcome(
         float(criterion(fitted, embed)), is_too_narrow(model, solution.diagnostics), is_collapsed
     )

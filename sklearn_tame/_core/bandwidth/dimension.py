@@ -10,7 +10,7 @@ import numpy as np
 
 from sklearn_tame._core.bandwidth.distances import NeighborDistances
 from sklearn_tame._core.graph.copies import DEPTH
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, median
 
 _HIGHEST_DIMENSION = 50
 # Neighborhoods above these shares of the rows, and of the squared spread, feel the boundary.
@@ -45,10 +45,10 @@ def find_shape(distances: NeighborDistances, dimension: int | None = None) -> Ma
         distances.squares[4:] <= _LOCAL_SQUARES * distances.spread**2
     )
     local = estimates[: max(1, int(small.sum()))]
-    finest = float(np.median(local[:3]))
+    finest = median(local[:3])
     if local.min() < _NOISE_DROP * finest:  # it drops too where a separate piece runs out of rows
         pieces = distances.graph().pieces(DEPTH)
-        is_inside = 2 * distances.ranks[4:] < np.median(np.bincount(pieces)[pieces])
+        is_inside = 2 * distances.ranks[4:] < median(np.bincount(pieces)[pieces])
         local = local[: max(3, int(is_inside.sum()))]
     if dimension is None:
         # Noise makes the finest scales look solid. Then the manifold shows at a coarser one.

@@ -14,7 +14,14 @@ from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.neighbors.interface import ranked_distances
-from sklearn_tame._core.runtime.arrays import Array, batches_of, draw, norms, positive_median
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    batches_of,
+    draw,
+    median,
+    norms,
+    positive_median,
+)
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
@@ -118,9 +125,9 @@ def _measure(rows: Rows, kernel: Kernel, keeps_pairs: bool) -> NeighborDistances
         n_distinct=size + _n_unseen(points, some.n_positive, rows.n_positive),
         ranks=ranks,
         squares=np.exp(2 * logs[:, trimmed : len(found) - trimmed].mean(axis=1)),
-        tenth=float(np.median(tenths)),
+        tenth=median(tenths),
         sparse=float(np.quantile(tenths, 0.9)),
-        spread=float(np.median(spreads)),
+        spread=median(spreads),
         radius=float(farthest.min()),
         graph=graph,
         numbers=numbers,

@@ -7,7 +7,7 @@ from sklearn_tame._core.bandwidth.distances import NeighborDistances
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.options import CURVE_NEIGHBORS
-from sklearn_tame._core.runtime.arrays import Array, draw, with_values
+from sklearn_tame._core.runtime.arrays import Array, draw, median, with_values
 
 # No practical sample resolves more dimensions, and fewer rows show nothing.
 MOST_DIMENSIONS = 3
@@ -38,7 +38,7 @@ def is_folded(distances: NeighborDistances, dimension: int) -> bool:
     graph = distances.graph()
     some = draw(graph.size, _PROJECTED)
     left_out = principal_coordinates(graph, some)[:, dimension:]
-    if left_out.var(axis=0).sum() < 2 * np.median(graph.scales()) ** 2:
+    if left_out.var(axis=0).sum() < 2 * median(graph.scales()) ** 2:
         return False
     if dimension == 1:
         graph = distances.graph(CURVE_NEIGHBORS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.runtime.arrays import Array, Matrix, entry_rows, with_values
+from sklearn_tame._core.runtime.arrays import Array, Matrix, entry_rows, median, with_values
 
 # Values that should be equal, or 0, may differ by this share of the largest one.
 _ROUNDING = 1e-5
@@ -51,7 +51,7 @@ def require_symmetric(X: Array, what: str) -> None:
 def precomputed_warnings(X: Matrix, setting: str) -> Iterator[str]:
     """Yield the signs that a square matrix does not mean what it is taken for."""
     # The root of a rounded square leaves far more than rounding on the diagonal.
-    if setting == "metric" and np.median(X.diagonal()) > np.sqrt(_ROUNDING) * X.max():
+    if setting == "metric" and median(X.diagonal()) > np.sqrt(_ROUNDING) * X.max():
         yield (
             "metric='precomputed' takes distances, but the diagonal of this matrix is not zero. "
             "If it holds similarities, use kernel='precomputed'."

@@ -95,7 +95,9 @@ def _crowds(neighbors: Array, chords: Array) -> tuple[Array, Array]:
     is_peer = radii[neighbors] >= _SMALL * chords
     count, labels = connected_components(_listing(neighbors, is_peer), directed=False)
     gaps = -group_maxima(labels[neighbors[~is_peer]], count, -chords[~is_peer])[0]
-    return labels, ((np.bincount(labels, radii) < gaps) & (gaps < np.inf))[labels]
+    # A far row lists a whole cluster from afar, so the usual spacing bounds the gap.
+    room = np.minimum(gaps, np.quantile(radii, 0.9))
+    return labels, ((np.bincount(labels, radii) < room) & (gaps < np.inf))[labels]
 
 
 def _listing(neighbors: Array, is_edge: Array) -> sp.csr_array:

@@ -27,6 +27,7 @@ from sklearn_tame._core.runtime.arrays import (
     evenly_spaced,
     inverse_permutation,
     keep_entries,
+    median,
     row_counts,
     stack,
     take_rows,
@@ -175,7 +176,7 @@ def _search(rows: Rows, kernel: Kernel, rank: int, merge: bool) -> Graph:
     spaced = evenly_spaced(X.shape[0], _SPACED_ROWS)
     apart = np.sort(kernel.row_metric(take_rows(X, spaced), take_rows(centers, spaced)))[:, 1:]
     # A far row has all others at nearly one distance, so its margin must not grow with that.
-    spread = float(np.median(apart[apart > 0])) if apart.any() else np.inf
+    spread = median(apart[apart > 0]) if apart.any() else np.inf
     margin = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
     kernel = with_planned_probes(kernel, centers, rank)
     if X.shape[-1] > FEW_FEATURES and (pairs := points.pairs(rows, kernel)) is not None:

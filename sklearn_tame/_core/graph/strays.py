@@ -20,6 +20,7 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     entry_rows,
     keep_entries,
+    median,
     positions,
     row_totals,
     take_rows,
@@ -95,7 +96,7 @@ class Strays:
         else:
             groups = connected_components(self._edges_of_kernel(), directed=False)[1]
         shares = np.bincount(groups, weights)
-        is_few = (np.bincount(groups) < DEPTH) & (shares < (DEPTH - 0.5) * np.median(weights))
+        is_few = (np.bincount(groups) < DEPTH) & (shares < (DEPTH - 0.5) * median(weights))
         return (is_few & (shares <= _SMALL_SHARE))[groups]
 
     def _edges_of_kernel(self) -> sp.csr_array:
@@ -113,13 +114,13 @@ class Strays:
         metric = self._graph.kernel.row_metric
         pieces = graph.pieces(DEPTH)
         sizes = np.bincount(pieces)
-        if np.median(sizes[pieces]) > _SMALL_SHARE * graph.size:
-            return float(np.median(graph.scales()))
+        if median(sizes[pieces]) > _SMALL_SHARE * graph.size:
+            return median(graph.scales())
         firsts = np.sort(np.unique(pieces, return_index=True)[1])
         self.is_tail = ~np.isin(positions(pieces), firsts)
         search = neighbors_among(take_rows(self._centers, firsts), metric)
         distances = search.nearest(take_rows(graph.points.X, firsts), 2)[0]
-        return float(np.median(metric.to_chord(distances[:, -1])))
+        return median(metric.to_chord(distances[:, -1]))
 
     def _beyond_reach(self, X: Matrix, distances: sp.csr_array) -> Array:
         """A row's own neighbors settle nearly every case, and a search the rest."""

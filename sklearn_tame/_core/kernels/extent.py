@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows, Sample
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, batched, derived_seed, shares_of
+from sklearn_tame._core.runtime.arrays import Array, batched, derived_seed, median, shares_of
 from sklearn_tame._core.runtime.threads import thread_map
 
 # The sample has the first number of rows, or down to the second if they are wide.
@@ -47,6 +47,6 @@ def measure_extent(kernel: Kernel, rows: Rows, seed: int) -> KernelExtent:
     return KernelExtent(
         sample,
         float(np.average(1 / np.maximum(density, 1e-12), weights=weights[queries])),
-        float(np.median(dimension)) if kernel.is_smooth else np.inf,
+        median(dimension) if kernel.is_smooth else np.inf,
         float(fill.mean()) if kernel.is_gaussian and isinstance(X, np.ndarray) else 1.0,
     )

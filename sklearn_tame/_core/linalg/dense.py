@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, no_values
 from sklearn_tame._core.runtime.threads import blas, thread_count
 
 # From this size on, the workspace of LAPACK's fastest driver overflows a 32-bit integer.
@@ -28,7 +28,7 @@ class Eigenpairs(NamedTuple):
 def largest_pairs(matrix: Array, count: int) -> Eigenpairs:
     """Return the leading pairs of a symmetric matrix, which may be overwritten."""
     size = len(matrix)
-    values = np.empty(0)
+    values = no_values()
     vectors = np.empty((size, 0))
     with blas.limit(thread_count() if size >= _THREADED else 1):
         if 0 < count < size // 8:

@@ -159,9 +159,13 @@ def ratio(numerator: Any, denominator: Any) -> Array:
     return numerator / positive_or(denominator, np.inf)
 
 
+def median(values: Array) -> float:
+    return float(np.median(values))
+
+
 def positive_median(values: Array) -> float:
     """Return the median of the positive values, or 1 if there are none."""
-    return float(np.median(values[values > 0])) if values.any() else 1.0
+    return median(values[values > 0]) if values.any() else 1.0
 
 
 def as_matrix(values: Array, neighbors: Array, n_points: int) -> sp.csr_array:

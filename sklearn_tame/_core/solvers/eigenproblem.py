@@ -15,7 +15,7 @@ from sklearn_tame._core.linalg.davidson import basis_size, davidson
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING, Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.runtime.arrays import Array
+from sklearn_tame._core.runtime.arrays import Array, no_values
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, require_positive_degrees
 from sklearn_tame._core.solvers.walk import Degrees, find_degrees
@@ -125,7 +125,7 @@ def solve_measure(
         # Without negative entries no eigenvalue exceeds 1, so the pieces' vectors come first.
         unknown = tolerances if signed else tolerances[pieces.dimension - 1 :]
         unknown = unknown[: size - pieces.dimension]
-        pairs = Eigenpairs(np.empty(0), np.empty((size, 0)))
+        pairs = Eigenpairs(no_values(), np.empty((size, 0)))
         if len(unknown):
             preconditioner = None if signed else Preconditioner(sparsify, trivial)
             del sparsify

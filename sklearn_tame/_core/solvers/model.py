@@ -23,7 +23,7 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
-from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, ratio, take_rows
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, median, ratio, take_rows
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.runtime.threads import thread_map
@@ -75,7 +75,7 @@ class Model:
         if not self.kernel.has_bandwidth:
             return None
         scales = self.centers.scales
-        return self.kernel.bandwidth * (1.0 if scales is None else float(np.median(scales)))
+        return self.kernel.bandwidth * (1.0 if scales is None else median(scales))
 
     @property
     def how_to_join(self) -> str:

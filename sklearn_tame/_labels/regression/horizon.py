@@ -7,6 +7,7 @@ the mean of their answers. How recent these donors must be is measured on the la
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,8 @@ DONORS = 10
 _MOST_KEPT = 500
 # The donors are the latest rows, as one of these shares of all.
 _WINDOWS = 4.0 ** -np.arange(4)
-_HELD_OUT = 1 / 3
+# The choice is made twice, with these shares of the latest rows held out.
+_HELD_OUT = (1 / 5, 1 / 3)
 
 
 @record
@@ -44,15 +46,15 @@ class Horizon:
 
     def narrowed(self, function: Callable[..., Array]) -> Self:
         """Keep the window of donors that serves best. They come in order, the latest first."""
-        held, earlier = np.split(self.donors, [1 + int(_HELD_OUT * len(self.donors))])
-        held = _thinned(held)
-        answers = function(held)
 
-        def error(window: float) -> float:
-            copies = replace(self, donors=_latest(earlier, window)).borrow(held)
-            return float(((mean_answer(function, copies) - answers) ** 2).sum())
+        def error(share: float, window: float) -> float:
+            held, earlier = np.split(self.donors, [1 + int(share * len(self.donors))])
+            copies = replace(self, donors=_latest(earlier, window)).borrow(held := _thinned(held))
+            return ((mean_answer(function, copies) - function(held)) ** 2).sum()
 
-        return replace(self, donors=_latest(self.donors, min(_WINDOWS, key=error)))
+        # A drift may turn round, so the more cautious choice counts.
+        window = max(min(_WINDOWS, key=partial(error, share)) for share in _HELD_OUT)
+        return replace(self, donors=_latest(self.donors, window))
 
 
 def mean_answer(function: Callable[..., Array], copies: Array) -> Array:

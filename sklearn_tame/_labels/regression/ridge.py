@@ -170,8 +170,8 @@ def _left_out_residuals(
     return missed
 
 
-def first_least(errors: Sequence[float], allowance: float = 0.0) -> int:
-    return int(np.argmax(np.array(errors) <= min(errors) * (1 + _TIED + allowance)))
+def first_least(errors: Sequence[float]) -> int:
+    return int(np.argmax(np.array(errors) <= min(errors) * (1 + _TIED)))
 
 
 def _penalties(squares: Array, least: float) -> Sequence[float]:

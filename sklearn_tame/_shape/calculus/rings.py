@@ -7,6 +7,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     diagonal,
     evenly_spaced,
+    median,
     row_counts,
     with_values,
 )
@@ -24,7 +25,7 @@ class Rings:
         self._step = with_values(edges, np.ones(edges.nnz)) + diagonal(np.ones(size))
         self._n_steps = 1
         sample = evenly_spaced(size, _SAMPLE)
-        while self._n_steps < _MOST_STEPS and np.median(row_counts(self(sample))) <= count:
+        while self._n_steps < _MOST_STEPS and median(row_counts(self(sample))) <= count:
             self._n_steps += 1
 
     def __call__(self, cells: Array) -> sp.csr_array:

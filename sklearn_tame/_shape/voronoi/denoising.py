@@ -14,7 +14,15 @@ import numpy as np
 from sklearn_tame._core.linalg.local import local_offsets, neighborhood_batches
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import TINY, Array, as_matrix, draw, group_sums, norms
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    as_matrix,
+    draw,
+    group_sums,
+    median,
+    norms,
+)
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.voronoi.tangents import fit_tangents
 
@@ -70,7 +78,7 @@ class Quadrics(NamedTuple):
         held_out = X[draw(len(X), _N_HELD_OUT)]
         moved, radii = self.project(held_out, skipped=1)
         distances = norms(moved - held_out)
-        return Misfit(float(np.median(distances)), float(np.median(distances / radii)))
+        return Misfit(median(distances), median(distances / radii))
 
     def _weights(self, rows: Array, neighbors: Array) -> Array:
         offsets = local_offsets(self.anchors, rows, neighbors)

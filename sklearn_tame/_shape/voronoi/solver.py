@@ -18,6 +18,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     diagonal,
     entry_rows,
+    no_values,
     take_rows,
     with_values,
 )
@@ -106,7 +107,7 @@ def _leading_pairs(
     matrix = edges + diagonal(1 - rates)
     if is_dense_problem(size, count):
         return pieces.dense_pairs(matrix.toarray(), count, 0.0)
-    found = Eigenpairs(np.empty(0), np.empty((size, 0)))
+    found = Eigenpairs(no_values(), np.empty((size, 0)))
     rounding = EPSILON * rates
     if len(unknown := tolerances[pieces.dimension - 1 :]):
         sparsify = partial(Sparsifier, edges, labels, rounding)

@@ -19,6 +19,7 @@ from sklearn_tame._core.runtime.arrays import (
     diagonal,
     entry_rows,
     inverse_permutation,
+    median,
     norms,
     row_counts,
     take_rows,
@@ -122,7 +123,7 @@ def finite_volumes(rows: Rows, dimension: int, may_denoise: bool) -> FiniteVolum
     )
     graph = _enough(graph, count, dimension).without(Strays(graph).of_points())
     points, inverse_index = graph.points.X, graph.points.inverse_index
-    unit = float(np.median(graph.scales(count)))
+    unit = median(graph.scales(count))
     X = dense(points).astype(float)
     X = (X - X[0]) / unit
     if (clean := denoise(X, dimension) if may_denoise else X) is None:

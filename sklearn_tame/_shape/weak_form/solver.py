@@ -44,7 +44,7 @@ from sklearn_tame._shape.weak_form.measure import N_NEAREST, Reweighting
 # The rows on which the basis is chosen: the first number, or down to the second if they are wide.
 _SAMPLE = (8000, 2000)
 # There are this many centers, or so many for each pair, as long as each has that many rows.
-_CENTERS = 300
+_CENTERS = 350
 _CENTERS_PER_PAIR = 3
 _ROWS_PER_CENTER = 8
 # So many widths are tried, down to that share of the longest way to a next center. Below it, a
@@ -54,6 +54,8 @@ _NARROWEST = 1 / 3
 RIDGES = (1e-11, 1e-7, 1e-3)
 # The choice looks at no more than the first few pairs, which the others must not spoil.
 _JUDGED_PAIRS = 10
+# The widest basis whose eigenvalues are within this share of the least is the safest.
+_NEAR_TIE = 0.01
 # An even measure is estimated only if its weights leave this share of the sample.
 _FAIR_SHARE = 1 / 3
 
@@ -173,7 +175,8 @@ class WeakForm:
             return found
 
         trials = [each for found in thread_map(judge, widths, "widths") for each in found]
-        return min(trials, key=lambda trial: np.nan_to_num(trial[0], nan=np.inf))[1:]
+        losses = np.nan_to_num([trial[0] for trial in trials], nan=np.inf)
+        return trials[np.argmax(losses <= losses.min() + _NEAR_TIE * count)][1:]
 
     def _errors(
         self, basis: GaussianBasis, ridge: float, halves: Array, vectors: Array, psi: Array
@@ -182,7 +185,8 @@ class WeakForm:
         X, masses, _ = self._sample
         weights = shares_of(self._weights)
         # Of half the rows, a fitted mu is too low by twice as much, and a held-out one too high.
-        overfit = _held_out(halves, ridge, vectors.shape[1])[1].mean(axis=0) / 4 * masses.sum()
+        # The better half counts, since a pair that the other owes to a few rows is not among ours.
+        overfit = _held_out(halves, ridge, vectors.shape[1])[1].min(axis=0) / 4 * masses.sum()
         energies, along = np.empty((2, *psi.shape))
 
         def measure(part: Array) -> None:

@@ -31,11 +31,9 @@ def bind(
     return bound
 
 
-def bind_points(
-    kernel: Kernel, points: Matrix, precision: Precision = FULL, n_queries: float = np.inf
-) -> TiledKernel:
+def bind_points(kernel: Kernel, points: Matrix, precision: Precision = FULL) -> TiledKernel:
     """Do the same for a kernel that depends on its two arguments alone."""
-    return _tiled(kernel, Centers(points), precision, n_queries)
+    return _tiled(kernel, Centers(points), precision, np.inf)
 
 
 def _tiled(kernel: Kernel, centers: Centers, precision: Precision, n_queries: float) -> TiledKernel:

@@ -22,7 +22,16 @@ from sklearn_tame._core.kernels.operators.matrices import LinkedOperator
 from sklearn_tame._core.kernels.operators.sparse import CutKernel
 from sklearn_tame._core.linalg.sparse import hops_across, piece_labels
 from sklearn_tame._core.neighbors.metric import DistancesTo
-from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, batched, norms, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    Matrix,
+    batched,
+    no_values,
+    norms,
+    positive_median,
+    take_rows,
+)
 from sklearn_tame._core.runtime.threads import say, thread_map
 
 _LANDMARKS = 48
@@ -43,7 +52,7 @@ _LEAST_SHARE = 1e-7
 
 
 class LinkedKernel(CutKernel):
-    _last_sum: tuple[Array, Array] = (np.empty(0), np.empty(0))
+    _last_sum: tuple[Array, Array] = (no_values(), no_values())
 
     def square(self, X: Matrix, graph: Graph | None = None) -> KernelMatrix:
         near = super().square(X, graph)
@@ -96,8 +105,8 @@ class LinkedKernel(CutKernel):
         drawn = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
         landmarks = take_rows(centers.points, drawn)
         apart = self.kernel.metric(take_rows(X, drawn), landmarks)
-        width = _WIDTH * np.median(apart[apart > 0]) if apart.any() else 1.0
-        return Link(landmarks, float(width), 1.0, _FLOOR, np.empty(0))
+        width = _WIDTH * positive_median(apart)
+        return Link(landmarks, width, 1.0, _FLOOR, no_values())
 
     @cached_property
     def _to_landmarks(self) -> DistancesTo:

@@ -14,7 +14,7 @@ from sklearn_tame.exceptions import LocalizationWarning
 # A handful is at most this many rows and this share of the sample. A column lives on it if it
 # holds this much of the column's mean square, of which alpha=1 leaves half to the other rows.
 _HANDFUL = 10
-SMALL_SHARE = 0.02
+_SMALL_SHARE = 0.02
 _LOCALIZED = 0.45
 # Late eigenfunctions are local on any data, so only so many are examined.
 _LEADING = 10
@@ -23,7 +23,7 @@ _LEADING = 10
 def find_localized(solution: Solution, rows: Rows) -> tuple[Array, Array]:
     """Return the pairs that live on a handful of rows, and those rows."""
     shares = solution.diagnostics.participation[1 : 1 + _LEADING]
-    small = min(SMALL_SHARE, 2 * _HANDFUL / rows.n_positive)
+    small = min(_SMALL_SHARE, 2 * _HANDFUL / rows.n_positive)
     if not len(suspects := np.flatnonzero((shares > 0) & (shares < small))):
         return suspects, suspects
     parts = rows.reduce(partial(_heaviest, solution, suspects), add, "outliers")
