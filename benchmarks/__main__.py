@@ -12,6 +12,7 @@ from sklearn_tame import __version__
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = [
+    "pipelines",
     "tables",
     "survey",
     "serving",
@@ -20,6 +21,7 @@ NAMES = [
     "graphs",
     "shapes",
     "meshes",
+    "rates",
     "fates",
     "jobs",
     "peers",
