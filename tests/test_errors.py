@@ -107,7 +107,7 @@ def test_bad_weights_are_named(weights, solver):
 
 def test_a_failed_refit_does_not_mix_two_models():
     fitted = TameDiffusionMap().fit(X)
-    with pytest.raises(ValueError, match="n_samples=1"):
+    with pytest.raises(ValueError, match="1 sample"):
         fitted.fit(X[:1, :2])
     with pytest.raises(ValueError, match="not fitted"):
         fitted.transform(X[:, :2])

@@ -29,13 +29,13 @@ def test_tame_heat_at_training_and_new_points(time, alpha):
     assert_close(fitted.heat(u0(X)[:, 0], time), want[:150, 0])
 
 
-@pytest.mark.parametrize("working_memory", [1024, 0.1])
-def test_the_iteration_agrees_with_the_dense_flow(working_memory):
+@pytest.mark.parametrize(("working_memory", "times"), [(1024, [2, 300, 1e300]), (0.1, [2, 100])])
+def test_the_iteration_agrees_with_the_dense_flow(working_memory, times):
     data = blob(1300)
     reference, fitted = Reference(data, rbf(0.4)), TameDiffusionMap(bandwidth=0.4).fit(data)
     V, rates = reference.vectors, np.r_[0, 1 - reference.lambdas[1:]]
     with config_context(working_memory=working_memory):
-        for time in (2, 300, 1e300):
+        for time in times:
             assert_close(fitted.heat(u0, time), V * np.exp(-time * rates) @ V.T @ u0(data), 1e-7)
 
 

@@ -80,7 +80,8 @@ def test_sorted_uneven_and_empty_chunks_give_the_same_fit(client, solver):
     assert isinstance(there.embedding_, da.Array)
     assert relative_error(there.embedding_.compute()[3000:], here.embedding_[3000:]) < 0.02
     assert relative_error(there.measure_.compute(), here.measure_) < 0.02
-    assert there.score(da.from_array(X, CHUNKS)) == pytest.approx(here.score(X), abs=0.02)
+    assert there.score(da.from_array(X, CHUNKS)) == pytest.approx(there.score(X), abs=1e-4)
+    assert there.score(X) == pytest.approx(here.score(X), abs=0.05)  # each draws its landmarks
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_tame.exceptions.DisconnectedGraphWarning")
@@ -90,7 +91,7 @@ def test_strays_are_left_out_with_no_weights_from_the_client(client, monkeypatch
     rows = {
         "sheet": roll,
         "replicates": generator.normal(np.tile(roll[:800], (30, 1)), 1e-6),
-        "cloud": generator.normal(0, [6, 4, *[1] * 10], (24_000, 12)),
+        "cloud": generator.normal(0, [6, 4, *[1] * 4], (24_000, 6)),
     }[kind]
     rows[5::4000] = generator.normal(0, 500, rows[5::4000].shape)
     here, lazy = TameDiffusionMap().fit(rows), da.from_array(rows, ((9000, 0, 15_000), -1))

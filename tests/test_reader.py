@@ -195,7 +195,7 @@ def test_text_needs_no_spaces(joint):
 
 
 def test_a_pickle_holds_no_text_that_occurred_once():
-    notes = [f"patient{'abcdefghij'[i % 10]}{i} has it" for i in range(300)]
+    notes = [f"patient {a}{b} has it" for a in "abcdefghijklmno" for b in "abcdefghijklmnopqrst"]
     notes[::3] = np.array(["no complaints", "sent home"])[STEPS[::3] % 2]
     X = pd.DataFrame({"note": notes, "ward": ["one of a kind", *"ab" * 149, "a"]})
     y = OTHER + 5 * (X["note"] == "sent home") + (X["ward"] == "a")

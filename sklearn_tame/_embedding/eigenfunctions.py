@@ -118,7 +118,7 @@ class EigenfunctionTransformer(Embedding):
         rows = self._read(X)
         training = self._known_rows("score")
         paths = self._kept.once("paths", lambda: ShortestPaths(self._model.kernel, training))
-        return Geodesics(paths, rows).score(partial(self._embedder()))
+        return Geodesics(paths, rows).score(self._embedder())
 
     def compact(self) -> Self:
         """Return a fitted copy that holds only what ``transform`` needs, and so is small to store.

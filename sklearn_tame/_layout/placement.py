@@ -7,16 +7,14 @@ weight is infinite, so a training row gets its own position.
 """
 
 import warnings
-from dataclasses import fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sklearn_tame._core.graph.interpolation import ROUNDING, NearestRows, nearness
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, positive_or
-from sklearn_tame._core.runtime.records import record
+from sklearn_tame._core.runtime.records import fields_only, record
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.solvers.fitting.warnings import isolated_rows_warning
 
@@ -34,8 +32,7 @@ class Picture:
     points: Matrix
     positions: Array
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = fields_only
 
     def place(self, X: Matrix) -> Array:
         distances, numbers = self._nearest_rows.nearest(X, _NEIGHBORS + 1)

@@ -71,9 +71,9 @@ class DaskRows(Rows):
             dask.delayed(_summarize)(shared, blocks[i], weights[i], starts[i], self.total_weight)
             for i in np.flatnonzero(sizes)
         ]
-        fold = dask.delayed(partial(_fold, combine))
+        fold = dask.delayed(partial(reduce, combine))
         while len(tasks) > 1:
-            tasks = [fold(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+            tasks = [fold(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
         return tasks[0].compute()
 
     def map(self, function: Callable[[Matrix], Array], width: int) -> Any:
@@ -132,10 +132,6 @@ def _summarize(
         return shared.function(
             make_chunk(as_float64(X, True, shared.allow_nan), weights, start, total_weight)
         )
-
-
-def _fold(combine: Callable, *summaries: Any) -> Any:
-    return reduce(combine, summaries)
 
 
 def _apply(X: Array, shared: _Opaque, width: int) -> Array:

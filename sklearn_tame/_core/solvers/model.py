@@ -13,9 +13,9 @@ That ratio keeps its limit far from the data, so it is what we compute, and then
 Phi = sqrt(lambda) psi phi_0. Every solver returns centers and coefficients for these sums.
 """
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
 from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, median, ratio, take_rows
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
-from sklearn_tame._core.runtime.records import record
+from sklearn_tame._core.runtime.records import fields_only, record
 from sklearn_tame._core.runtime.threads import thread_map
 
 # An eigenvalue at or below this is rounding, and its eigenfunction is set to zero.
@@ -66,8 +66,7 @@ class Model:
     least_share: float = 0.1
     single_precision: bool = False
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = fields_only
 
     @property
     def bandwidth(self) -> float | None:

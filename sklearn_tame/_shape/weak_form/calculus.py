@@ -11,7 +11,12 @@ from sklearn_tame._analysis.laplacian import SelfAdjoint
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.runtime.arrays import Array, Matrix, batches_of, ratio
 from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
-from sklearn_tame._shape.weak_form.basis import GaussianBasis, least_pairs, widest
+from sklearn_tame._shape.weak_form.basis import (
+    GaussianBasis,
+    least_pairs,
+    rayleigh_quotients,
+    widest,
+)
 from sklearn_tame._shape.weak_form.solver import RIDGES, WeakModel
 
 # Against the whole of the energy, a fixed value's squared error weighs this much.
@@ -48,18 +53,22 @@ class _Eigenbasis:
     def __init__(self, basis: GaussianBasis, ridge: float, data: Chunk) -> None:
         self._basis = basis
         self._data = data
-        rates, vectors = least_pairs(
-            basis.forms(data.X, data.weights), ridge, len(basis.centers) - 1
-        )
+        forms = basis.forms(data.X, data.weights)
+        rates, vectors = least_pairs(forms, ridge, len(basis.centers) - 1)
         is_alive = np.isfinite(rates)
+        vectors = vectors[:, is_alive]
         self._rates = np.r_[0, rates[is_alive]][:, None]
-        self._vectors = np.column_stack([np.ones(len(vectors)), vectors[:, is_alive]])
+        # The ridge inflates the last rates so far that L would turn rounding into noise.
+        self._true_rates = np.r_[0, rayleigh_quotients(forms, vectors)][:, None]
+        self._vectors = np.column_stack([np.ones(len(vectors)), vectors])
 
     def misfits(self, F: Array) -> Array:
-        return self._data.weights @ (F - self._at(self._expand(F), None)) ** 2
+        """Those within rounding tie, so that the fitted basis keeps its own functions."""
+        errors = self._data.weights @ (F - self._at(self._expand(F), None)) ** 2
+        return errors.clip(1e-12 * F.var(0))
 
     def apply(self, F: Array, X: Matrix | None) -> Array:
-        return self._at(self._rates * self._expand(F), X)
+        return self._at(self._true_rates * self._expand(F), X)
 
     def heat(self, u0: Array, time: float) -> Array:
         """What the basis cannot hold is rougher than all that it can, and dies as soon."""
