@@ -39,7 +39,7 @@ def two_wells(dimension, generator):
 
 def by_klap(X, sigma, count):
     kernel = GaussianKernel(sigma=2**0.5 * sigma)
-    kernel.fit(X, p=300, k=count + 1, L_reg=1e-9, R_reg=1e-9)
+    kernel.fit(X, p=300, k=count, L_reg=1e-9, R_reg=1e-9)
     return np.sort(kernel.eigenvalues)[1:]
 
 
