@@ -133,3 +133,11 @@ def test_rows_with_no_feature_in_common_are_far_apart():
 def test_an_undefined_distance_names_its_row():
     with pytest.raises(ValueError, match=r"\[7\. 7\. 7\.\]"):
         TameDiffusionMap(metric="correlation").fit(np.r_[blob(50), [[7, 7, 7]]])
+
+
+def test_a_large_spiral_from_the_seed_zero_is_unrolled():
+    generator = np.random.default_rng(0)
+    radius = generator.uniform(0.5, 2.5, 100_000)
+    X = radius[:, None] * np.c_[np.cos(2 * np.pi * radius), np.sin(2 * np.pi * radius)]
+    column = TameDiffusionMap().fit_transform(generator.normal(X, 0.02))[:, 0]
+    assert abs(np.corrcoef(column, radius)[0, 1]) > 0.9

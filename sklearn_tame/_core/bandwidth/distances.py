@@ -19,7 +19,6 @@ from sklearn_tame._core.runtime.arrays import (
     batches_of,
     draw,
     median,
-    norms,
     positive_median,
 )
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
@@ -108,7 +107,7 @@ def _measure(rows: Rows, kernel: Kernel, keeps_pairs: bool) -> NeighborDistances
         distances = to_points(points.X[block]) if pairs is None else pairs[block]
         unit = distances.max() or 1.0
         distances = np.sort((distances / unit).astype(np.float32), axis=1)  # twice as fast
-        in_bands = [_root_mean_square(distances[:, band]) for band in [quantiles, *bands]]
+        in_bands = [np.sqrt(np.mean(distances[:, band] ** 2, 1)) for band in [quantiles, *bands]]
         found = distances[:, min(DEPTH, size) - 1], distances[:, -1], *in_bands
         return unit * np.column_stack(found).astype(float)
 
@@ -132,10 +131,6 @@ def _measure(rows: Rows, kernel: Kernel, keeps_pairs: bool) -> NeighborDistances
         graph=graph,
         numbers=numbers,
     )
-
-
-def _root_mean_square(values: Array) -> Array:
-    return norms(values) / np.sqrt(values.shape[1])
 
 
 def _n_unseen(points: Points, n_drawn: int, n_rows: int) -> float:

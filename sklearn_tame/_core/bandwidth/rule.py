@@ -108,7 +108,10 @@ def choose_width(rule: str, kernel: Kernel, is_narrow: bool, rows: Rows) -> Widt
     if distances is None:  # all rows are the same, and every bandwidth gives the same result
         return Width()
     shape = find_shape(distances)
-    is_sheet = is_resolved(distances, shape.dimension) and is_folded(distances, shape.dimension)
+    # Noise can make a surface pass for a solid, whose three axes would hide its folds.
+    is_sheet = is_resolved(distances, shape.dimension) and is_folded(
+        distances, min(shape.dimension, 2 if shape.noise else 3)
+    )
     if is_sheet or is_narrow:
         return Width(local_width(distances, shape), strays, shape.dimension, is_sheet)
     wide = np.clip(2 * distances.radius, *(distances.spread * np.array(_WIDE)))

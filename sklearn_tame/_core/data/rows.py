@@ -209,7 +209,8 @@ class Rows:
         """Do the same for a sample of about this size. If that is all, these very rows serve."""
         if self.n_positive <= size and not self.is_lazy:
             return self, np.arange(self.n_rows)
-        return self.only(self.sample(size))
+        # Rows that were simulated from a common seed would decide their own place in the sample.
+        return self.only(self.sample(size, seed=7_368_787))
 
     def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""
