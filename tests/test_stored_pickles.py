@@ -38,7 +38,7 @@ from tests.reference import SOLVERS, TRANSFORMERS, assert_close, blob
 
 FOLDER = Path(__file__).with_name("pickles")
 # These formats hold no cells, so heat measures them again.
-WITHOUT_CELLS = ["v3-voronoi", "v4-voronoi", "v4-surface"]
+WITHOUT_CELLS = ["v3-voronoi", "v3-surface", "v4-voronoi", "v4-surface", "v4-noisy-surface"]
 CASES = {
     f"{cls.__name__}-{solver}": cls(solver=solver) for cls in TRANSFORMERS for solver in SOLVERS
 }
@@ -95,8 +95,6 @@ def test_a_stored_estimator_gives_its_stored_output(path):
     else:
         fitted, X, expected = pickle.loads(path.read_bytes())
     got = outputs(fitted, X)
-    if path.stem in WITHOUT_CELLS:
-        del expected["heat"]  # which has a test of its own
     if path.stem.endswith("named"):
         assert got["predict"].tolist() == expected.pop("predict").tolist()
     for name, want in expected.items():
@@ -109,7 +107,7 @@ def test_a_stored_estimator_gives_its_stored_output(path):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("stem", WITHOUT_CELLS)
 def test_heat_agrees_with_a_stored_models_own_spectrum(stem):
-    fitted, _, expected = pickle.loads((FOLDER / f"{stem}.pkl").read_bytes())
+    fitted = pickle.loads((FOLDER / f"{stem}.pkl").read_bytes())[0]
     columns, start = fitted.embedding_, np.cos(np.arange(len(fitted.embedding_)))
     is_placed = fitted.measure_ > 0
     want = columns * np.exp(-0.5 * fitted.eigenvalues_)
@@ -118,7 +116,12 @@ def test_heat_agrees_with_a_stored_models_own_spectrum(stem):
     if stem == "v4-surface":  # on a sphere, a coordinate decays at the rate 2
         height = make_sphere(200, random_state=0)[:, 2]
         assert_close(fitted.heat(height, 0.5), np.exp(-1) * height, 0.03)
-        assert_close(fitted.heat(start, 0.5), expected["heat"], 0.005)
+
+
+def test_rounding_does_not_choose_the_weak_forms_basis():
+    fitted, _ = fit_case("weak-form")
+    rough = np.cos(np.outer(np.arange(200), np.arange(1, 21)))
+    assert_close(fitted.heat(3 * rough + 1, 0.5), 3 * fitted.heat(rough, 0.5) + 1)
 
 
 def test_later_rules_cannot_move_stored_cells(monkeypatch):

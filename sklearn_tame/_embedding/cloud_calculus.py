@@ -15,15 +15,12 @@ from sklearn_tame._core.data.rows import require_gathered
 from sklearn_tame._core.data.validation import one_a_row
 from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
 from sklearn_tame._core.runtime.parameters import require_number
-from sklearn_tame._core.solvers.error.defects import with_constant
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._embedding.eigenfunctions import EigenfunctionTransformer
 from sklearn_tame._shape.calculus.shape import Shape
 from sklearn_tame._shape.voronoi.model import VoronoiModel
-from sklearn_tame._shape.voronoi.volumes import (
-    FiniteVolumes,
-    cells_of_stored,
-)
+from sklearn_tame._shape.voronoi.stored import cells_of_stored
+from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 from sklearn_tame._shape.weak_form.calculus import WeakCalculus
 from sklearn_tame._shape.weak_form.solver import WeakModel
 
@@ -191,17 +188,7 @@ class CloudCalculus(EigenfunctionTransformer):
         if self._has_kernel:
             walk = self._spectrum.walk("heat")
             return signal.shaped(walk_heat(walk, self._rate, signal.training, time))
-        flow = self._calculus("heat").heat
-        if self._cells is None and isinstance(model := self._model, VoronoiModel):
-            # A model that was stored without its cells still knows its own eigenpairs.
-            pairs = with_constant(self._spectrum.psi)
-            remaining = np.exp(-time * np.r_[0, model.rates])[:, None]
-            parts = (pairs.T * self.measure_) @ signal.training
-            rest = flow(signal.training - pairs @ parts, time)
-            return signal.shaped(
-                rest + pairs @ (remaining * parts - (pairs.T * self.measure_) @ rest)
-            )
-        return signal.shaped(flow(signal.training, time))
+        return signal.shaped(self._calculus("heat").heat(signal.training, time))
 
     def laplacian(self) -> LinearOperator:
         """Return L on the training rows, without forming it.
@@ -243,8 +230,8 @@ class CloudCalculus(EigenfunctionTransformer):
         rows = self._kept.gathered(method)
 
         def build() -> Shape:
-            cells = self._cells or cells_of_stored(rows, model.dimension)
-            return Shape(cells, self._density, model, rows.whole())
+            cells = self._cells or cells_of_stored(rows, model, self._density, self.measure_)
+            return Shape(cells, self._density, model, rows.whole(), self._cells is None)
 
         return self._kept.once("shape", build)
 

@@ -28,12 +28,14 @@ class Shape:
     _density: Array | None
     _model: VoronoiModel
     _data: Chunk
+    _is_before_format_5: bool  # when small pieces took eigenvalues, and apply was the flux
 
     @cached_property
     def laplacian(self) -> VoronoiLaplacian:
         """The operator whose eigenpairs were fitted."""
         main = self._cells.without_small_components()
-        return self._whole if main is self._cells else self._operator(main)
+        is_whole = main is self._cells or self._is_before_format_5
+        return self._whole if is_whole else self._operator(main)
 
     def apply(self, F: Array, X: Matrix | None) -> Array:
         cells = self._cells
@@ -51,7 +53,7 @@ class Shape:
         # as an eigenfunction. Each turns the other kind into noise, so the smoother result is
         # right.
         roughness = [(values * (stiffness @ values)).sum(axis=0) for values in (fitted, fluxes)]
-        values = np.where(np.less(*roughness), fitted, fluxes)
+        values = np.where(np.greater_equal(*roughness) | self._is_before_format_5, fluxes, fitted)
         return cells.in_units(whole.at(values, X), -2)
 
     def heat(self, u0: Array, time: float) -> Array:

@@ -1,5 +1,6 @@
 """The size of each point's Voronoi cell in its tangent plane, and of the faces between cells."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn_tame._core.runtime.arrays import (
 )
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.voronoi.rays import cone_sizes, spread_rays
-from sklearn_tame._shape.voronoi.tangents import Tangents, adopt_planes, find_tangents
+from sklearn_tame._shape.voronoi.tangents import FALLOFF, adopt_planes, find_tangents
 
 # The points that may bound a cell in each dimension, the point itself included.
 N_CANDIDATES = {1: 30, 2: 24, 3: 48}
@@ -53,15 +54,21 @@ class _Measured(NamedTuple):
     is_open: Array  # some of the cell ends at no face
 
 
-def voronoi_cells(X: Array, neighbors: Array, radii: Array, tangents: Tangents) -> Cells:
-    """``neighbors`` start with the point itself, and ``radii`` reach the last of them."""
+def voronoi_cells(X: Array, neighbors: Array, radii: Array, dimension: int, version: int) -> Cells:
+    """``neighbors`` start with the point itself, and ``radii`` reach the last of them.
+
+    ``version`` is the stored format whose rule to follow. Those before 5 store no cells.
+    """
+    falloff = {3: (0, 0.0), 4: (2, 0.2)}.get(version, FALLOFF)
+    planes = partial(find_tangents, X, dimension=dimension, falloff=falloff)
+    tangents = planes(positions(X), neighbors)
     frames = tangents.frames
     is_collinear = tangents.flatness < _COLLINEAR
-    rays = spread_rays(dimension := frames.shape[2])
+    rays = spread_rays(dimension)
 
     def measure(numbers: Array, candidates: Array, reach: Array) -> _Measured:
         parts = thread_map(
-            lambda part: _measure(X, frames, numbers[part], candidates[part], reach, rays),
+            lambda part: _measure(X, frames, numbers[part], candidates[part], reach, rays, version),
             neighborhood_batches(len(numbers), candidates.shape[1] * max(X.shape[1], len(rays))),
             "cells",
         )
@@ -70,16 +77,15 @@ def voronoi_cells(X: Array, neighbors: Array, radii: Array, tangents: Tangents) 
     if len(on_lines := np.flatnonzero(is_collinear)):
         count = _MORE_CANDIDATES * neighbors.shape[1]
         distances, wider = NearestRows.euclidean(X).nearest(X[on_lines], count)
-        frames[on_lines] = find_tangents(X, on_lines, wider, dimension).frames
-    is_adopted = adopt_planes(X, neighbors, tangents)
+        frames[on_lines] = planes(on_lines, wider).frames
+    is_adopted = adopt_planes(X, neighbors, tangents) if version > 4 else np.zeros(len(X), bool)
     volumes, halves, is_open = measure(positions(X), neighbors, radii)
     is_open &= ~is_collinear
     groups = [np.flatnonzero(~(is_open | is_collinear)), np.flatnonzero(is_open), on_lines]
     parts = [halves[groups[0]]]
     if len(numbers := groups[1]):
         around = _with_reverse(neighbors, radii, is_open)
-        last = neighbors.shape[1] - 1
-        wider_frames = find_tangents(X, numbers, around, dimension, last).frames
+        wider_frames = planes(numbers, around, last=neighbors.shape[1] - 1).frames
         frames[numbers] = np.where(is_adopted[numbers, None, None], frames[numbers], wider_frames)
         volumes[numbers], part, is_open[numbers] = measure(numbers, around, radii)
         parts.append(part)
@@ -93,20 +99,26 @@ def voronoi_cells(X: Array, neighbors: Array, radii: Array, tangents: Tangents) 
 
 
 def _measure(
-    X: Array, frames: Array, numbers: Array, candidates: Array, radii: Array, rays: Array
+    X: Array,
+    frames: Array,
+    numbers: Array,
+    candidates: Array,
+    radii: Array,
+    rays: Array,
+    version: int,
 ) -> _Measured:
     dimension = rays.shape[1]
     radius = radii[numbers, None]
     offsets = (X.take(candidates, axis=0) - X[numbers, None]) / radius[..., None]
     plane = offsets @ frames[numbers]
     squares = np.einsum("ijk,ijk->ij", offsets, offsets)
-    if X.shape[1] > dimension:
+    if X.shape[1] > dimension and version > 3:
         off_plane = offsets - plane @ frames[numbers].swapaxes(1, 2)
         plane[_crossings(offsets, off_plane, squares, frames, candidates)] = 0
         # The shape runs along the arc that leaves the plane and meets the neighbor, not the chord.
         heights = np.einsum("ijk,ijk->ij", off_plane, off_plane)
         sines = np.sqrt(np.clip(heights / (squares + TINY), 1e-12, 1))
-        stretches = np.arcsin(sines) / sines
+        stretches = np.where(version > 4, np.arcsin(sines) / sines, 1)
         plane = plane * stretches[..., None]
         squares = squares * stretches**2
     reach = np.sort(radii[candidates], axis=1)[:, -1 - _WIDEST, None]

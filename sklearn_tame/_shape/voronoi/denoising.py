@@ -40,8 +40,6 @@ _MOST_MEDIANS = 4
 # With fewer neighborhoods than this, one is no longer small.
 _FEW_NEIGHBORHOODS = 4
 _RIDGE = 1e-6
-# The second pass picks each point's anchors from a position that noise no longer shifts.
-_PASSES = 2
 
 
 class Misfit(NamedTuple):
@@ -73,6 +71,10 @@ class Quadrics(NamedTuple):
         thread_map(fit, neighborhood_batches(len(X), self.n_fitted * X.shape[1]), "denoising")
         return moved, radii
 
+    def smoothed(self, X: Array) -> Array:
+        """The second pass picks each point's anchors from a place that noise no longer shifts."""
+        return self.project(self.project(X)[0])[0]
+
     def misfit(self, X: Array) -> Misfit:
         """Measure some of the points, each without the anchor that holds it."""
         held_out = X[draw(len(X), _N_HELD_OUT)]
@@ -103,7 +105,7 @@ def denoise(X: Array, dimension: int) -> Array | None:
         return X
     chosen = None
     noise = None
-    for quadrics in _scales(X, dimension):
+    for quadrics in scales(X, dimension, np.random.default_rng(0)):
         misfit = quadrics.misfit(X)
         if noise is not None:
             # Once noise is shown, only a better prediction is a reason to smooth further.
@@ -116,24 +118,21 @@ def denoise(X: Array, dimension: int) -> Array | None:
             break
     if noise is None or chosen is None:
         return None if noise is None else X
-    moved = X
-    for _ in range(_PASSES):
-        moved = chosen.project(moved)[0]
+    moved = chosen.smoothed(X)
     # A point that lies further off is detail, such as a corner, or lies on another sheet.
     lengths = np.maximum(norms(moved - X), _MOST_MEDIANS * noise)
     return X + (moved - X) * (_MOST_MEDIANS * noise / lengths)[:, None]
 
 
-def _scales(X: Array, dimension: int) -> Iterator[Quadrics]:
+def scales(X: Array, dimension: int, generator: np.random.Generator) -> Iterator[Quadrics]:
     """Yield quadrics that stand on twice as many points each time."""
     count = N_FITTED[dimension]
-    generator = np.random.default_rng(0)
     quadrics = Quadrics(X, np.ones(len(X)), dimension, count)
     yield quadrics._replace(n_fitted=count // 2)
     yield quadrics
     while len(quadrics.masses) >= _FEW_NEIGHBORHOODS * count:
         # Each new anchor is the mean of the points nearest to an old one.
-        seeds = generator.permutation(quadrics.anchors)[::2]
+        seeds = generator.permutation(quadrics.anchors)[: len(quadrics.masses) // 2]
         nearest = neighbors_among(seeds, Metric()).closest(X)
         _, labels, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
         means = group_sums(labels, len(sizes), 1 / sizes[labels], X)

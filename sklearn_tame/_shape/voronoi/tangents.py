@@ -10,9 +10,9 @@ from sklearn_tame._core.runtime.threads import thread_map
 
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
 # both sides of a thin limb. The plane is then fitted again, and follows the point's own side: a
-# neighbor's weight falls as the fourth power of its distance plus that share of the radius.
+# neighbor's weight falls as a power of its distance plus a share of the radius.
 _THICK = 0.06
-_NEAR = 0.25
+FALLOFF = (4, 0.25)
 # A point lies in a neighbor's plane if the sine of its edge to that plane is below this.
 _IN_PLANE = 0.02
 
@@ -24,16 +24,34 @@ class Tangents(NamedTuple):
 
 
 def find_tangents(
-    X: Array, numbers: Array, neighbors: Array, dimension: int, last: int = -1
+    X: Array,
+    numbers: Array,
+    neighbors: Array,
+    dimension: int,
+    last: int = -1,
+    falloff: tuple[int, float] = FALLOFF,
 ) -> Tangents:
     """``neighbors`` has a row for each of some points, from the point itself on.
 
     Those beyond the column ``last`` count little.
     """
-    batches = neighborhood_batches(len(numbers), neighbors.shape[1] * X.shape[1])
-    parts = thread_map(
-        lambda part: _of(X, numbers[part], neighbors[part], dimension, last), batches
-    )
+    power, near = falloff
+
+    def of(part: Array) -> Tangents:
+        offsets = X.take(neighbors[part], axis=0) - X[numbers[part], None]
+        squares = np.einsum("ijk,ijk->ij", offsets, offsets)
+        squares /= squares[:, [last]]
+        masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
+        tangents = fit_tangents(offsets, masses, dimension)
+        if len(thick := np.flatnonzero(tangents.thickness > _THICK)):
+            squares[:, 0] = squares[:, 1]
+            masses = masses[thick] / (np.sqrt(squares[thick]) + near) ** power
+            closer = fit_tangents(offsets[thick], masses, dimension)
+            for values, new_values in zip(tangents, closer, strict=True):
+                values[thick] = new_values
+        return tangents
+
+    parts = thread_map(of, neighborhood_batches(len(numbers), neighbors.shape[1] * X.shape[1]))
     return Tangents(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -54,22 +72,6 @@ def adopt_planes(X: Array, neighbors: Array, tangents: Tangents) -> Array:
         is_adopted[left[is_found]] = True
         left = left[~is_found]
     return is_adopted
-
-
-def _of(X: Array, numbers: Array, neighbors: Array, dimension: int, last: int) -> Tangents:
-    offsets = X.take(neighbors, axis=0) - X[numbers, None]
-    squares = np.einsum("ijk,ijk->ij", offsets, offsets)
-    squares /= squares[:, [last]]
-    masses = np.maximum(1 - squares, 0) + 1e-3 / (1 + squares**2)
-    tangents = fit_tangents(offsets, masses, dimension)
-    if len(thick := np.flatnonzero(tangents.thickness > _THICK)):
-        squares[:, 0] = squares[:, 1]
-        masses = masses[thick] / (np.sqrt(squares[thick]) + _NEAR) ** 4
-        for values, closer in zip(
-            tangents, fit_tangents(offsets[thick], masses, dimension), strict=True
-        ):
-            values[thick] = closer
-    return tangents
 
 
 def fit_tangents(offsets: Array, masses: Array, dimension: int) -> Tangents:

@@ -27,10 +27,10 @@ from sklearn_tame._core.runtime.arrays import (
 )
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.records import record
+from sklearn_tame._core.storage.persistence import FORMAT_VERSION
 from sklearn_tame._shape.voronoi.cells import N_CANDIDATES, voronoi_cells
 from sklearn_tame._shape.voronoi.denoising import denoise
 from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
-from sklearn_tame._shape.voronoi.tangents import find_tangents
 
 # A piece is small below this share of the largest one's volume.
 _SMALL_COMPONENT = 0.02
@@ -74,7 +74,7 @@ class FiniteVolumes:
 
     def without_small_components(self) -> "FiniteVolumes":
         volumes = np.bincount(self.pieces, self.volumes)
-        return _among(self, (volumes >= _SMALL_COMPONENT * volumes[0])[self.pieces])
+        return among(self, (volumes >= _SMALL_COMPONENT * volumes[0])[self.pieces])
 
     def at_cells(self, values: Array) -> Array:
         """Return the mean of some values over each cell's rows."""
@@ -122,34 +122,44 @@ def finite_volumes(rows: Rows, dimension: int, may_denoise: bool) -> FiniteVolum
         (dimension + 2) * graph.size * width, "The tangent planes", "Use fewer features."
     )
     graph = _enough(graph, count, dimension).without(Strays(graph).of_points())
-    points, inverse_index = graph.points.X, graph.points.inverse_index
-    unit = median(graph.scales(count))
-    X = dense(points).astype(float)
-    X = (X - X[0]) / unit
+    X = in_own_unit(graph, count)
     if (clean := denoise(X, dimension) if may_denoise else X) is None:
         raise NoManifoldError(
             f"At no scale does X look like a manifold of dimension {dimension}, as "
             f"operator='voronoi' needs. Check intrinsic_dim, or use {_OTHER_OPERATORS}."
         )
+    return cells_on(graph, X, clean, dimension)
+
+
+def in_own_unit(graph: Graph, count: int) -> Array:
+    X = dense(graph.points.X).astype(float)
+    return (X - X[0]) / median(graph.scales(count))
+
+
+def cells_on(
+    graph: Graph, X: Array, clean: Array, dimension: int, version: int = FORMAT_VERSION
+) -> FiniteVolumes:
+    """Return the cells of a graph's points X, which are measured where denoising put them."""
+    count = N_CANDIDATES[dimension]
+    points = graph.points.X
+    inverse_index = graph.points.inverse_index
+    unit = median(graph.scales(count))
     radii = graph.scales(count) / unit
     displacements = norms(clean - X)
     if clean is not X:
         graph = graph_of(Rows(clean), DistanceKernel(), count)
-        points, inverse_index = (
-            take_rows(points, graph.points.numbers),
-            np.r_[graph.points.inverse_index, -1][inverse_index],
-        )
+        points = take_rows(points, graph.points.numbers)
+        inverse_index = np.r_[graph.points.inverse_index, -1][inverse_index]
         X = graph.points.X
         radii = graph.scales(count)
         displacements = displacements[graph.points.numbers]
     neighbors = _enough(graph, count, dimension).neighbors(count)
-    tangents = find_tangents(X, np.arange(len(X)), neighbors, dimension)
-    found = voronoi_cells(X, neighbors, radii, tangents)
-    edges = with_gaps_closed(X, neighbors, found)
+    found = voronoi_cells(X, neighbors, radii, dimension, version)
+    edges = with_gaps_closed(X, neighbors, found) if version > 4 else found.stiffness
     cells = FiniteVolumes(
         found.volumes, edges, points, inverse_index, unit, X, found.frames, displacements
     )
-    return _among(cells, (row_counts(cells.edges) > 0) & (cells.volumes > 0))
+    return among(cells, (row_counts(cells.edges) > 0) & (cells.volumes > 0))
 
 
 def _enough(graph: Graph, count: int, dimension: int) -> Graph:
@@ -161,7 +171,7 @@ def _enough(graph: Graph, count: int, dimension: int) -> Graph:
     return graph
 
 
-def _among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
+def among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
     if is_kept.all():
         return cells
     if is_kept.sum() < 2:
@@ -177,11 +187,3 @@ def _among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
         frames=cells.frames[kept],
         displacements=cells.displacements[kept],
     )
-
-
-def cells_of_stored(rows: Rows, dimension: int) -> FiniteVolumes:
-    """Formats before 5 hold no cells. Today's test for a manifold has no say in theirs."""
-    try:
-        return finite_volumes(rows, dimension, may_denoise=True)
-    except NoManifoldError:
-        return finite_volumes(rows, dimension, may_denoise=False)

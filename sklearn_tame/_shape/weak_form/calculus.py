@@ -17,7 +17,7 @@ from sklearn_tame._shape.weak_form.basis import (
     rayleigh_quotients,
     widest,
 )
-from sklearn_tame._shape.weak_form.solver import RIDGES, WeakModel
+from sklearn_tame._shape.weak_form.solver import NEAR_TIE, RIDGES, WeakModel
 
 # Against the whole of the energy, a fixed value's squared error weighs this much.
 _PENALTY = 1e3
@@ -42,7 +42,9 @@ class WeakCalculus:
         self.gradient = partial(self._in_best_basis, _Eigenbasis.gradient)
 
     def _in_best_basis(self, method: Callable[..., Array], F: Array, argument: Any) -> Array:
-        best = np.argmin([basis.misfits(F) for basis in self._bases], axis=0)
+        misfits = np.array([basis.misfits(F) for basis in self._bases])
+        # Bases that differ in their ridge alone fit equally well, and rounding must not choose.
+        best = (misfits <= (1 + NEAR_TIE) * misfits.min(axis=0)).argmax(axis=0)
         used, places = np.unique(best, return_inverse=True)
         return np.choose(places, [method(self._bases[number], F, argument) for number in used])
 

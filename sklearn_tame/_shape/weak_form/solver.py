@@ -55,7 +55,7 @@ RIDGES = (1e-11, 1e-7, 1e-3)
 # The choice looks at no more than the first few pairs, which the others must not spoil.
 _JUDGED_PAIRS = 10
 # The widest basis whose eigenvalues are within this share of the least is the safest.
-_NEAR_TIE = 0.01
+NEAR_TIE = 0.01
 # An even measure is estimated only if its weights leave this share of the sample.
 _FAIR_SHARE = 1 / 3
 
@@ -176,7 +176,7 @@ class WeakForm:
 
         trials = [each for found in thread_map(judge, widths, "widths") for each in found]
         losses = np.nan_to_num([trial[0] for trial in trials], nan=np.inf)
-        return trials[np.argmax(losses <= losses.min() + _NEAR_TIE * count)][1:]
+        return trials[np.argmax(losses <= losses.min() + NEAR_TIE * count)][1:]
 
     def _errors(
         self, basis: GaussianBasis, ridge: float, halves: Array, vectors: Array, psi: Array
