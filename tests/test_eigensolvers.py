@@ -56,6 +56,29 @@ def test_each_preconditioner_finds_every_copy_of_a_repeated_eigenvalue(sides):
     assert_close(found.vectors.T @ found.vectors, np.eye(8))
 
 
+@pytest.mark.parametrize("copies", [1, 7, 8, 12, 30])
+@pytest.mark.parametrize("rank", [35, 600])
+def test_a_narrow_start_misses_no_copy_of_an_eigenvalue(copies, rank):
+    axes = np.linalg.qr(np.random.default_rng(copies).normal(size=(600, 600)))[0]
+    values = np.r_[np.full(copies, 0.5), 0.4 * 0.7 ** np.arange(600 - copies)]
+    multiply = (axes[:, :rank] * values[:rank] @ axes[:, :rank].T).dot
+    found = davidson(multiply, None, np.asarray, 600, np.full(32, 1e-7), 1e-13, 400, multiply)
+    assert found.error == 0
+    assert_close(found.values, values[:32], 1e-12)
+
+
+@pytest.mark.parametrize("sides", [(3000,), (40, 40), (5, 5, 5, 5, 5)])
+def test_a_start_from_the_inverse_finds_many_pairs(sides):
+    walk, values = torus(*sides)
+    size, preconditioner = walk.shape[0], preconditioner_of(walk)
+    project = Pieces(np.ones(size), np.zeros(size, int)).project_out
+    settings = np.full(50, 1e-7), 1e-13, 60, preconditioner.solve
+    found = davidson(walk.dot, preconditioner, project, size, *settings)
+    assert found.error == 0
+    np.testing.assert_allclose(1 - found.values, 1 - values[1:51], rtol=1e-7)
+    assert_close(found.vectors.T @ found.vectors, np.eye(50))
+
+
 def test_without_a_preconditioner_the_same_effort_fails_and_says_so():
     assert leading_pairs(torus(3000)[0], 8, None, 40).error > 0.1
 

@@ -82,9 +82,10 @@ def test_products_rows_and_diagonal(make, want):
     assert_close(K.rows(np.array([599, 3, 250])), want[[599, 3, 250]], rounding)
     assert_close(K.rows(np.arange(600)), want, rounding)
     assert_close(K.diagonal(), want.diagonal(), rounding)
-    magnitudes, signed = K.magnitudes(F[:, 0])
-    assert_close(magnitudes, np.abs(want) @ F[:, 0], rounding)
-    assert signed == (want.min() < 0)
+    magnitudes = K.magnitudes(F[:, 0])
+    assert (magnitudes is None) == (want.min() >= 0)
+    if magnitudes is not None:
+        assert_close(magnitudes, np.abs(want) @ F[:, 0], rounding)
 
 
 @each

@@ -26,7 +26,7 @@ from sklearn_tame._core.runtime.parameters import (
     require_number,
     require_option,
 )
-from sklearn_tame._core.runtime.threads import blas
+from sklearn_tame._core.runtime.threads import blas, lasting_threads
 from sklearn_tame._core.solvers.choice import SOLVERS
 from sklearn_tame._core.solvers.fitting.cache import Cache, SharedResults
 from sklearn_tame._core.solvers.fitting.fit import Fit, Settings, fit, require_solvable
@@ -184,7 +184,7 @@ class EigenfunctionTransformer(Embedding):
         # A callable can read anything, so only all its values could show that it has not changed.
         if callable(kernel.function) or callable(kernel.metric.name):
             cache = Cache()
-        with blas.limit(1):
+        with blas.limit(1), lasting_threads():
             if settings.problem.needs_graph:
                 rows = rows.for_graph(settings.problem.seed)
             require_solvable(settings, rows)

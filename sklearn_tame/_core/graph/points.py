@@ -1,5 +1,6 @@
 """The sample as a measure: its distinct rows of positive weight."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn_tame._core.runtime.arrays import (
     inverse_permutation,
     positions,
     shares_of,
+    span_of,
     take_rows,
 )
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
@@ -37,6 +39,18 @@ class Points(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, kernel: Kernel, for_graph: bool = False) -> "Points":
+        find = partial(cls._find, rows, kernel, for_graph)
+        # Small fits ask several times. Large ones would be left with a copy of their rows.
+        key = (
+            "points",
+            kernel.is_graph,
+            kernel.function == "precomputed",
+            for_graph and rows.output_dtype is np.float32,
+        )
+        return rows.once(key, find) if rows.n_rows <= DENSE_ROWS else find()
+
+    @classmethod
+    def _find(cls, rows: Rows, kernel: Kernel, for_graph: bool) -> "Points":
         # A neighbor search reads float32 rows as they are, which halves its memory.
         X, weights, numbers = rows.positive(keep_single=for_graph)
         first = groups = positions(numbers)
@@ -62,7 +76,7 @@ class Points(NamedTuple):
             distances = kernel.metric.to(kernel.as_points(self.X, self.numbers))
             pairs = np.empty((size, size))
             thread_map(
-                lambda part: pairs.__setitem__(part, distances(self.X[part])),
+                lambda part: pairs.__setitem__(span_of(part), distances(self.X[part])),
                 batches_of(size, 8 * size),
             )
             rows.pairs[kernel.metric.key] = self.numbers, pairs

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigh
 
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
@@ -16,6 +15,8 @@ Operator = Callable[[Array], Array]
 _INEXACT = 1.4
 # Vectors this long make the basis the largest thing in memory, so it is kept short.
 _HUGE = 300_000
+# A product with this many columns costs little more than one with a single column.
+_NARROW = 8
 
 
 def basis_size(size: int, count: int) -> int:
@@ -31,6 +32,7 @@ def davidson(
     tolerances: Array,
     rounding: float,
     max_iterations: int,
+    step: Operator | None = None,
 ) -> Eigenpairs:
     """Find the largest eigenpairs of a symmetric operator on the range of ``project``.
 
@@ -39,19 +41,25 @@ def davidson(
     smooth part is amplified. If the preconditioner M is a true inverse, then the vector is within
     3 |M r| of the pairs that it may mix with, and its value is within r . M r. A residual below
     ``rounding`` always suffices.
+
+    ``step`` is A or such an inverse. The search then starts from the powers of it on a narrow
+    block, which hold many pairs in a third of the vectors that a wide block needs.
     """
     count = len(tolerances)
     block = count + 2
-    space = _Space(size, basis_size(size, count))
-    directions = np.random.default_rng(0).uniform(-1, 1, (size, block))
+    space = _Space(size, basis_size(size, count) + _NARROW**2 * bool(step))
+    directions = np.random.default_rng(0).uniform(-1, 1, (size, max(block, _NARROW * bool(step))))
+    if step:
+        directions = space.fill(step, multiply, directions, project, 2.3 * count + 30)
     previous = np.empty((0, 0))
     good_enough = np.full(count, rounding)
 
     for _ in progress(range(max_iterations), "eigenpairs", max_iterations):
         directions = space.orthonormal(directions, project)
-        if not directions.shape[1]:
+        if previous.size and not directions.shape[1]:
             break
-        values, mixtures = space.extend(directions, multiply(directions))
+        space.extend(directions, multiply(directions))
+        values, mixtures = space.best_pairs()
         del directions
         wanted = values[:count]
         best = mixtures[:, :count]
@@ -90,6 +98,12 @@ def davidson(
             best = kept.T @ best
         previous = best[:, active]
 
+    # A narrow block finds no more copies of an eigenvalue than it has columns.
+    spans = wanted[: 1 - _NARROW] - wanted[_NARROW - 1 :]
+    if step and (spans < _NARROW * (tolerances * margins)[: 1 - _NARROW]).any():
+        return davidson(
+            multiply, preconditioner, project, size, tolerances, rounding, max_iterations
+        )
     return Eigenpairs(wanted, space.vectors(best), float(errors[active].max(initial=0.0)))
 
 
@@ -102,7 +116,7 @@ class _Space:
 
     def __init__(self, size: int, capacity: int) -> None:
         self.capacity = capacity
-        self._used = 0
+        self._used = self._n_reduced = 0
         self._basis = np.empty((capacity, size))
         self._images = np.empty((capacity, size))
         self._reduced = np.empty((capacity, capacity))
@@ -115,25 +129,45 @@ class _Space:
                 break
         return new
 
+    def fill(
+        self, step: Operator, multiply: Operator, start: Array, project: Operator, count: float
+    ) -> Array:
+        """Add so many powers of ``step`` on the first columns. Return the columns to add next."""
+        power = start[:, :_NARROW]
+        while self._used < count and power.size:
+            # This removes most of what is not new. One sweep alone would magnify rounding.
+            last = self._basis[: self._used][-2 * _NARROW :]
+            new = self.orthonormal(power - last.T @ (last @ power), project)
+            self.extend(new, power := step(new) if new.size else new)
+        if step is not multiply:
+            self._images[: self._used] = multiply(self._basis[: self._used].T).T
+        return power if power.size else start
+
     def _sweep(self, new: Array, project: Operator, threshold: float) -> tuple[Array, float]:
         basis = self._basis[: self._used]
         lengths = np.maximum(norms(new.T), np.sqrt(TINY))
         new = project(new)
         new -= basis.T @ (basis @ new)
-        squares, rotation = eigh(new.T @ new / np.outer(lengths, lengths))
+        squares, rotation = np.linalg.eigh(new.T @ new / np.outer(lengths, lengths))
         independent = squares > max(threshold, 1e-28, 1e-14 * squares[-1])
         rotation = rotation[:, independent] / np.sqrt(squares[independent]) / lengths[:, None]
         return new @ rotation, squares[0]
 
-    def extend(self, new: Array, images: Array) -> tuple[Array, Array]:
-        """Add orthonormal columns, and return the best values and mixtures, largest first."""
-        added = slice(self._used, used := self._used + new.shape[1])
-        self._used = used
+    def extend(self, new: Array, images: Array) -> None:
+        """Add orthonormal columns, and their images."""
+        added = slice(self._used, self._used + new.shape[1])
+        self._used = added.stop
         self._basis[added] = new.T
         self._images[added] = images.T
-        self._reduced[:used, added] = self._basis[:used] @ images
-        self._reduced[added, :used] = self._reduced[:used, added].T
-        values, mixtures = eigh(self._reduced[:used, :used], driver="evd")
+
+    def best_pairs(self) -> tuple[Array, Array]:
+        """Return the values and the mixtures that the basis holds, largest first."""
+        used = self._used
+        added = slice(self._n_reduced, used)
+        self._n_reduced = used
+        self._reduced[added, :used] = self._images[added] @ self._basis[:used].T
+        self._reduced[:used, added] = self._reduced[added, :used].T
+        values, mixtures = np.linalg.eigh(self._reduced[:used, :used])
         return values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
 
     def vectors(self, mixtures: Array) -> Array:
@@ -147,6 +181,7 @@ class _Space:
     def shrink(self, kept: Array) -> None:
         """Keep only the span of some orthonormal mixtures."""
         used, self._used = kept.shape
+        self._n_reduced = self._used
         for run in map(span_of, batches_of(self._basis.shape[1], used)):
             for rows in (self._basis, self._images):
                 rows[: self._used, run] = kept.T @ rows[:used, run]

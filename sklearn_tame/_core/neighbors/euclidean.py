@@ -31,29 +31,29 @@ class SquaredDistances:
             counts = np.bincount(points.indices, minlength=points.shape[1])
             self._common = np.flatnonzero(counts > _COMMON * points.shape[0])
             self._rare = np.flatnonzero((counts > 0) & (counts <= _COMMON * points.shape[0]))
-            self._right = points[:, self._common].toarray()
             self._right_rare = sp.csr_array(points[:, self._rare].T)
-            self._squares = squared_norms(points)
+            terms = points[:, self._common].toarray(), squared_norms(points)
         elif points.shape[1] > FEW_FEATURES:
             self._origin = np.median(points[:: 1 + len(points) // 8], axis=0)
-            self._right = points - self._origin
-            self._squares = squared_norms(self._right)
+            terms = (offsets := points - self._origin), squared_norms(offsets)
+        else:
+            return
+        # Two more columns let the product add |x|^2 and |y|^2 as well.
+        self._right = np.column_stack([*terms, np.ones(points.shape[0])])
 
     def __call__(self, X: Matrix) -> Array:
         X = as_double(X)
-        if sp.issparse(self.points):
-            left = X = sp.csr_array(X)
-            squares = ((-2 * X[:, self._rare]) @ self._right_rare).toarray()
-            if len(self._common):
-                squares -= 2 * X[:, self._common].toarray() @ self._right.T
+        if is_sparse := sp.issparse(self.points):
+            own = squared_norms(X := sp.csr_array(X))[:, None]
+            left = X[:, self._common].toarray()
         elif X.shape[1] <= FEW_FEATURES:
             return cdist(dense(X), self.points, "sqeuclidean")
         else:
             left = (X := dense(X)) - self._origin
-            squares = (-2 * left) @ self._right.T
-        own = squared_norms(left)[:, None]
-        squares += own
-        squares += self._squares
+            own = squared_norms(left)[:, None]
+        squares = np.hstack([-2 * left, np.ones_like(own), own]) @ self._right.T
+        if is_sparse:
+            squares += ((-2 * X[:, self._rare]) @ self._right_rare).toarray()
         # Where the terms cancel, |y| is about |x|.
         i, j = np.divmod(np.flatnonzero(squares < 2 * _CANCELLED * own), squares.shape[1])
         for part in batched(len(i), 1024):

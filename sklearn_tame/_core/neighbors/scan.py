@@ -13,6 +13,8 @@ from sklearn_tame._core.runtime.arrays import (
     entry_rows,
 )
 
+_GROUPS_PER_NEIGHBOR = 12
+
 
 class BruteNeighbors(Neighbors):
     """For any metric, and for anything else that orders points."""
@@ -29,7 +31,10 @@ class BruteNeighbors(Neighbors):
 
     def _candidates(self, rows: Matrix, k: int) -> Edges:
         distances = self._distances(rows)
-        cuts = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
+        # The k-th least of some groups' minima bounds the k-th distance, and is far cheaper.
+        n_groups = min(_GROUPS_PER_NEIGHBOR * k, self.n_points)
+        grouped = distances[:, self.n_points % n_groups :].reshape(len(distances), -1, n_groups)
+        cuts = np.partition(grouped.min(axis=1), k - 1, axis=1)[:, k - 1, None]
         inside = distances <= self.margin(cuts)
         if self.radii is not None:
             inside |= distances <= self.radii

@@ -16,6 +16,7 @@ from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING, Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
 from sklearn_tame._core.runtime.arrays import Array, no_values
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, require_positive_degrees
 from sklearn_tame._core.solvers.walk import Degrees, find_degrees
@@ -50,7 +51,7 @@ class Eigensystem(NamedTuple):
 
 
 def is_dense_problem(size: int, count: int) -> bool:
-    return size <= max(_DENSE_SIZE, 4 * basis_size(size, count))
+    return size <= max(_DENSE_SIZE, 3 * basis_size(size, count))
 
 
 def require_room(size: int, count: int | None) -> None:
@@ -88,12 +89,14 @@ def solve_measure(
     There is one pair for each tolerance. With None, all pairs above rounding are found.
     """
     size = len(weights)
-    magnitude, signed = K.magnitudes(weights * damping)
+    masses, sources, density, degree = degrees = find_degrees(K, weights, alpha, damping)
+    magnitude = K.magnitudes(masses)
+    signed = magnitude is not None
+    magnitude = density if magnitude is None else damping * magnitude
     connected = magnitude > 0  # an all-zero row is an isolated node, and takes no part
     if not connected.any():
         raise ValueError("The kernel is zero everywhere, so there is nothing to embed.")
-    masses, sources, density, degree = degrees = find_degrees(K, weights, alpha, damping)
-    require_positive_degrees(density[connected], 1e-12 * (damping * magnitude)[connected])
+    require_positive_degrees(density[connected], 1e-12 * magnitude[connected])
     require_positive_degrees(degree[connected])
     own_values = K.diagonal()
     own = damping * own_values * masses
@@ -104,6 +107,7 @@ def solve_measure(
     trivial = np.sqrt(weights * degree)
     inverse_trivial = connected / np.where(connected, trivial, 1.0)
     scale = sources * inverse_trivial
+    trace = float(own_values @ scale**2)
     sparsify = cache(partial(K.sparsifier, scale, trivial))
     # A wide kernel joins one point to all others, and then may never need its sparsifier.
     hub = density.argmax(0, keepdims=True)
@@ -129,6 +133,12 @@ def solve_measure(
         if len(unknown):
             preconditioner = None if signed else Preconditioner(sparsify, trivial)
             del sparsify
+            step = None
+            if preconditioner and size <= DENSE_ROWS:
+                if trace < len(unknown):  # so the eigenvalues fall quickly
+                    step = multiply
+                elif K.edges is not None:
+                    step = preconditioner.solve
             pairs = davidson(
                 multiply,
                 preconditioner,
@@ -137,6 +147,7 @@ def solve_measure(
                 unknown,
                 _RESIDUAL_FLOOR[K.precision.dtype],
                 MAX_ITERATIONS if K.is_stored else _MAX_STREAMED_ITERATIONS,
+                step,
             )
         pairs = pieces.with_contrasts(pairs, len(tolerances))
     psi = pairs.vectors * (np.sqrt(weights @ degree) * inverse_trivial)[:, None]
@@ -145,7 +156,7 @@ def solve_measure(
         psi,
         degrees,
         self_share,
-        float(own_values @ scale**2),
+        trace,
         pieces.count,
         pairs.error,
         K.precision,

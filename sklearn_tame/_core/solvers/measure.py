@@ -10,14 +10,15 @@ from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.families import NeighborKernel
 from sklearn_tame._core.kernels.kernel import Centers, Kernel, Link
-from sklearn_tame._core.kernels.operators.choice import bind, bind_points
+from sklearn_tame._core.kernels.operators.bound import KernelMatrix
+from sklearn_tame._core.kernels.operators.choice import bind
+from sklearn_tame._core.kernels.operators.dense import DenseOperator
 from sklearn_tame._core.kernels.operators.interface import (
     FULL,
     Precision,
     SquareOperator,
 )
-from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, positions
+from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.solvers.model import Model
 
 # On a curve, twice the neighbors reach about twice as far. A long one has this many rows.
@@ -40,7 +41,12 @@ def training_matrix(kernel: Kernel, rows: Rows, precision: Precision) -> Trainin
     """Return K, whose kernel has the settings that were left to the graph."""
     if not _reads_graph(kernel):
         points = Points.of(rows, kernel)
-        return _among(points, None, kernel, precision, pairs=points.pairs(rows, kernel))
+        is_dense = (
+            kernel.has_bandwidth and not kernel.is_graph and points.measure_pairs(rows, kernel)
+        )
+        return _among(
+            points, None, kernel, precision, pairs=points.pairs(rows, kernel) if is_dense else None
+        )
     graph = graph_of(rows, kernel, kernel.highest_rank)
     if isinstance(kernel, NeighborKernel):
         count = kernel.curve_neighbors
@@ -85,15 +91,11 @@ def _among(
     # Only a neighbor search reads float32 rows as they are.
     is_single = points.X.dtype == np.float32 and not kernel.n_neighbors
     X = points.X.astype(float) if is_single else points.X
-    bound = bind(
-        kernel, Centers(kernel.as_points(X, points.numbers), link=link), precision, X.shape[0]
-    )
-    if pairs is not None and kernel.has_bandwidth:
-        of_pairs = replace(kernel, metric=Metric("precomputed"))
-        square = bind_points(of_pairs, positions(pairs), precision).square(pairs)
-        square = square._replace(kernel=kernel, centers=bound.centers)
+    centers = Centers(kernel.as_points(X, points.numbers), link=link)
+    if pairs is None:
+        square = bind(kernel, centers, precision, X.shape[0]).square(X, graph)
     else:
-        square = bound.square(X, graph)
+        square = KernelMatrix(kernel, centers, DenseOperator(kernel, pairs))
     kernel, centers, K, is_faithful = square
     is_listed = points.inverse_index >= 0 if graph is None else graph.is_exact
     unlisted = np.flatnonzero(~(is_listed & is_faithful))

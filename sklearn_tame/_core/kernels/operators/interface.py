@@ -51,9 +51,9 @@ class SquareOperator(KernelOperator):
     @abstractmethod
     def diagonal(self) -> Array: ...
 
-    @abstractmethod
-    def magnitudes(self, masses: Array) -> tuple[Array, bool]:
-        """Return |K| masses, and whether K has a negative entry."""
+    def magnitudes(self, masses: Array) -> Array | None:
+        """Return |K| masses, if K has a negative entry."""
+        return None
 
     @abstractmethod
     def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:

@@ -64,10 +64,10 @@ class SparseOperator(SquareOperator):
     def diagonal(self) -> Array:
         return self.edges.diagonal()
 
-    def magnitudes(self, masses: Array) -> tuple[Array, bool]:
+    def magnitudes(self, masses: Array) -> Array | None:
         if self.edges.data.min(initial=0) >= 0:
-            return self @ masses, False
-        return with_values(self.edges, np.abs(self.edges.data)) @ masses, True
+            return None
+        return with_values(self.edges, np.abs(self.edges.data)) @ masses
 
     def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:
         return sparsify_graph(self._parts, scale)
@@ -92,9 +92,6 @@ class LinkedOperator(SquareOperator):
 
     def diagonal(self) -> Array:
         return self._near.diagonal() + squared_norms(self._features)
-
-    def magnitudes(self, masses: Array) -> tuple[Array, bool]:
-        return self @ masses, False
 
     def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:
         leak = scale * self._weak(scale * trivial) / trivial

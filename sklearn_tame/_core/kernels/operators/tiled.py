@@ -230,12 +230,12 @@ class TiledOperator(SquareOperator):
     def diagonal(self) -> Array:
         return self._kernel.kernel.diagonal(self._X, self._kernel.centers.points)
 
-    def magnitudes(self, masses: Array) -> tuple[Array, bool]:
+    def magnitudes(self, masses: Array) -> Array | None:
         if self._kernel.kernel.has_bandwidth:
-            return self @ masses, False
+            return None
         parts = self.map_blocks(lambda _, columns, values: (np.abs(values) @ masses, values.min()))
         sums, least = zip(*parts, strict=True)
-        return np.concatenate(sums), min(least) < 0
+        return np.concatenate(sums) if min(least) < 0 else None
 
     def sparsifier(self, scale: Array, trivial: Array) -> Sparsifier:
         return sparsify_by_sampling(self.map_blocks, scale, trivial)

@@ -13,7 +13,7 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.linalg.local import LocalPlanes
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, derived_seed, positive_or
+from sklearn_tame._core.runtime.arrays import Array, as_double, derived_seed, positive_or
 from sklearn_tame._core.solvers.interface import Problem, Solution
 
 # A strip's second coordinate comes after as many harmonics as it is times longer than wide.
@@ -38,15 +38,15 @@ def solve_independent(
     most = max(min(max(_MOST_PAIRS, 2 * asked), rows.n_positive - 1), asked)
     wanted = most if is_auto else asked
     seed = derived_seed(problem.seed, "select")
-    X = rows.sample(rows.bounded(_ROWS, _ROWS // 2), seed).distinct().X
+    X, _, numbers = rows.sample(rows.bounded(_ROWS, _ROWS // 2), seed).distinct()
     # A surface of everyday proportions needs only the first, cheaper try.
     for count in sorted({min(2 * wanted + 8, most), most}):
         solution = solve(replace(problem, n_pairs=count))
         # A pair that lives on a few rows is no coordinate of the others.
         shares = solution.diagnostics.participation[1:]
         spread = np.flatnonzero(shares >= min(_LEAST_PARTICIPATION, shares.max()))
-        psi = solution.model.evaluate(X).psi[:, spread]
-        kept = spread[independent_columns(psi, wanted)]
+        psi = solution.model.evaluate(X).psi if solution.psi is None else solution.psi[numbers]
+        kept = spread[independent_columns(as_double(psi[:, spread]), wanted)]
         if len(kept) == wanted:
             break
     if not is_auto:
