@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._core.kernels.operators import compiled
+from sklearn_tame._core.runtime.compiled import compiled
 from sklearn_tame._core.solvers import interface
 from sklearn_tame._core.solvers.cells import solver as cells
 from sklearn_tame._core.solvers.low_rank import solver as low_rank

@@ -12,7 +12,9 @@ from sklearn import config_context
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.families import DistanceKernel, PrecomputedKernel, ProductKernel
 from sklearn_tame._core.kernels.kernel import Centers
+from sklearn_tame._core.kernels.operators.blocked import BlockedKernel
 from sklearn_tame._core.kernels.operators.choice import bind, bind_points
+from sklearn_tame._core.kernels.operators.dense import DenseOperator
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
 from sklearn_tame._core.kernels.operators.matrices import (
     LinkedOperator,
@@ -40,10 +42,11 @@ def square(kernel, data=X, points=X, precision=FULL, **config):
         return bind(kernel, Centers(points), precision).square(data).K
 
 
-@pytest.fixture(autouse=True, params=["dense", "compiled"])
+@pytest.fixture(autouse=True, params=["dense", "blocked", "compiled"])
 def route(request, monkeypatch):
-    if request.param == "compiled":
+    if request.param != "dense":
         monkeypatch.setattr("sklearn_tame._core.kernels.operators.choice.DENSE_ROWS", 0)
+        monkeypatch.setattr(BlockedKernel, "_is_compiled", request.param == "compiled")
 
 
 def test_the_low_rank_kernel_is_exact_on_a_kernel_of_that_rank():
@@ -54,6 +57,7 @@ def test_the_low_rank_kernel_is_exact_on_a_kernel_of_that_rank():
 
 CASES = {
     "gaussian": (lambda: square(DistanceKernel(bandwidth=0.5)), GAUSSIAN),
+    "from distances": (lambda: DenseOperator(DistanceKernel(bandwidth=0.5), D), GAUSSIAN),
     "wide": (lambda: square(DistanceKernel(bandwidth=40.0)), rbf(40)(X, X)),
     "half stored": (lambda: square(DistanceKernel(bandwidth=0.5), working_memory=0.3), GAUSSIAN),
     "adaptive": (lambda: square(DistanceKernel(scale_rank=8)), ADAPTIVE),

@@ -29,27 +29,29 @@ def descend(
     forces: Forces, start: Array, attraction: float, n_iter: int, is_picture: bool
 ) -> Array:
     """Return the positions. A start that ``is_picture`` already needs no early phase."""
-    Y = np.ascontiguousarray(start - start.mean(axis=0), dtype=np.float32)
+    # Stored by columns, since NumPy is slow along short rows.
+    Y = np.asfortranarray(start - start.mean(axis=0), dtype=np.float32)
     anchor = Y / Y.std()
     velocity = np.zeros_like(Y)
     gains = np.ones_like(Y)
-    rates = (
-        1 / np.maximum(forces.degrees, _LEAST_DEGREE)[:, None]
-    )  # Jacobi's step, which keeps hubs stable
+    # Jacobi's step, which keeps hubs stable.
+    rates = 1 / np.maximum(forces.degrees, _LEAST_DEGREE)[:, None]
     boost = 1.0 if is_picture else max(1.0, _EARLY_ATTRACTION / attraction)
     size = float(Y.std())
     for share in progress(np.arange(n_iter) / n_iter, "layout", n_iter):
         factor = attraction * boost ** float(np.interp(share, _EARLY_FADE, (1, 0)))
         hold = _ANCHOR * float(1 - share) / (1 + size**2)
         push = forces(Y, factor) + hold * (size * anchor - Y)
-        gains = np.where(push * velocity > 0, gains + _GAIN_RISE, gains * _GAIN_FALL)
-        gains = np.maximum(gains, _LEAST_GAIN)
-        velocity = _MOMENTUM * velocity + gains * push * (rates / max(factor, 1.0))
-        velocity = velocity.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        Y += velocity
-        Y -= np.ones(len(Y), Y.dtype) @ Y / len(Y)
+        is_steady = push * velocity > 0
+        gains = gains * _GAIN_FALL + is_steady * (gains * (1 - _GAIN_FALL) + _GAIN_RISE)
+        push *= gains.clip(_LEAST_GAIN, out=gains)
+        push *= rates / max(factor, 1.0)
+        velocity *= _MOMENTUM
+        velocity += push
+        Y += velocity.clip(-_LONGEST_STEP, _LONGEST_STEP, out=velocity)
+        Y -= Y.mean(axis=0)
         if 0 < (spread := float(np.sqrt(np.mean(Y * Y)))) < _LEAST_SPREAD:
             Y *= _LEAST_SPREAD / spread
             velocity *= _LEAST_SPREAD / spread
         size = float(np.mean(Y * anchor))
-    return Y.astype(float)
+    return Y.astype(float, order="C")

@@ -31,9 +31,9 @@ class Forces:
 
     def __call__(self, Y: Array, attraction: float) -> Array:
         """Return -n / 4 times the gradient, at positions with a row for each point."""
-        pulls = np.empty_like(Y)
+        pulls = np.empty_like(Y, order="F")
         axes = (0,) * Y.shape[1]
-        attract = partial(_attract, *self._edges, Y, axes, attraction, pulls)
+        attract = partial(_attract, *self._edges, np.column_stack(Y.T), axes, attraction, pulls)
         if len(self._spans) == 1:  # a thread would cost more than it saves
             attract(self._spans[0])
             return pulls + self._repulsion(Y, thread_count())

@@ -29,7 +29,7 @@ _THREADED_NODES = 2**18
 
 def exact_repulsion(Y: Array) -> Array:
     columns = np.zeros((3, len(Y)), dtype=Y.dtype)
-    forces = np.empty_like(Y)
+    forces = np.empty_like(Y, order="F")
     columns[: Y.shape[1]] = Y.T
     spans = [(part[0], part[-1] + 1) for part in batched(len(Y), 1 + _PAIRS_AT_ONCE // len(Y))]
     total = sum(thread_map(partial(_repel, columns, forces), spans))
@@ -39,14 +39,10 @@ def exact_repulsion(Y: Array) -> Array:
 @compiled
 def _repel(columns: Array, forces: Array, span: tuple[int, int]) -> float:
     """Fill in some points' forces, and return their part of Z."""
-    x, y, z, zero, one, total = (
-        columns[0],
-        columns[1],
-        columns[2],
-        np.float32(0),
-        np.float32(1),
-        0.0,
-    )
+    x, y, z = columns[0], columns[1], columns[2]
+    zero = np.float32(0)
+    one = np.float32(1)
+    total = 0.0
     for i in range(span[0], span[1]):
         push_x = push_y = push_z = own_total = zero
         for j in range(len(x)):
@@ -91,12 +87,17 @@ class Mesh:
         nodes, weights, own = _corners(in_steps, strides, self._own)
         to_mesh = as_matrix(weights, nodes, int(np.prod(self.shape)))
         masses = (np.ones(len(Y), np.float32) @ to_mesh).reshape(self.shape)
-        spectrum = fft.rfftn(masses, self._padded)
+        # One axis at a time, which skips the padding.
+        others = range(len(self.shape) - 1)
+        spectrum = fft.fftn(fft.rfft(masses, self._padded[-1]), self._padded[:-1], others)
         total = (self._potential * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=float)
         inside = tuple(map(slice, self.shape))
-        padded = (fft.irfftn(force * spectrum, self._padded) for force in self._forces)
-        fields = [to_mesh @ field[inside].ravel() for field in padded]
-        return np.column_stack(fields) * float(len(Y) / (total - own))
+        halfway = (
+            fft.ifftn(force * spectrum, None, others, overwrite_x=True) for force in self._forces
+        )
+        fields = (fft.irfft(each[inside[:-1]], self._padded[-1])[inside] for each in halfway)
+        forces = np.array([to_mesh @ field.ravel() for field in fields])
+        return forces.T * float(len(Y) / (total - own))
 
 
 @compiled
@@ -132,9 +133,8 @@ class Repulsion:
 
     def __call__(self, Y: Array, n_threads: int) -> Array:
         size, n_axes = Y.shape
-        columns = np.ascontiguousarray(Y.T)  # NumPy is slow along short rows
-        origin = columns.min(axis=1).astype(float)
-        extents = columns.max(axis=1) - origin
+        origin = Y.min(axis=0).astype(float)
+        extents = Y.max(axis=0) - origin
         step = min(_STEPS[n_axes], _rounded_up(extents.max() / _LEAST_STEPS[n_axes]))
         step = max(step, _rounded_up(2 * (extents.prod() / _MOST_NODES) ** (1 / n_axes)))
         shape = tuple(int(_rounded_up(extent / step + 3)) for extent in extents)

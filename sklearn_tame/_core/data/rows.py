@@ -33,7 +33,8 @@ class Chunk(NamedTuple):
 
     def uniform(self, seed: int) -> Array:
         """Return a random number in (0, 1) for each row, whatever the chunking."""
-        generator = np.random.PCG64(seed)
+        # Without the jump, rows that were simulated from the same seed would draw their own values.
+        generator = np.random.PCG64(seed).jumped()
         generator.advance(int(self.start))
         return np.random.Generator(generator).random(len(self.weights)) + 2.0**-54
 
@@ -209,8 +210,7 @@ class Rows:
         """Do the same for a sample of about this size. If that is all, these very rows serve."""
         if self.n_positive <= size and not self.is_lazy:
             return self, np.arange(self.n_rows)
-        # Rows that were simulated from a common seed would decide their own place in the sample.
-        return self.only(self.sample(size, seed=7_368_787))
+        return self.only(self.sample(size))
 
     def thinned(self, size: int, seed: int = 0, required: Array | None = None) -> "Rows":
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""

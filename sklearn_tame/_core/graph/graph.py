@@ -28,9 +28,7 @@ from sklearn_tame._core.runtime.arrays import (
     inverse_permutation,
     keep_entries,
     median,
-    positions,
     row_counts,
-    span_of,
     stack,
     take_rows,
 )
@@ -182,8 +180,7 @@ def _search(rows: Rows, kernel: Kernel, rank: int, merge: bool) -> Graph:
     margin = replace(TAPER, most=(TAPER.factor - 1) * _FAR * spread)
     kernel = with_planned_probes(kernel, centers, rank)
     if X.shape[-1] > FEW_FEATURES and (pairs := points.pairs(rows, kernel)) is not None:
-        search = BruteNeighbors(lambda run: pairs[span_of(run)], len(pairs), None, margin)
-        distances = search.graph(positions(pairs), rank)
+        distances = BruteNeighbors(np.asarray, len(pairs), None, margin).graph(pairs, rank)
     else:
         settings = None, margin, kernel.probing
         distances = neighbors_among(centers, kernel.row_metric, *settings).graph(X, rank)

@@ -83,21 +83,23 @@ class BucketedNeighbors(Neighbors):
             order = np.argsort(np.concatenate(homes), kind="stable")
         return batched(order, min(_SAMPLE, 256 + len(X) // 8))
 
-    def _candidates(self, rows: Array, k: int) -> Edges:
-        exact = np.ascontiguousarray(self._metric.coordinates(rows), np.float64)
+    def _candidates(self, X: Array, batch: Array, k: int) -> Edges:
+        exact = np.ascontiguousarray(self._metric.coordinates(X[batch]), np.float64)
         rough = self._rough(exact)
-        buckets = self._buckets(exact, rough)
+        buckets = self._ranked_buckets[batch] if X is self._given else self._buckets(exact, rough)
         parts = []
         for home in np.unique(buckets[:, 0]):
             group = np.flatnonzero(buckets[:, 0] == home)
             own = rough[group]
-            batch = Batch(exact[group], own, np.full((len(group), k), np.inf), self._roundings(own))
+            queries = Batch(
+                exact[group], own, np.full((len(group), k), np.inf), self._roundings(own)
+            )
             lines, apart = self._lines(home)
             projections = lines @ own[:, :_BUCKET_AXES].T
             members = self._positions, self._starts
             route = Route(apart.argsort(), *members, lines, -self._extents[:, home], projections)
             for each in self._routes(route, home, buckets[group]):
-                *ends, chords = sweep(batch, self._points, self._cut_rule, each).T
+                *ends, chords = sweep(queries, self._points, self._cut_rule, each).T
                 i, j = np.array(ends, np.intp)
                 parts.append(Edges(group[i], j, self._metric.from_chord(chords)))
         return Edges.join(parts)

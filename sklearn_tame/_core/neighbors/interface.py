@@ -19,7 +19,6 @@ from sklearn_tame._core.runtime.arrays import (
     no_values,
     row_counts,
     stack,
-    take_rows,
 )
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import thread_map
@@ -69,8 +68,8 @@ class Neighbors(ABC):
         self.margin = margin
 
     @abstractmethod
-    def _candidates(self, rows: Matrix, k: int) -> Edges:
-        """Return, once each and in any order, at least the edges that ``graph`` keeps."""
+    def _candidates(self, X: Matrix, batch: Array, k: int) -> Edges:
+        """Return, once each and in any order, at least the edges that some rows keep."""
 
     def batches(self, X: Matrix) -> list[Array]:
         """Partition the rows of X into the groups that are best searched together."""
@@ -142,7 +141,7 @@ class Neighbors(ABC):
         return csr(graph.data[order], graph.indices[order], graph.indptr, self.n_points)
 
     def _cut(self, X: Matrix, batch: Array, k: int) -> sp.csr_array:
-        edges = self._candidates(take_rows(X, batch), k).in_order()
+        edges = self._candidates(X, batch, k).in_order()
         n_rows = len(batch)
         starts = edges.starts(n_rows)
         if len(edges.rows):

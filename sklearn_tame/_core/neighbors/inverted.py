@@ -16,7 +16,7 @@ _BATCH = 256
 
 
 class InvertedNeighbors(Neighbors):
-    """For a metric whose coordinates keeps rows sparse."""
+    """For a metric whose coordinates keep rows sparse."""
 
     def __init__(
         self, metric: Metric, points: sp.csr_array, radii: Array | None, margin: Margin
@@ -33,8 +33,8 @@ class InvertedNeighbors(Neighbors):
     def batches(self, X: sp.csr_array) -> list[Array]:
         return batched(X.shape[0], _BATCH)
 
-    def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
-        coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(rows))).astype(float)
+    def _candidates(self, X: sp.csr_array, batch: Array, k: int) -> Edges:
+        coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(X[batch]))).astype(float)
         own = squared_norms(coordinates)
         factor = self.margin.factor**2
         margins = _ROUNDING * (own + self._squares.max())

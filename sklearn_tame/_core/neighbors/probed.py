@@ -30,17 +30,14 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float) -> Probing
     tested = np.random.default_rng(0).choice(len(points), 2 * _TEST_ROWS, replace=False)
     search = BucketedNeighbors(metric, points, None, TIES_ONLY)
     true = np.c_[tested, search.nearest(points[tested], k)[1][:, 1:]]
-    most = int(_MOST_PROBED * len(means))
-    coordinates = metric.coordinates(points[true.ravel()])
-    probes = _nearest_means(coordinates, means, most).reshape(*true.shape, -1)
-    own = probes[:, :1]
-    others = probes[:, 1:]
-    meets = (own == others[..., :1]) | (others == own[..., :1])
-    is_found = np.logical_or.accumulate(meets, axis=2)
-    setting, measuring = (part.mean(axis=(0, 1)) for part in np.split(is_found, 2))
-    count = 1 + int(np.searchsorted(setting, recall))
-    if _FEW_PROBES < count <= most:
-        return Probing(means, count, float(measuring[count - 1]))
+    keys = _distance_keys(metric.coordinates(points[true.ravel()]), means).reshape(*true.shape, -1)
+    own, others = np.split(keys, [1], axis=1)
+    # Two rows meet as soon as the probes of either reach the home of the other.
+    needed = 1 + np.minimum(_rank_of_home(own, others), _rank_of_home(others, own))
+    setting, measuring = np.split(needed, 2)
+    count = int(np.quantile(setting, recall, method="inverted_cdf"))
+    if _FEW_PROBES < count <= _MOST_PROBED * len(means):
+        return Probing(means, count, float(np.mean(measuring <= count)))
     return Probing(count=0)
 
 
@@ -58,7 +55,10 @@ class ProbedNeighbors(BucketedNeighbors):
         return self._rough(self._probing.means)[:, : leading.shape[1]]
 
     def _buckets(self, exact: Array, rough: Array) -> Array:
-        return _nearest_means(exact, self._probing.means, self._probing.count or 1)
+        count = self._probing.count or 1
+        keys = _distance_keys(exact, self._probing.means)
+        nearest = np.argpartition(keys, count - 1, axis=1)[:, :count]
+        return np.take_along_axis(nearest, np.take_along_axis(keys, nearest, 1).argsort(axis=1), 1)
 
     def _routes(self, route: Route, home: int, buckets: Array) -> list[Route]:
         """Visit the buckets that a query probes, and elsewhere the points that probe its own."""
@@ -77,10 +77,15 @@ class ProbedNeighbors(BucketedNeighbors):
         ]
 
 
-def _nearest_means(X: Array, means: Array, count: int) -> Array:
-    """Return each row's nearest means, in order."""
+def _distance_keys(X: Array, means: Array) -> Array:
+    """Return numbers that order the means as their distances from each row do."""
     offsets = means - means[0]
     keys = (X - means[0]) @ -offsets.T
     keys += squared_norms(offsets) / 2
-    nearest = np.argpartition(keys, count - 1, axis=1)[:, :count]
-    return np.take_along_axis(nearest, np.take_along_axis(keys, nearest, 1).argsort(axis=1), 1)
+    return keys
+
+
+def _rank_of_home(keys: Array, other_keys: Array) -> Array:
+    """Count the means that are nearer to a row than another row's nearest mean is."""
+    homes = other_keys.argmin(axis=2, keepdims=True)
+    return (keys < np.take_along_axis(keys, homes, axis=2)).sum(axis=2)

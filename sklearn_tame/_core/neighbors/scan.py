@@ -11,6 +11,7 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     batched,
     entry_rows,
+    span_of,
 )
 
 _GROUPS_PER_NEIGHBOR = 12
@@ -29,8 +30,8 @@ class BruteNeighbors(Neighbors):
         super().__init__(n_points, radii, margin)
         self._distances = distances
 
-    def _candidates(self, rows: Matrix, k: int) -> Edges:
-        distances = self._distances(rows)
+    def _candidates(self, X: Matrix, batch: Array, k: int) -> Edges:
+        distances = self._distances(X[span_of(batch)])
         # The k-th least of some groups' minima bounds the k-th distance, and is far cheaper.
         n_groups = min(_GROUPS_PER_NEIGHBOR * k, self.n_points)
         grouped = distances[:, self.n_points % n_groups :].reshape(len(distances), -1, n_groups)
@@ -53,6 +54,6 @@ class StoredNeighbors(Neighbors):
     def batches(self, X: sp.csr_array) -> list[Array]:
         return batched(X.shape[0], 2**15)
 
-    def _candidates(self, rows: sp.csr_array, k: int) -> Edges:
-        graph = rows[:, self._columns]
+    def _candidates(self, X: sp.csr_array, batch: Array, k: int) -> Edges:
+        graph = X[batch][:, self._columns]
         return Edges(entry_rows(graph), graph.indices, self._sign * graph.data.astype(float))

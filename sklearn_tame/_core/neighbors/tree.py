@@ -9,7 +9,7 @@ from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import Margin
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import TINY, Array, clipped, positions
+from sklearn_tame._core.runtime.arrays import TINY, Array, clipped, positions, take_rows
 from sklearn_tame._core.runtime.threads import thread_count
 
 # Points whose radii are within this factor are searched with the largest of them.
@@ -17,7 +17,7 @@ _RADIUS_STEP = 1.4
 
 
 class TreeNeighbors(Neighbors):
-    """For the Minkowski metrics, and for those that have a coordinates."""
+    """For the Minkowski metrics, and for those that have coordinates."""
 
     def __init__(self, metric: Metric, points: Array, radii: Array | None, margin: Margin) -> None:
         super().__init__(len(points), radii, margin)
@@ -34,8 +34,8 @@ class TreeNeighbors(Neighbors):
     def _coordinates(self, X: Array) -> Array:
         return self._metric.coordinates(X) if self._metric.has_coordinates else X
 
-    def _candidates(self, rows: Array, k: int) -> Edges:
-        rows = self._coordinates(rows)
+    def _candidates(self, X: Array, batch: Array, k: int) -> Edges:
+        rows = self._coordinates(take_rows(X, batch))
         metric = self._metric
         parts = []
         pending = positions(rows)

@@ -13,6 +13,8 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 # Up to this many rows, whole matrices in NumPy take less time than loading numba does.
 DENSE_ROWS = 5000
+# So do the kernel values of this many rows, against the few thousand centers of an approximation.
+MIDDLE_ROWS = 15_000
 
 
 def compiled(loop: Loop) -> Loop:

@@ -24,7 +24,7 @@ from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE, Precision
 from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, median, ratio, take_rows
-from sklearn_tame._core.runtime.compiled import DENSE_ROWS
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS, MIDDLE_ROWS
 from sklearn_tame._core.runtime.records import fields_only, record
 from sklearn_tame._core.runtime.threads import thread_map
 
@@ -85,7 +85,7 @@ class Model:
 
     def bound(self, n_rows: float) -> BoundKernel:
         """Return the kernel on the centers, prepared for few rows or for many."""
-        n_queries = DENSE_ROWS if n_rows <= DENSE_ROWS else np.inf
+        n_queries = min(most for most in (DENSE_ROWS, MIDDLE_ROWS, np.inf) if n_rows <= most)
         if n_queries not in self._bound:
             self._bound[n_queries] = bind(self.kernel, self.centers, self._precision, n_queries)
         return self._bound[n_queries]

@@ -26,9 +26,10 @@ class KernelMatrix(NamedTuple):
 
 
 class BoundKernel(ABC):
-    n_queries = np.inf  # about how many rows it will be asked about
-
-    def __init__(self, kernel: Kernel, centers: Centers, precision: Precision) -> None:
+    def __init__(
+        self, kernel: Kernel, centers: Centers, precision: Precision, n_queries: float = np.inf
+    ) -> None:
+        self.n_queries = n_queries  # about how many rows it will be asked about
         self.kernel = kernel
         self.centers = centers
         self.precision = precision

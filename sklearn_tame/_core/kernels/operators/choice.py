@@ -1,9 +1,12 @@
 """Choose the implementation of a kernel."""
 
+from typing import cast
+
 import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
+from sklearn_tame._core.kernels.operators.blocked import BlockedKernel
 from sklearn_tame._core.kernels.operators.bound import BoundKernel
 from sklearn_tame._core.kernels.operators.interface import FULL, Precision
 from sklearn_tame._core.kernels.operators.linked import LinkedKernel
@@ -13,7 +16,7 @@ from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Matrix
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 
-_COMPILED_METRICS = (Metric(), Metric("manhattan"))
+_BLOCKED_METRICS = (Metric(), Metric("manhattan"))
 
 
 def bind(
@@ -21,26 +24,17 @@ def bind(
 ) -> BoundKernel:
     """Fix the kernel's second argument, for about so many rows as its first."""
     if kernel.is_graph:
-        return GraphKernel(kernel, centers, FULL)
-    bound: BoundKernel
+        return GraphKernel(kernel, centers, FULL, n_queries)
     if kernel.n_neighbors:
-        bound = (CutKernel if kernel.link == 0 else LinkedKernel)(kernel, centers, FULL)
-    else:
-        bound = _tiled(kernel, centers, precision, n_queries)
-    bound.n_queries = n_queries
-    return bound
-
-
-def bind_points(kernel: Kernel, points: Matrix, precision: Precision = FULL) -> TiledKernel:
-    """Do the same for a kernel that depends on its two arguments alone."""
-    return _tiled(kernel, Centers(points), precision, np.inf)
-
-
-def _tiled(kernel: Kernel, centers: Centers, precision: Precision, n_queries: float) -> TiledKernel:
+        return (CutKernel if kernel.link == 0 else LinkedKernel)(kernel, centers, FULL, n_queries)
     is_large = max(n_queries, centers.points.shape[0]) > DENSE_ROWS
-    is_dense = not sp.issparse(centers.points)
-    if is_large and is_dense and kernel.has_bandwidth and kernel.metric in _COMPILED_METRICS:
-        from sklearn_tame._core.kernels.operators.compiled import CompiledKernel
+    is_plain = kernel.has_bandwidth and kernel.metric in _BLOCKED_METRICS
+    is_blocked = is_large and is_plain and not sp.issparse(centers.points)
+    return (BlockedKernel if is_blocked else TiledKernel)(kernel, centers, precision, n_queries)
 
-        return CompiledKernel(kernel, centers, precision)
-    return TiledKernel(kernel, centers, precision)
+
+def bind_points(
+    kernel: Kernel, points: Matrix, precision: Precision = FULL, n_queries: float = np.inf
+) -> TiledKernel:
+    """Do the same for a kernel that depends on its two arguments alone."""
+    return cast(TiledKernel, bind(kernel, Centers(points), precision, n_queries))

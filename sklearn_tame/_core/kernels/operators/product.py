@@ -27,13 +27,13 @@ _TILE = 128
 
 
 def multiply(
+    kernel: Kernel,
+    floor: float,
     X: Array,
     row_factors: Array,
     centers: Array,
     center_factors: Array,
     V: Array | None,
-    kernel: Kernel,
-    floor: float,
 ) -> Array:
     """Return K(X, centers) @ V in the precision of X, or with no V, K(centers, X).
 

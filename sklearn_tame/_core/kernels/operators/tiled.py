@@ -25,6 +25,7 @@ from sklearn_tame._core.runtime.arrays import (
     batched,
     batches_of,
     clipped,
+    span_of,
     take_rows,
 )
 from sklearn_tame._core.runtime.memory import working_bytes
@@ -75,7 +76,7 @@ class TiledKernel(BoundKernel):
     def matrix(self, X: Matrix, dtype: type = np.float64) -> Array:
         """Return K(X, centers) as an array."""
         K: Array = np.empty((X.shape[0], self.n_centers), dtype)
-        for part in TiledKernel.blocks(self, X):
+        for part in map(span_of, batches_of(X.shape[0], 2 * self.n_centers)):
             K[part] = self.block(X[part]).widened()
         return K
 
@@ -121,7 +122,7 @@ class TiledKernel(BoundKernel):
         if graph is not None:
             scales = ranked_distances(graph.distances, self.kernel.highest_rank)
             centers = replace(centers, scales=self._positive(scales))
-        bound = type(self)(self.kernel, centers, self.precision)
+        bound = type(self)(self.kernel, centers, self.precision, self.n_queries)
         K = TiledOperator(bound, X, centers.scales, store=True)
         return KernelMatrix(self.kernel, centers, K, self.precision.dtype is np.float64)
 

@@ -129,7 +129,7 @@ def _regroup(outliers: Cells, count: int, small_enough: float) -> Cells:
     return outliers.merge(labels, len(sizes))
 
 
-def cell_damping(kernel: Kernel, cells: Cells) -> Array:
+def cell_damping(kernel: Kernel, cells: Cells, n_rows: int) -> Array:
     """Return the factor by which each cell's spread lowers its kernel values.
 
     Spread along the manifold only moves mass about, while spread across it, which is noise,
@@ -141,7 +141,7 @@ def cell_damping(kernel: Kernel, cells: Cells) -> Array:
     spread = some.masses @ squared_norms(some.members - some.centroids) / scale
     if spread == 0:
         return np.ones(len(cells.masses))
-    density = bind_points(kernel, cells.centroids, SINGLE).product(
+    density = bind_points(kernel, cells.centroids, SINGLE, n_rows).product(
         np.vstack([some.centroids, some.members]), cells.masses[:, None]
     )
     at_centroids, at_members = np.log(np.maximum(density, TINY)).reshape(2, -1)

@@ -117,12 +117,12 @@ def _solve(problem: Problem, rows: Rows, cells: Cells, attempt: int) -> tuple[So
     kernel = problem.kernel
     centers = Centers(cells.centroids)
     require_room(len(cells.masses), problem.n_checked)
-    damping = cell_damping(kernel, cells)
+    damping = cell_damping(kernel, cells, rows.n_rows)
     wanted = np.arange(problem.n_checked) < (problem.n_pairs or 0)
     tolerances = problem.inner_tol * np.where(wanted, *_OF_TOL)
 
     def solve_in(precision: Precision) -> tuple[SquareOperator, Eigensystem]:
-        K = bind_points(kernel, cells.centroids, precision).at(cells.centroids)
+        K = bind_points(kernel, cells.centroids, precision, rows.n_rows).at(cells.centroids)
         return K, solve_measure(cells.masses, problem.alpha, tolerances, K, damping)
 
     is_risky = attempt or len(cells.masses) <= _FEW_CELLS

@@ -98,7 +98,7 @@ def check(
     weights = _sources(model, check_rows.weights, check_rows.own_weights, at_check_rows)
     single = may_use_single_precision(problem, rows, max(100, reciprocals(model.eigenvalues).max()))
     precision = Precision(EDGE_ROUNDING, np.float32 if single else np.float64)
-    kernel = bind_points(model.kernel, check_rows.X, precision)
+    kernel = bind_points(model.kernel, check_rows.X, precision, rows.n_rows)
     output = None if rows.is_lazy else (rows.allocate(n_pairs), np.empty(rows.n_rows))
     visit = partial(_visit, model, kernel, weights, output)
     totals = rows.reduce(visit, _add, "embed and check")
@@ -164,7 +164,7 @@ def _visit(
     output: tuple[Array, Array] | None,
     chunk: Chunk,
 ) -> _Totals:
-    bound = model.bound(np.inf)
+    bound = model.bound(check_rows.n_queries)
 
     def visit_block(block: Array) -> _Totals:
         X = take_rows(chunk.X, block)

@@ -1,9 +1,7 @@
-"""The route for large data: a kernel of the Euclidean or Manhattan distance, on dense features.
-
-This module imports numba.
-"""
+"""The route for large data: a kernel of the Euclidean or Manhattan distance, on dense features."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -12,10 +10,10 @@ from sklearn_tame._core.kernels.families import POWERS
 from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.interface import Precision
 from sklearn_tame._core.kernels.operators.matrices import DenseBlock
-from sklearn_tame._core.kernels.operators.product import multiply
 from sklearn_tame._core.kernels.operators.tiled import LOWEST_EXPONENT, TiledKernel
 from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.runtime.arrays import Array, as_double, batches_of, clipped, squared_norms
+from sklearn_tame._core.runtime.compiled import DENSE_ROWS, MIDDLE_ROWS
 
 # Single precision loses eps times a block's radius in each distance. This many bandwidths keep that
 # below 1e-5.
@@ -24,14 +22,16 @@ _SINGLE_RADIUS = 64
 _MANY_FEATURES = 64
 
 
-class CompiledKernel(TiledKernel):
+class BlockedKernel(TiledKernel):
     """Takes rows in compact blocks, and skips the centers that are out of a block's reach.
 
     Lengths are in the power of two that is next above the bandwidth, which rounds nothing.
     """
 
-    def __init__(self, kernel: Kernel, centers: Centers, precision: Precision) -> None:
-        super().__init__(kernel, centers, precision)
+    def __init__(
+        self, kernel: Kernel, centers: Centers, precision: Precision, n_queries: float
+    ) -> None:
+        super().__init__(kernel, centers, precision, n_queries)
         scales = np.ones(self.n_centers) if centers.scales is None else centers.scales
         self._typical_scale = np.median(scales)
         self._scales = scales / self._typical_scale
@@ -61,15 +61,29 @@ class CompiledKernel(TiledKernel):
         if self._takes_blas:
             return self._by_inner_products(rows)
         columns, own, others = self._within_reach(rows, scales)
-        values = multiply(*others, *own, None, self.kernel, LOWEST_EXPONENT)
+        if self._is_compiled:
+            return DenseBlock(columns, self._multiply(*others, *own, None), self.n_centers)
+        # The lengths are in our unit, and a row's factor holds the bandwidth.
+        logs = self.kernel.metric(own[0], others[0]) ** POWERS[self.kernel.function]
+        logs *= np.outer(-own[1], others[1])
+        values = np.exp(logs.clip(LOWEST_EXPONENT), dtype=self.precision.dtype)
         return DenseBlock(columns, values, self.n_centers)
 
     def sums(self, rows: Array, scales: Array | None, V: Array) -> Array:
-        if self._takes_blas:
+        if self._takes_blas or not self._is_compiled:
             return super().sums(rows, scales, V)
         columns, own, others = self._within_reach(rows, scales)
-        V = V.take(columns, axis=0)
-        return multiply(*own, *others, V, self.kernel, LOWEST_EXPONENT).astype(float)
+        return self._multiply(*own, *others, V.take(columns, axis=0)).astype(float)
+
+    @property
+    def _is_compiled(self) -> bool:
+        """Whether the work repays loading numba."""
+        return self.n_queries > MIDDLE_ROWS or self.n_queries * self.n_centers > 2 * DENSE_ROWS**2
+
+    def _multiply(self, *arguments: Any) -> Array:
+        from sklearn_tame._core.kernels.operators.product import multiply
+
+        return multiply(self.kernel, LOWEST_EXPONENT, *arguments)
 
     def _from(self, point: Array, X: Array) -> Array:
         name = "cityblock" if self.kernel.metric.name == "manhattan" else "euclidean"
@@ -84,7 +98,8 @@ class CompiledKernel(TiledKernel):
         middle = np.full(len(rows), 1 / len(rows)) @ rows
         radius = self._from(middle, rows).max()
         reach = radius + self._reach * np.sqrt(scales.max() * self._scales)
-        columns = np.flatnonzero(~(self._from(middle, self._points) > reach))
+        distances = self._from(middle, self._points)
+        columns = np.flatnonzero(~(distances > np.maximum(reach, distances.min())))
         points = self._points.take(columns, axis=0)
         is_compact = radius < _SINGLE_RADIUS * np.sqrt(scales.min() * self._scales.min())
         if self.precision.dtype is np.float32 and is_compact:
