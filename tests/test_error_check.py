@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.accuracy import true_error
 from sklearn_tame import TameDiffusionMap
-from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.kernels.operators.blocked import BlockedKernel
 from sklearn_tame._core.solvers import interface
 from sklearn_tame._core.solvers.cells import solver as cells
 from sklearn_tame._core.solvers.low_rank import solver as low_rank
@@ -55,13 +55,14 @@ def test_the_estimate_is_not_fooled(name, solver, monkeypatch):
 
 @pytest.mark.parametrize(("solver", "bandwidth"), [("cells", 1.2), ("low_rank", 8.0)])
 def test_single_precision_stays_within_tol(solver, bandwidth, monkeypatch):
-    dtypes, multiply = set(), compiled.multiply
+    dtypes, dense_block = set(), BlockedKernel.dense_block
 
-    def spy(rows, *arguments):
-        dtypes.add(rows.dtype.name)
-        return multiply(rows, *arguments)
+    def spy(*arguments):
+        block = dense_block(*arguments)
+        dtypes.add(block.values.dtype.name)
+        return block
 
-    monkeypatch.setattr(compiled, "multiply", spy)
+    monkeypatch.setattr(BlockedKernel, "dense_block", spy)
     X = make_swiss_roll(8200, noise=0.1, random_state=1)[0]
     fitted, error = fit_and_compare(X, solver, bandwidth=bandwidth)
     assert "float32" in dtypes

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh
 
 from sklearn_tame import PointCloudLaplacian
-from sklearn_tame._shape.voronoi.cells import Cells
+from sklearn_tame._shape.voronoi.cells import Tessellation
 from sklearn_tame._shape.voronoi.gaps import with_gaps_closed
 from sklearn_tame.datasets import make_sphere
 from tests.reference import assert_close, relative_error
@@ -88,5 +88,7 @@ def test_a_gap_is_closed_only_between_cells_at_an_edge(is_at_edge):
     neighbors = np.array([[1, 2], [0, 2], [1, 3], [4, 2], [3, 5], [4, 3]])
     chain = sp.csr_array(np.diag([1.0, 1, 0, 1, 1], 1))
     fields = {"stiffness": chain + chain.T, "volumes": np.ones(6), "frames": np.ones((6, 1, 1))}
-    cells = Cells(**dict.fromkeys(Cells._fields) | fields | {"is_open": np.full(6, is_at_edge)})
+    cells = Tessellation(
+        **dict.fromkeys(Tessellation._fields) | fields | {"is_open": np.full(6, is_at_edge)}
+    )
     assert with_gaps_closed(X, neighbors, cells)[2, 3] == pytest.approx(is_at_edge / 3)

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tame._alignment.mapping import columns_as_array, fit_mapping, gains_for_unseen_rows
-from sklearn_tame._core.data.inputs import like_frame, read_embedding
+from sklearn_tame._core.data.inputs import copy_input_names, like_frame, read_embedding
 from sklearn_tame._core.data.validation import check_weights
 from sklearn_tame._core.runtime.arrays import Array, Data, dense, variances
 from sklearn_tame._core.runtime.parameters import require_option
@@ -155,10 +155,9 @@ class AlignedEmbedding(MetaEstimatorMixin, TransformerMixin, StoredEstimator):
         self.components_, self.intercept_ = mapping
         missed, total = (variances(each, weights).sum() for each in (mapping(Z) - target, target))
         self.disparity_ = float(missed / (total or np.inf))
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(estimator, name):
-                setattr(self, name, getattr(estimator, name))
-        self.estimator_, self.embedding_ = estimator, self._mapped(Z)
+        copy_input_names(estimator, self)
+        self.estimator_ = estimator
+        self.embedding_ = self._mapped(Z)
         if self.disparity_ > _UNLIKE:
             warnings.warn(
                 f"The columns leave {self.disparity_:.0%} of the reference unexplained, so the two "

@@ -10,7 +10,14 @@ from sklearn.utils import _safe_indexing, get_tags, indexable  # all three are d
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import is_dask
-from sklearn_tame._core.runtime.arrays import EPSILON, Array, Data, dense, positive_or
+from sklearn_tame._core.runtime.arrays import (
+    EPSILON,
+    Array,
+    Data,
+    dense,
+    positive_or,
+    scaled_offsets,
+)
 
 # Each half has at least the first number of rows for each column, and at most the second in all.
 _ROWS_PER_COLUMN = 10
@@ -35,9 +42,8 @@ def fit_mapping(
 ) -> Mapping:
     """Return the closest map, with each of its columns multiplied by a gain."""
     mean, target_mean = (np.average(each, 0, weights) for each in (Z, target))
-    roots = np.sqrt(weights)[:, None]
-    centered = roots * (Z - mean)
-    wanted = roots * (target - target_mean)
+    centered = scaled_offsets(Z, weights)
+    wanted = scaled_offsets(target, weights)
     if method == "orthogonal":
         matrix = orthogonal_procrustes(centered, wanted)[0]
     else:

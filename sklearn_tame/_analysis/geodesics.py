@@ -16,7 +16,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     draw,
-    entry_rows,
+    entry_ranks,
     row_counts,
     take_rows,
 )
@@ -49,7 +49,7 @@ class ShortestPaths:
 
     def _lengths(self, edges: sp.csr_array) -> sp.csr_matrix:
         if not self._graph.kernel.has_metric:  # ranks do not move with the kernel's parameters
-            edges.data = np.sqrt(1 + np.arange(edges.nnz) - edges.indptr[entry_rows(edges)])
+            edges.data = np.sqrt(1 + entry_ranks(edges))
         return sp.csr_matrix(edges)
 
 

@@ -14,7 +14,7 @@ from scipy.special import exprel
 from sklearn_tame._analysis.laplacian import JumpRate, over_root_degree
 from sklearn_tame._analysis.signals import Signal
 from sklearn_tame._core.linalg.lanczos import apply_functions
-from sklearn_tame._core.runtime.arrays import Array, positive_or
+from sklearn_tame._core.runtime.arrays import Array, ratio
 from sklearn_tame._core.solvers.walk import Walk
 
 # By this time every mode that is not exactly constant has died.
@@ -68,7 +68,7 @@ def _received(walk: Walk, rate: JumpRate, start: Array, nodes: Array, time: floa
     rates = rate(np.log(np.where(alive, walk.degree, 1))) * alive
     unit = rates.max()
     roots = np.sqrt(walk.weights * (alive if rate.with_degree else walk.degree))[:, None]
-    inverse_roots = alive[:, None] / positive_or(roots)
+    inverse_roots = ratio(1, roots)
     rates = rates[:, None] / unit
     nodes = nodes / unit
     time = unit * min(time, _LONGEST_TIME / unit)

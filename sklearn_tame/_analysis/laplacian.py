@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from sklearn_tame._analysis.signals import Signal
-from sklearn_tame._core.runtime.arrays import Array, dense
+from sklearn_tame._core.runtime.arrays import Array, dense, ratio
 from sklearn_tame._core.runtime.threads import using, workers
 from sklearn_tame._core.solvers.walk import Walk
 
@@ -72,6 +72,4 @@ def _multiply(walk: Walk, rate: JumpRate | None, F: Array) -> Array:
 def over_root_degree(walk: Walk, F: Array) -> Array:
     """Return F / sqrt(p) on the states. This turns the normalized kernel into the walk."""
     roots = np.exp(walk.row_log_degree / 2)
-    return walk.restrict(
-        F / np.where((walk.inverse_index >= 0) & (roots > 0), roots, np.inf)[:, None]
-    )
+    return walk.restrict(ratio(F, (roots * (walk.inverse_index >= 0))[:, None]))

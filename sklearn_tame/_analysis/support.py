@@ -22,6 +22,7 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     batched,
     clipped,
+    entry_ranks,
     entry_rows,
     median,
     ratio,
@@ -64,7 +65,7 @@ class Support:
         self._largest_own = kernel.diagonal(X).max() if callable(kernel.function) else None
         graph = shared.within(self._count) if kernel.has_metric else self._graph(X)
         lists_itself = ranked_distances(graph, 1) <= 0 if kernel.is_graph else True
-        lengths = self._lengths(graph, first=1 + lists_itself)
+        lengths = self._lengths(graph, skipped=lists_itself)
         # Distinct rows can be at distance 0, in the cosine metric for one.
         self._least = lengths[lengths > 0].min() if lengths.any() else 1.0
         self._log_spacings = own = np.log(np.maximum(lengths, self._least))
@@ -82,7 +83,7 @@ class Support:
         for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part])
             around = _row_means(graph, self._log_spacings[graph.indices])
-            lengths = np.maximum(self._lengths(graph, 1 + self._is_own(graph)), self._least)
+            lengths = np.maximum(self._lengths(graph, self._is_own(graph)), self._least)
             lengths[row_counts(graph) == 0] = 1 / TINY
             scores[part, 0] = around - np.log(lengths) + self._rarity(graph)
         return scores
@@ -92,12 +93,11 @@ class Support:
         is_equal = graph.data <= _SAME_ROW * ranked_distances(graph, 2)[entry_rows(graph)]
         return row_totals(graph, is_equal & self._is_alone[graph.indices]) > 0
 
-    def _lengths(self, graph: sp.csr_array, first: Array | int) -> Array:
+    def _lengths(self, graph: sp.csr_array, skipped: Array | bool) -> Array:
         """Return the mean distance to the nearest points, or else the inverse of the density."""
         rows = entry_rows(graph)
         if self._has_distances:
-            ranks = 1 + np.arange(graph.nnz) - graph.indptr[rows]
-            ranks -= np.broadcast_to(first, graph.shape[0])[rows]
+            ranks = entry_ranks(graph) - np.broadcast_to(skipped, graph.shape[0])[rows]
             is_near = (ranks >= 0) & (ranks < _NEAREST)
             return ratio(row_totals(graph, graph.data * is_near), row_totals(graph, is_near))
         # A training row's own value would set it apart from new rows, so the largest is capped.
@@ -110,8 +110,8 @@ class Support:
             return np.zeros(graph.shape[0])
         nearest = ranked_distances(graph, 1)[entry_rows(graph)]
         shares = ((nearest + TINY) / (graph.data + TINY)) ** 2
-        return _row_means(graph, shares * self._rarities[graph.indices]) / (
-            _row_means(graph, shares) + TINY
+        return ratio(
+            row_totals(graph, shares * self._rarities[graph.indices]), row_totals(graph, shares)
         )
 
     def _negated_values(self, X: Matrix) -> Array:

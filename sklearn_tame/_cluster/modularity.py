@@ -94,5 +94,5 @@ def _copula(Z: Array, generator: np.random.Generator) -> Array:
 def _best_modularity(rows: Rows, seed: int) -> float:
     kernel = make_kernel("nearest_neighbors", None)
     graph = graph_of(rows, kernel, DEPTH)
-    psi = neighbor_spectrum(rows, kernel, MOST_CLUSTERS).embedding
+    psi = neighbor_spectrum(rows, kernel, MOST_CLUSTERS).psi
     return by_modularity(graph, psi[graph.points.numbers], 1, seed)[1]

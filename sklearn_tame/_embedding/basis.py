@@ -52,7 +52,7 @@ def unfrozen(basis: Any) -> Any:
 def kernel_of(basis: Any) -> Kernel:
     """Check the settings of a basis, and return the kernel that says how to read X."""
     if is_frozen(basis):
-        return spectrum_of(basis).model.kernel
+        return fitted_kernel(basis)
     if isinstance(basis, SelfTuning):
         return make_kernel("rbf", None, cast(Any, basis).metric)
     basis._check_settings()
@@ -64,14 +64,7 @@ def rows_for(
 ) -> tuple[Rows, Array]:
     """Return the rows on which a job fits, and their numbers: all, or a sample in memory."""
     kernel = kernel_of(basis)
-    if kernel.is_precomputed or not kernel.is_local:
-        return rows, np.arange(rows.n_rows)
-    return gathered_for_graph(rows, seed, required)
-
-
-def gathered_for_graph(rows: Rows, seed: int, required: Array | None = None) -> tuple[Rows, Array]:
-    """Return rows in memory, and their numbers. Of too many, a sample with the required ones."""
-    if not is_out_of_core(rows.X):
+    if kernel.is_precomputed or not (kernel.is_local and is_out_of_core(rows.X)):
         return rows, np.arange(rows.n_rows)
     sample = rows.for_graph(seed, required)
     X, weights, numbers = sample.positive()
@@ -99,6 +92,10 @@ def spectrum_of(basis: Any, rows: Rows | None = None) -> Spectrum:
         return spectrum
     training = TrainingRows((rows.X, rows.weights), {"rows": rows})
     return replace(spectrum, embedding=columns_of(basis, rows), training=training)
+
+
+def fitted_kernel(basis: Any) -> Kernel:
+    return _fitted(basis)._fitted_kernel
 
 
 def columns_of(basis: Any, rows: Rows | None = None) -> Any:
@@ -170,4 +167,4 @@ def without_strays(basis: Any, rows: Rows, hubs_too: bool = False) -> Rows:
     is_odd = Strays(graph).of_points()
     if hubs_too and has_distances(kernel):
         is_odd |= graph.hubs(kernel.n_neighbors or DEPTH)
-    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd, False)))
+    return without_rows(rows, np.flatnonzero(graph.points.at_rows(is_odd)))

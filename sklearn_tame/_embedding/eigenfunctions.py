@@ -4,6 +4,7 @@ import os
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -223,8 +224,9 @@ class EigenfunctionTransformer(Embedding):
         self._readout = self._set_attributes(found, eigenvalues, rows)
         psi = found.solution.psi
         log_degree = found.solution.log_degree
-        known = {"log_degree": log_degree, "matrix": found.solution.matrix}
-        self._computed |= {name: value for name, value in known.items() if value is not None}
+        # Beside a neighbor graph psi takes little room, and to find it again would take a search.
+        if (matrix := found.solution.matrix) is not None:
+            self._computed |= {"matrix": matrix, "psi": copy(psi)}
         if psi is None or log_degree is None:
             self.embedding_ = self._embed(rows)
         else:

@@ -5,6 +5,7 @@ The loss is ``attraction`` sum_ij p_ij ln(1 + |y_i - y_j|^2) + ln Z, for affinit
 
 from collections.abc import Callable
 from functools import partial
+from operator import call
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,21 +26,19 @@ class Forces:
         starts = affinities.indptr.astype(np.uint64)
         neighbors = affinities.indices.astype(np.uint32)
         self._edges = starts, neighbors, affinities.data
-        self._spans = [
-            (part[0], part[-1] + 1) for part in batched(len(self.degrees), _ROWS_AT_ONCE)
-        ]
+        self._runs = batched(len(self.degrees), _ROWS_AT_ONCE)
 
     def __call__(self, Y: Array, attraction: float) -> Array:
         """Return -n / 4 times the gradient, at positions with a row for each point."""
         pulls = np.empty_like(Y, order="F")
         axes = (0,) * Y.shape[1]
-        attract = partial(_attract, *self._edges, np.column_stack(Y.T), axes, attraction, pulls)
-        if len(self._spans) == 1:  # a thread would cost more than it saves
-            attract(self._spans[0])
+        attract = partial(_attract, *self._edges, np.column_stack([*Y.T]), axes, attraction, pulls)
+        if len(self._runs) == 1:  # a thread would cost more than it saves
+            attract(self._runs[0])
             return pulls + self._repulsion(Y, thread_count())
         repel = partial(self._repulsion, Y, thread_count())
-        tasks: list[Callable] = [repel, *(partial(attract, span) for span in self._spans)]
-        pushes = thread_map(lambda task: task(), tasks)[0]
+        tasks: list[Callable] = [repel, *(partial(attract, run) for run in self._runs)]
+        pushes = thread_map(call, tasks)[0]
         return pulls + pushes
 
 
@@ -52,13 +51,16 @@ def _attract(
     axes: tuple[int, ...],
     attraction: float,
     pulls: Array,
-    span: tuple[int, int],
+    run: Array,
 ) -> None:
     """The length of ``axes`` is known to the compiler, which drops the code of absent ones."""
-    flat, width, zero, one = Y.ravel(), np.uint64(len(axes)), np.float32(0), np.float32(1)
+    flat = Y.ravel()
+    width = np.uint64(len(axes))
+    zero = np.float32(0)
+    one = np.float32(1)
     second = np.uint64(1)
     third = np.uint64(2)
-    for i in range(span[0], span[1]):
+    for i in run:
         x = Y[i, 0]
         y = Y[i, min(1, len(axes) - 1)]
         z = Y[i, len(axes) - 1]

@@ -23,11 +23,11 @@ from sklearn_tame._layout.descent import descend
 from sklearn_tame._layout.forces import Forces
 from sklearn_tame._layout.placement import Picture
 from sklearn_tame._layout.start import (
+    at_unit_spread,
     diffusion_start,
     in_frame_of,
     jittered,
     principal_start,
-    standardized,
     usual_points,
 )
 
@@ -172,7 +172,7 @@ default="diffusion"
             graph = self._graph(kernel.with_metric_scales(rows), rows)
             self.n_iter_ = int(self.max_iter or _ITERATIONS)
             positions = self._positions(graph, given, seed)
-        points = graph.kernel.as_points(graph.points.X, graph.points.numbers)
+        points = graph.points.as_centers(graph.kernel)
         self._picture = Picture(graph.kernel, points, positions)
         self.embedding_ = self._training_positions(graph, rows)
         self.n_samples_fit_ = rows.n_positive
@@ -245,7 +245,7 @@ default="diffusion"
         # A point that is its own nearest, with no tie, keeps its position.
         zero = graph.kernel.metric.to_chord(np.zeros(1))
         is_own = (graph.scales(1) <= zero) & (graph.scales(2) > graph.scales(1))
-        is_own = graph.is_exact & graph.points.at_rows(is_own, False) & (not graph.kernel.is_graph)
+        is_own = graph.is_exact & graph.points.at_rows(is_own) & (not graph.kernel.is_graph)
         positions: Array = self._picture.positions[graph.points.inverse_index].astype(
             rows.output_dtype
         )
@@ -260,9 +260,9 @@ default="diffusion"
         sample = usual_points(graph, seed)
         if given is not None:
             spread = np.clip(given.std(axis=0).mean(), 1, _WIDEST_START * np.sqrt(len(numbers)))
-            return jittered(spread * standardized(given[numbers]), width, seed)
+            return jittered(spread * at_unit_spread(given[numbers]), width, seed)
         if self.init == "pca":
-            return jittered(standardized(principal_start(X, sample, width, seed)), width, seed)
+            return jittered(at_unit_spread(principal_start(X, sample, width, seed)), width, seed)
         basis = TameDiffusionMap(
             kernel="nearest_neighbors" if kernel.is_graph else "rbf",
             metric=kernel.metric.name,
@@ -274,4 +274,4 @@ default="diffusion"
             random_state=seed,
         )
         X = X[:, numbers[sample]] if kernel.is_precomputed else X
-        return jittered(standardized(diffusion_start(basis, X, sample, width)), width, seed)
+        return jittered(at_unit_spread(diffusion_start(basis, X, sample, width)), width, seed)

@@ -31,19 +31,19 @@ def exact_repulsion(Y: Array) -> Array:
     columns = np.zeros((3, len(Y)), dtype=Y.dtype)
     forces = np.empty_like(Y, order="F")
     columns[: Y.shape[1]] = Y.T
-    spans = [(part[0], part[-1] + 1) for part in batched(len(Y), 1 + _PAIRS_AT_ONCE // len(Y))]
-    total = sum(thread_map(partial(_repel, columns, forces), spans))
+    runs = batched(len(Y), 1 + _PAIRS_AT_ONCE // len(Y))
+    total = sum(thread_map(partial(_repel, columns, forces), runs))
     return forces * np.float32(len(Y) / total)
 
 
 @compiled
-def _repel(columns: Array, forces: Array, span: tuple[int, int]) -> float:
+def _repel(columns: Array, forces: Array, run: Array) -> float:
     """Fill in some points' forces, and return their part of Z."""
     x, y, z = columns[0], columns[1], columns[2]
     zero = np.float32(0)
     one = np.float32(1)
     total = 0.0
-    for i in range(span[0], span[1]):
+    for i in run:
         push_x = push_y = push_z = own_total = zero
         for j in range(len(x)):
             dx = x[i] - x[j]

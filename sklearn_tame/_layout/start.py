@@ -45,7 +45,7 @@ def principal_start(X: Matrix, sample: Array, width: int, seed: int) -> Array:
     )
 
 
-def standardized(start: Array) -> Array:
+def at_unit_spread(start: Array) -> Array:
     """Center the columns, draw in the far rows, and give them a spread of 1 together."""
     start = start - np.median(start, axis=0)
     limit = _CLIP * np.quantile(np.abs(start), 0.99) or np.inf

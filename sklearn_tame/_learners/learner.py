@@ -29,6 +29,7 @@ from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
+    fitted_kernel,
     kernel_of,
     require_default_metric,
     rows_for,
@@ -285,7 +286,7 @@ class ManifoldLearner(StoredEstimator):
     def _evaluate(self, X: Data) -> Any:
         check_is_fitted(self)
         if self._table is None:
-            rows = read_new_rows(self, X, spectrum_of(self.basis_).model.kernel)
+            rows = read_new_rows(self, X, fitted_kernel(self.basis_))
         else:
             rows = self._table.read(self, X)
         function = partial(in_coordinates, self._coordinates, self._function())

@@ -11,7 +11,14 @@ from scipy.special import log_softmax
 from sklearn_tame._core.data.targets import Output, Targets
 from sklearn_tame._core.linalg.dense import largest_pairs, signs
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, centered, positions, shares_of, squared_norms
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    centered,
+    positions,
+    scaled_offsets,
+    shares_of,
+    squared_norms,
+)
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.regression.examples import Examples
 
@@ -57,8 +64,7 @@ def choose_directions(
     if count > 0 and Y.shape[1] > targets.n_primary:
         spare = np.eye(Y.shape[1])[:, targets.n_primary :]
         # What the first columns do not say already, at a spread that leaves them the lead.
-        roots = np.sqrt(weights)[:, None]
-        scaled = roots * centered(scores, weights)
+        scaled = scaled_offsets(scores, weights)
         spare = spare - found @ np.linalg.lstsq(scaled @ found, scaled @ spare, rcond=None)[0]
         _, sizes, axes = np.linalg.svd(scaled @ spare, full_matrices=False)
         if (is_new := sizes**2 > _ROUNDING * (scaled**2).sum()).any():
@@ -116,14 +122,13 @@ def label_directions(
 ) -> Array:
     """Return up to ``count`` combinations of the scores, of unit spread for a given target."""
     weights = shares_of(weights)
-    roots = np.sqrt(weights)[:, None]
-    scores = centered(scores, weights)
-    targets = roots * centered(Y, weights)
+    scaled = scaled_offsets(scores, weights)
+    targets = scaled_offsets(Y, weights)
     left, sizes, axes = np.linalg.svd(targets, full_matrices=False)
     varies = sizes**2 > _ROUNDING * (weights @ Y**2).sum()
     left = left[:, varies]
     axes = axes[varies].T
-    total = roots * scores @ axes
+    total = scaled @ axes
     if not total.any():
         return axes[:, :0]
     within = total - left @ (left.T @ total)
@@ -131,10 +136,12 @@ def label_directions(
     # Fisher's directions. With numbers for targets, they are the canonical ones.
     directions = axes @ eigh(total.T @ total, within.T @ within + floor)[1][:, ::-1]
     if is_classes and count < directions.shape[1]:
-        directions = directions @ _most_telling(scores @ directions, Y, weights, count)
+        directions = directions @ _most_telling(
+            centered(scores, weights) @ directions, Y, weights, count
+        )
     directions = directions[:, :count]
     # Each column rises with the target that it follows best, or the last of two that tie.
-    loadings = targets.T @ (roots * scores @ directions)
+    loadings = targets.T @ (scaled @ directions)
     order = np.abs(loadings) * (1 + np.sqrt(_ROUNDING) * positions(loadings))[:, None]
     return directions * np.where(
         loadings[order.argmax(axis=0), np.arange(order.shape[1])] < 0, -1, 1
@@ -172,7 +179,7 @@ def leading_directions(E: Array, weights: Array, count: int) -> Array:
     axes = np.zeros((E.shape[1], count))
     size = weights @ squared_norms(E)
     E = centered(E, weights)
-    scaled = np.sqrt(weights)[:, None] * E
+    scaled = scaled_offsets(E, weights)
     values, vectors, _ = largest_pairs(scaled.T @ scaled, min(count, E.shape[1]))
     if (alive := values > _ROUNDING * size).any():
         found = vectors[:, alive]

@@ -16,7 +16,7 @@ from sklearn_tame._core.data.targets import Targets, read_targets
 from sklearn_tame._core.data.validation import require_squarable
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Kernel
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, clipped
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.parameters import draw_seed, require_count
 from sklearn_tame._core.runtime.threads import blas, say
@@ -272,9 +272,8 @@ class SupervisedDiffusionMap(Embedding):
                 fit = fit_features(features, examples)
             directions, width = self._project(fit, features, examples, targets, sample, seed)
             if self._table is not None and self._coordinates is not None:
-                columns = partial(_side_by_side, self._projection, self._leading)
                 self._coordinates = self._coordinates.with_horizons(
-                    self._table, rows, sample, columns
+                    self._table, rows, sample, self._columns
                 )
             scores = fit.scores[examples.of_row[labeled]]
             left_out = scores @ directions
@@ -361,10 +360,10 @@ class SupervisedDiffusionMap(Embedding):
     def _keep(self, rows: Rows, width: int) -> None:
         if self._fitted_kernel.is_precomputed:
             return super()._keep(rows, width)
-        count = np.clip(
+        count = clipped(
             _KEPT_NUMBERS // self._projection.model.centers.points.shape[1], *_KEPT_ROWS
         )
-        X, weights, _ = rows.sample(int(count))
+        X, weights, _ = rows.sample(count)
         self._sample = X if self._coordinates is None else self._coordinates.stored(X), weights
         self._training = None
         self._borrowed = False
@@ -379,12 +378,16 @@ class SupervisedDiffusionMap(Embedding):
         check_is_fitted(self)
         return super()._read(X) if self._table is None else self._table.read(self, X)
 
+    @property
+    def _columns(self) -> Callable[..., Array]:
+        """The function from coordinates to columns."""
+        return partial(_side_by_side, self._projection, self._leading)
+
     def _embedder(self) -> Callable[..., Array]:
-        return self._on_input(partial(_side_by_side, self._projection, self._leading))
+        return self._on_input(self._columns)
 
     def _embed_known(self, rows: Rows) -> Array:
-        columns = partial(_side_by_side, self._projection, self._leading)
-        return rows.map(columns, self._n_features_out)
+        return rows.map(self._columns, self._n_features_out)
 
     def _on_input(self, function: Callable[..., Array]) -> Callable[..., Array]:
         return partial(in_coordinates, self._coordinates, function)

@@ -1,12 +1,14 @@
 """The fit of the targets in a whole basis, and its scores for rows that it has not seen."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_tame._core.data.rows import Sample
-from sklearn_tame._core.runtime.arrays import EPSILON, Array, group_sums
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, clipped, group_sums
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._core.spectrum.factor import KernelColumns, low_rank_factor
 from sklearn_tame._labels.regression.block_ridge import EXPONENTS, BlockRidge
@@ -61,7 +63,7 @@ def fit_choice(choice: Choice, examples: Examples, seed: int) -> LabelFit:
     misfits[: len(choice.errors)] = choice.errors / weights[: len(choice.errors)]
     misfits[: len(choice.errors)] /= misfits[: len(choice.errors)].mean() or 1
     pool = Sample(Z, weights * (misfits + _EVEN_SHARE), numbers)
-    rank = int(np.clip(np.sqrt(_EFFORT / len(examples.Y)), *_RANKS))
+    rank = clipped(np.sqrt(_EFFORT / len(examples.Y)), *_RANKS)
     is_thinned = len(examples.Y) > _ROWS_PER_LANDMARK * rank
     shape = smooth_counterpart(choice.shape) if is_thinned else choice.shape
     factor = low_rank_factor(kernel_on(shape, Z), pool, None, rank, seed)
@@ -100,12 +102,10 @@ def _on_all_examples(choice: Choice, examples: Examples) -> LabelFit:
         columns, K = kernel_under(choice.coordinates.weights)
         return columns, *ridge(K, slice(None))
 
-    folds = range(n_folds) if examples.blocks.any() else []
-    *_, whole = thread_map(
-        lambda fold: fit_all() if fold is None else leave_out(fold), [*folds, None]
-    )
-    assert whole is not None
-    columns, coefficients, intercept = whole
+    tasks: list[Callable] = [
+        partial(leave_out, fold) for fold in range(n_folds * examples.blocks.any())
+    ]
+    columns, coefficients, intercept = thread_map(call, [*tasks, fit_all])[-1]
 
     def projection(matrix: Array, offset: Array) -> Projection:
         return Projection.of_columns(columns, coefficients @ matrix, intercept @ matrix + offset)

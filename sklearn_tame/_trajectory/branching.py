@@ -46,7 +46,7 @@ def within_reach(spectrum: Spectrum, pseudotime: Pseudotime, roots: Array) -> Ps
         is_reached = is_counted & np.isin(labels, labels[is_counted & (times <= reach)])
         if times[is_reached].max() <= reach and (is_reached != is_counted).any():
             is_near = strays().within_reach_of(is_reached[graph.points.numbers])
-            is_reached |= is_counted & graph.points.at_rows(is_near, False)
+            is_reached |= is_counted & graph.points.at_rows(is_near)
         if times[is_reached].max() <= reach:
             break
         reach = times[is_reached].max()

@@ -32,6 +32,7 @@ from sklearn_tame._core.storage.persistence import StoredEstimator
 from sklearn_tame._embedding.basis import (
     clone_basis,
     fit_basis,
+    fitted_kernel,
     is_frozen,
     kernel_of,
     rows_for,
@@ -180,10 +181,9 @@ class DiffusionTrajectory(StoredEstimator):
             times = branching.times
             chances = branching.chances(self._fates)
             last = np.array([group[times[group].argmax()] for group in groups])
-            weights = rows.shares * rows.total_weight
-            ways = branching.ways(last, chances) * weights[:, None]
+            ways = branching.ways(last, chances) * rows.counts[:, None]
             ways[last, positions(last)] += ~ways.any(axis=0)
-            if has_distances(kernel := spectrum_of(basis).model.kernel):
+            if has_distances(kernel := fitted_kernel(basis)):
                 self._clock = Clock.measure(kernel, rows, times, chances, ways)
                 times = self._clock(times, chances)
         self._ways = np.zeros((given.n_rows, len(last)), dtype=np.float32)
@@ -389,9 +389,7 @@ class DiffusionTrajectory(StoredEstimator):
         """
         require_count("n_resamples", n_resamples, 2)
         self._read(X)
-        rows = read_training_rows(
-            clone(self), X, sample_weight, spectrum_of(self.basis_).model.kernel
-        )
+        rows = read_training_rows(clone(self), X, sample_weight, fitted_kernel(self.basis_))
         known = np.asarray(self.probabilities_)
         require_length(range(rows.n_rows), len(known), "X")
         some = evenly_spaced(len(known), 100)
@@ -416,7 +414,7 @@ class DiffusionTrajectory(StoredEstimator):
         named = [roots, *(ends if isinstance(ends, list) else self.terminals_[:, None])]
         is_kept = np.random.default_rng(seed).random(given.n_rows) < _SUBSAMPLE
         is_kept[[roots[0], *self.terminals_]] = True
-        given = given.reweighted(given.shares * given.total_weight * is_kept)
+        given = given.reweighted(given.counts * is_kept)
         rows, numbers = rows_for(basis, given, seed, np.concatenate(named))
         roots, *groups = (np.searchsorted(numbers, group) for group in named)
         count = ends if isinstance(ends, int) else None
@@ -431,7 +429,7 @@ class DiffusionTrajectory(StoredEstimator):
 
     def _read(self, X: Data) -> Rows:
         check_is_fitted(self)
-        return read_new_rows(self, X, spectrum_of(self.basis_).model.kernel)
+        return read_new_rows(self, X, fitted_kernel(self.basis_))
 
     def _evaluate(self, rows: Rows) -> Any:
         spectrum = spectrum_of(self.basis_)
@@ -453,7 +451,7 @@ def _strays_and_tails(basis: Any, rows: Rows) -> tuple[Array, Array]:
     is_stray = support.strays.of_training_rows()
     if len(others := np.flatnonzero(support.graph.points.inverse_index < 0)):
         is_stray[others] = support.strays.among(rows.take(others))
-    return is_stray, support.graph.points.at_rows(support.strays.is_tail, False)
+    return is_stray, support.graph.points.at_rows(support.strays.is_tail)
 
 
 def _time_and_chances(

@@ -21,9 +21,10 @@ from sklearn_tame._core.runtime.arrays import (
     dense,
     derived_seed,
     draw,
+    joined,
     positions,
     squared_norms,
-    stack,
+    taken,
 )
 from sklearn_tame._embedding.basis import kernel_of
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
@@ -105,7 +106,10 @@ class Folds:
         return Rows(X[:, train] if self._kernel.is_precomputed else X, self._weights[numbers])
 
     def _criterion(self, training: Rows, train: Array, test: Array) -> Criterion:
-        scoring, y, voters, test = self._scoring, self._y, self._scored(train), self._scored(test)
+        scoring = self._scoring
+        y = self._y
+        voters = self._scored(train)
+        test = self._scored(test)
         held_out = None if self.are_in_sample else self._rows(test, train)
         rows = held_out or training
         if callable(scoring):
@@ -134,13 +138,13 @@ class Folds:
 def _sample(rows: Rows, size: int, targets: Targets | None, seed: int) -> Sample:
     """Draw rows, in their given order. Where labels are scarce, they fill up to half the sample."""
     # The draw gives about as many rows as it is asked for, so ask for more.
-    sample = Sample(*(part[:size] for part in rows.sample(2 * size + 20, seed)))
+    sample = taken(rows.sample(2 * size + 20, seed), slice(size))
     if targets is not None and 2 * len(targets.numbers) < rows.n_positive > size:
         labeled = np.sort(draw(targets.numbers, size // 2, seed))
         others = np.flatnonzero(~np.isin(sample.numbers, labeled))[: size - len(labeled)]
-        extra = rows.take(labeled), rows.shares[labeled], labeled
-        sample = Sample(*(stack([a[others], b]) for a, b in zip(sample, extra, strict=True)))
-    return Sample(*(part[np.argsort(sample.numbers)] for part in sample))
+        extra = Sample(rows.take(labeled), rows.shares[labeled], labeled)
+        sample = joined([taken(sample, others), extra])
+    return taken(sample, sample.numbers.argsort())
 
 
 def _splits(

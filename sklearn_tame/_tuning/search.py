@@ -38,8 +38,8 @@ from sklearn_tame._embedding.basis import (
     eigenproblem_of,
     finish_fit,
     fit_basis,
+    fitted_kernel,
     kernel_of,
-    spectrum_of,
 )
 from sklearn_tame._embedding.diffusion_map import TameDiffusionMap
 from sklearn_tame._embedding.docstrings import with_shared_docs
@@ -224,7 +224,7 @@ class TameDiffusionMapCV(
 
     def transform(self, X: Data) -> Any:
         """Embed any rows with the winner: see :meth:`TameDiffusionMap.transform`."""
-        return columns_of(self, read_new_rows(self, X, spectrum_of(self._best).model.kernel))
+        return columns_of(self, read_new_rows(self, X, fitted_kernel(self._best)))
 
     @available_if(lambda self: self.metric != "precomputed")
     def inverse_transform(self, X: Data) -> Any:

@@ -98,7 +98,7 @@ def _measure(rows: Rows, kernel: Kernel, keeps_pairs: bool) -> NeighborDistances
     quantiles = np.unique(np.linspace(1, size - 1, _QUANTILES, endpoint=False).astype(int))
     pairs = points.pairs(some, kernel)
     if pairs is None:
-        to_points = kernel.metric.to(kernel.as_points(points.X, points.numbers))
+        to_points = kernel.metric.to(points.as_centers(kernel))
         queries = draw(size, _QUERIES)
     else:  # from the center to the rim, which depends on neither order nor axes
         queries = np.argsort(pairs.sum(axis=1))[:: 1 + size // _QUERIES]

@@ -18,7 +18,7 @@ from sklearn_tame._core.data.validation import (
     require_valid_weights,
     unwrapped,
 )
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, dense
+from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, dense, taken
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import blas, say
 
@@ -95,8 +95,8 @@ class DaskRows(Rows):
 
     def only(self, sample: Sample) -> tuple[Rows, Array]:
         # The sample is here already, and the client has no room for a weight for every row.
-        order = sample.numbers.argsort()
-        return Rows(sample.X[order], sample.weights[order]), sample.numbers[order]
+        X, weights, numbers = taken(sample, sample.numbers.argsort())
+        return Rows(X, weights), numbers
 
     def gather(self) -> tuple[Matrix, Array | None]:
         return dask.compute(self.X, self.weights)

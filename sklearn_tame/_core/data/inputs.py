@@ -204,8 +204,9 @@ def _holds_objects(X: Data) -> bool:
 
 def copy_input_names(source: BaseEstimator, target: BaseEstimator) -> None:
     """Record on one estimator the features that another has read."""
-    for name in {"n_features_in_", "feature_names_in_"} & vars(source).keys():
-        setattr(target, name, getattr(source, name))
+    for name in ("n_features_in_", "feature_names_in_"):
+        if hasattr(source, name):
+            setattr(target, name, getattr(source, name))
 
 
 def require_same_input(reader: BaseEstimator, basis: BaseEstimator) -> None:

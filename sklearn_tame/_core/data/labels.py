@@ -127,14 +127,13 @@ def require_length(values: Data, n_rows: int, name: str = "y") -> Data:
     return values
 
 
+def is_gap(value: Any) -> bool:
+    """Tell NaN, None, and pandas' NA, whose comparisons are neither true nor false."""
+    return value is None or not (isinstance(same := value == value, bool | np.bool_) and same)
+
+
 def is_missing(y: Array) -> Array:
-    """Find NaN, None, and pandas' NA, whose comparisons are neither true nor false."""
-    if y.dtype != object:
-        return y != y
-    flags = [
-        v is None or not (isinstance(same := v == v, bool | np.bool_) and same) for v in y.flat
-    ]
-    return np.array(flags, dtype=bool).reshape(y.shape)
+    return np.vectorize(is_gap, [bool])(y) if y.dtype == object else y != y
 
 
 def plain(y: Array) -> Array:
@@ -157,7 +156,7 @@ def _in_utc(moment: Any) -> date:
 def is_marker(y: Array, marker: Any) -> Array:
     """Compare with a value, which among text may have been turned into text."""
     found = np.zeros(y.shape, dtype=bool)
-    if is_missing(np.array([marker], dtype=object))[0]:
+    if is_gap(marker):
         return found
     known = ~is_missing(y)
     if y.dtype.kind in "OUS":

@@ -10,7 +10,15 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.data.duplicates import merge_copies
 from sklearn_tame._core.data.validation import as_float64, is_out_of_core
-from sklearn_tame._core.runtime.arrays import Array, Data, Matrix, clipped, stack, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Data,
+    Matrix,
+    clipped,
+    joined,
+    take_rows,
+    taken,
+)
 from sklearn_tame._core.runtime.memory import require_memory, working_bytes
 from sklearn_tame._core.runtime.threads import progress, say
 
@@ -85,10 +93,14 @@ class Rows:
             return 1 + 2 * self.X.nnz // self.n_rows
         return int(np.prod(self.X.shape[1:]))
 
+    @property
+    def counts(self) -> Array:
+        """The weights, in memory. Each counts the repeats of a row."""
+        return np.ones(self.n_rows) if self.weights is None else np.asarray(self.weights)
+
     def probabilities(self) -> Any:
         """Return the weights, scaled to sum to 1."""
-        weights = np.ones(self.n_rows) if self.weights is None else self.weights
-        return weights / self.total_weight
+        return self.counts / self.total_weight
 
     @property
     def shares(self) -> Array:
@@ -197,7 +209,7 @@ class Rows:
 
     def without(self, numbers: Array) -> "Rows":
         """Give some rows no weight."""
-        weights = np.ones(self.n_rows) if self.weights is None else np.array(self.weights, float)
+        weights = self.counts.astype(float)
         weights[numbers] = 0
         return self.reweighted(weights)
 
@@ -216,7 +228,7 @@ class Rows:
         """Return the same rows, of which only about ``size`` and the required ones keep weight."""
         if self.n_positive <= size:
             return self
-        weights = np.ones(self.n_rows) if self.weights is None else np.asarray(self.weights)
+        weights = self.counts
         is_kept = Chunk(None, weights, 0).uniform(seed) <= size / self.n_positive
         if required is not None:
             is_kept[required] = True
@@ -238,11 +250,8 @@ class Rows:
     def draw(self, chance: Chance, seed: int) -> Sample:
         """Draw each row of positive weight with the given chance."""
         draw = partial(_draw, chance=chance, seed=seed)
-        keys, rows, weights, numbers = zip(*self.reduce(draw, add, "sample"), strict=True)
-        order = np.concatenate(keys).argsort()
-        return Sample(
-            stack(rows)[order], np.concatenate(weights)[order], np.concatenate(numbers)[order]
-        )
+        keys, samples = zip(*self.reduce(draw, add, "sample"), strict=True)
+        return taken(joined(samples), np.concatenate(keys).argsort())
 
     def _chunk(self, span: slice) -> Chunk:
         weights = None if self.weights is None else self.weights[span]
@@ -263,7 +272,7 @@ def _draw(chunk: Chunk, chance: Chance, seed: int) -> list[tuple]:
     share = chance(chunk.X) if callable(chance) else chance
     keys = chunk.uniform(seed)
     drawn = np.flatnonzero((keys <= share) & (chunk.weights > 0))
-    return [(keys[drawn], chunk.X[drawn], chunk.weights[drawn], chunk.start + drawn)]
+    return [(keys[drawn], Sample(chunk.X[drawn], chunk.weights[drawn], chunk.start + drawn))]
 
 
 def require_gathered(rows: Rows, method: str) -> Rows:

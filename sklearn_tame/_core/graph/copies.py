@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.linalg.sparse import piece_labels
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import ranked
 from sklearn_tame._core.runtime.arrays import (
@@ -44,7 +45,7 @@ def share_with_copies(points: Points, kernel: Kernel, n_queries: int = 32) -> fl
         return 0.0
     queries = take_rows(X, evenly_spaced(size, n_queries))
     depth = min(_SAMPLE, size // 2 + 2)  # far enough to see past a large group
-    search = neighbors_among(kernel.as_points(X, points.numbers), kernel.row_metric, n_queries=0)
+    search = neighbors_among(points.as_centers(kernel), kernel.row_metric, n_queries=0)
     chords = kernel.row_metric.to_chord(search.nearest(queries, depth)[0])
     return float((_copy_radii(chords) >= 0).mean())
 
@@ -76,7 +77,7 @@ def find_representatives(kernel: Kernel, distances: sp.csr_array) -> Array:
     del places
     is_copy = chords <= _copy_radii(chords)[:, None]
 
-    labels = connected_components(_listing(neighbors, is_copy), directed=False)[1]
+    labels = piece_labels(_listing(neighbors, is_copy), "weak")
     # A long chain of close rows is a dense region, and no single point.
     is_chain = np.bincount(labels)[labels] > 4 * DEPTH
     merged = np.where(is_chain, representatives, _firsts(labels))

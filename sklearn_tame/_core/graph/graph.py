@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import dijkstra
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.data.validation import require_squarable
@@ -14,6 +14,7 @@ from sklearn_tame._core.graph.copies import DEPTH, find_representatives, share_w
 from sklearn_tame._core.graph.interpolation import NearestRows, training_neighbors
 from sklearn_tame._core.graph.points import Points
 from sklearn_tame._core.kernels.kernel import Kernel
+from sklearn_tame._core.linalg.sparse import piece_labels
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
 from sklearn_tame._core.neighbors.interface import Probing, ranked, ranked_distances
@@ -81,9 +82,9 @@ class Graph:
         if self.kernel.is_graph:
             paths = dijkstra(self.distances, directed=False, indices=some)[:, others]
             return np.minimum(paths, 2 * paths.max(where=np.isfinite(paths), initial=0))
-        X = self.points.X
-        centers = self.kernel.as_points(X, self.points.numbers)[others]
-        return self.kernel.row_metric.to_chord(self.kernel.row_metric(X[some], centers))
+        centers = self.points.as_centers(self.kernel)[others]
+        metric = self.kernel.row_metric
+        return metric.to_chord(metric(self.points.X[some], centers))
 
     def hubs(self, rank: int) -> Array:
         """Return a mask of the points that very many list, if a few such hide all structure."""
@@ -93,13 +94,13 @@ class Graph:
 
     def pieces(self, rank: int) -> Array:
         """Return each point's piece, where each point is joined to so many."""
-        return connected_components(self.within(rank), directed=False)[1]
+        return piece_labels(self.within(rank), "weak")
 
     @cached_property
     def nearest_rows(self) -> NearestRows:
         """The search for any other rows."""
         points = self.points
-        return NearestRows(self.kernel, self.kernel.as_points(points.X, points.numbers), points.X)
+        return NearestRows(self.kernel, points.as_centers(self.kernel), points.X)
 
     def without(self, is_dropped: Array) -> "Graph":
         return self.merged(np.where(is_dropped, -1, np.arange(self.size)))
@@ -119,12 +120,12 @@ class Graph:
         columns = (np.cumsum(is_kept) - 1)[distances.indices]
         parts = [csr(distances.data, columns, distances.indptr, size)]
         if len(stale):
-            centers = self.kernel.as_points(points.X, points.numbers)
+            centers = points.as_centers(self.kernel)
             settings = self.margin, self.kernel.probing, len(stale)
             search = neighbors_among(centers, self.kernel.row_metric, None, *settings)
             parts.append(search.graph(take_rows(points.X, stale), self.rank))
         distances = stack(parts)[inverse_permutation(np.r_[fresh, stale])]
-        is_exact = self.is_exact & self.points.at_rows(is_kept, False)
+        is_exact = self.is_exact & self.points.at_rows(is_kept)
         return replace(self, points=points, is_exact=is_exact, distances=distances)
 
 
@@ -148,7 +149,7 @@ def _without(rows: Rows, dropped: Any) -> Rows:
     for key, graph in list(rows.known.items()):
         if isinstance(graph, Graph) and has_distances(graph.kernel):
             is_gone = np.isin(graph.points.numbers, dropped)
-            if set(np.flatnonzero(graph.points.at_rows(is_gone, False))) == set(dropped):
+            if set(np.flatnonzero(graph.points.at_rows(is_gone))) == set(dropped):
                 left.known[key] = graph.without(is_gone)
     return left
 
@@ -172,7 +173,7 @@ def _search(rows: Rows, kernel: Kernel, rank: int, merge: bool) -> Graph:
         distances = training_neighbors(kernel, X, points.numbers).graph(X, rank)
         return Graph(kernel, points, points.inverse_index >= 0, distances, rank, TIES_ONLY)
     require_squarable(X)
-    centers = kernel.as_points(X, points.numbers)
+    centers = points.as_centers(kernel)
     spaced = evenly_spaced(X.shape[0], _SPACED_ROWS)
     apart = np.sort(kernel.row_metric(take_rows(X, spaced), take_rows(centers, spaced)))[:, 1:]
     # A far row has all others at nearly one distance, so its margin must not grow with that.

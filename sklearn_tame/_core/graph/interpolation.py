@@ -42,7 +42,12 @@ class NearestRows:
         self, X: Matrix, count: int, own: Array | None = None
     ) -> tuple[Array, Array]:
         """Do the same without each row's ``own`` point. None means that X holds the points."""
-        return self._arranged().nearest_others(X, count, own)
+        distances, numbers = self._arranged().nearest(X, count + 1)
+        own = np.arange(X.shape[0]) if own is None else own
+        # Among ties a row need not come first, so it is moved to the end and cut off.
+        order = (numbers == own[:, None]).argsort(axis=1, kind="stable")
+        kept = order[:, : max(1, numbers.shape[1] - 1)]
+        return np.take_along_axis(distances, kept, 1), np.take_along_axis(numbers, kept, 1)
 
     def graph(self, X: Matrix, count: int) -> sp.csr_array:
         """Return the same distances as a sparse matrix, with every tie."""
@@ -50,8 +55,7 @@ class NearestRows:
 
     def within_reach(self, X: Matrix) -> Matrix:
         """Return rows in the points' form, moved to where rounding still tells the points apart."""
-        X = self.kernel.like(X, self.points)
-        return X if self._far_limit is None else self._far_limit.clip_far_rows(X)
+        return self._far_limit.clip(self.kernel.like(X, self.points))
 
     def _arranged(self) -> Neighbors:
         """Arrange the points once, on the threads of the first query."""
@@ -61,9 +65,8 @@ class NearestRows:
         return self._search
 
     @cached_property
-    def _far_limit(self) -> FarLimit | None:
-        is_space = self.kernel.has_metric and self.kernel.row_metric.is_norm
-        return FarLimit(self.points) if is_space and not sp.issparse(self.points) else None
+    def _far_limit(self) -> FarLimit:
+        return FarLimit(self.points, self.kernel.has_metric and self.kernel.row_metric.is_norm)
 
 
 def nearness(distances: Array, power: float = 1, pole: bool | Array = True) -> Array:

@@ -67,13 +67,16 @@ class Points(NamedTuple):
         inverse_index[numbers] = groups
         return cls(X, numbers[first], np.bincount(groups, weights), inverse_index)
 
+    def as_centers(self, kernel: Kernel) -> Matrix:
+        return kernel.as_points(self.X, self.numbers)
+
     def measure_pairs(self, rows: Rows, kernel: Kernel) -> bool:
         """Take the dense route if the points are few: keep all their distances with the rows."""
         size = len(self.numbers)
         if size > DENSE_ROWS or 8 * size**2 > gathered_bytes():
             return False
         if self.pairs(rows, kernel) is None:
-            distances = kernel.metric.to(kernel.as_points(self.X, self.numbers))
+            distances = kernel.metric.to(self.as_centers(kernel))
             pairs = np.empty((size, size))
             thread_map(
                 lambda part: pairs.__setitem__(span_of(part), distances(self.X[part])),
@@ -105,6 +108,6 @@ class Points(NamedTuple):
             take_rows(self.X, kept), self.numbers[kept], shares_of(weights), inverse_index
         )
 
-    def at_rows(self, values: Array, otherwise: float) -> Array:
+    def at_rows(self, values: Array, otherwise: float = False) -> Array:
         """Return each row's value, from those of the points."""
         return np.append(values, np.array(otherwise, values.dtype))[self.inverse_index]

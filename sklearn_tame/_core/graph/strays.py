@@ -9,10 +9,10 @@ sparse region is a stray, however dense the region next to it is.
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import Graph, has_distances
+from sklearn_tame._core.linalg.sparse import piece_labels
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.runtime.arrays import (
     Array,
@@ -38,7 +38,7 @@ class Strays:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._centers = graph.kernel.as_points(graph.points.X, graph.points.numbers)
+        self._centers = graph.points.as_centers(graph.kernel)
         self._bulk = np.flatnonzero(~self._in_small_groups())
         self._is_measured = has_distances(graph.kernel) and len(self._bulk) > 0
         self._reaches = np.full(graph.size, -np.inf)
@@ -55,7 +55,7 @@ class Strays:
 
     def of_training_rows(self) -> Array:
         """Return a mask of the rows that the graph was built on."""
-        return self._graph.points.at_rows(self.of_points(), False)
+        return self._graph.points.at_rows(self.of_points())
 
     def among(self, X: Matrix) -> Array:
         """Return a mask of any rows. With no distances to go by, none is a stray."""
@@ -90,11 +90,11 @@ class Strays:
     def _in_small_groups(self) -> Array:
         """A given graph need not list ten neighbors, so there only separate pieces count."""
         graph = self._graph
-        weights = self._graph.points.weights
+        weights = graph.points.weights
         if has_distances(graph.kernel):
-            groups = connected_components(graph.within(DEPTH), connection="strong")[1]
+            groups = piece_labels(graph.within(DEPTH))
         else:
-            groups = connected_components(self._edges_of_kernel(), directed=False)[1]
+            groups = piece_labels(self._edges_of_kernel(), "weak")
         shares = np.bincount(groups, weights)
         is_few = (np.bincount(groups) < DEPTH) & (shares < (DEPTH - 0.5) * median(weights))
         return (is_few & (shares <= _SMALL_SHARE))[groups]
@@ -102,7 +102,7 @@ class Strays:
     def _edges_of_kernel(self) -> sp.csr_array:
         """A dense kernel lists neighbors even where its values are 0."""
         graph = self._graph
-        edges = self._graph.distances
+        edges = graph.distances
         if graph.kernel.is_graph or not graph.kernel.is_precomputed:
             return edges
         values = graph.points.X[entry_rows(edges), self._centers[edges.indices]]
@@ -111,7 +111,7 @@ class Strays:
     def _typical_scale(self) -> float:
         """Where most rows lie in small pieces, as replicates do, each piece counts as one point."""
         graph = self._graph
-        metric = self._graph.kernel.row_metric
+        metric = graph.kernel.row_metric
         pieces = graph.pieces(DEPTH)
         sizes = np.bincount(pieces)
         if median(sizes[pieces]) > _SMALL_SHARE * graph.size:

@@ -53,10 +53,6 @@ class DistanceKernel(Kernel):
         ratios *= -0.5 * ratios if self.is_smooth else -1
         return ratios
 
-    def reach(self, cutoff: float) -> float:
-        power = POWERS[self.function]
-        return float((-power * np.log(cutoff)) ** (1 / power))
-
     def _widths(self, scales: Array, other_scales: Array) -> Array:
         return np.sqrt(scales) * np.sqrt(other_scales)
 

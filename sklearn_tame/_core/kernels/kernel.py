@@ -116,10 +116,6 @@ class Kernel(ABC):
         """Return ln K from distances, and from s(x) and s(y) if the bandwidth is adaptive."""
         raise TypeError(f"kernel={self.function!r} is no function of a distance.")
 
-    def reach(self, cutoff: float) -> float:
-        """Return the distance, in bandwidths, at which K falls to the cutoff."""
-        return np.inf
-
     def like(self, X: Matrix, points: Matrix) -> Matrix:
         """Return new rows in the form, dense or sparse, that the training rows had."""
         return sp.csr_array(X) if self.is_graph or sp.issparse(points) else dense(X)

@@ -86,7 +86,7 @@ def conjugate_residuals(multiply: Operator, B: Array, tolerance: float, max_step
         turn = ratio(energy, last)
         direction = residual + turn * direction
         image = moved + turn * image
-        length = energy / np.where((squares := dot(image, image)) > 0, squares, np.inf)
+        length = ratio(energy, dot(image, image))
         V += length * direction
         residual -= length * image
     return V

@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from sklearn_tame._core.linalg.sparse import ThreadedCsr
+from sklearn_tame._core.linalg.sparse import ThreadedCsr, piece_labels
 from sklearn_tame._core.runtime.arrays import Array, csr, entry_rows, row_counts, with_values
 from sklearn_tame._core.runtime.threads import thread_count, thread_map
 
@@ -130,4 +129,4 @@ def _join_strongest(laplacian: sp.csr_array, null: Array) -> Array:
         partners[rows[best]] = columns[best]
 
     ThreadedCsr(laplacian).map(choose)
-    return connected_components(csr(np.ones(size), partners, np.arange(size + 1), size), False)[1]
+    return piece_labels(csr(np.ones(size), partners, np.arange(size + 1), size), "weak")

@@ -51,10 +51,12 @@ class ThreadedCsr:
         return stack(self.map(lambda span, part: part @ other))
 
 
-def piece_labels(graph: sp.csr_array) -> Array:
-    """Return the connected piece of each node of a symmetric graph."""
-    # Symmetry lets the search treat it as directed, which spares a transposed copy.
-    return connected_components(with_values(graph, graph.data), connection="strong")[1]
+def piece_labels(graph: sp.csr_array, connection: str = "strong") -> Array:
+    """Return each node's piece. With "weak", an edge joins its ends whichever way it points.
+
+    On a symmetric graph the two agree, and "strong" spares a transposed copy.
+    """
+    return connected_components(with_values(graph, graph.data), connection=connection)[1]
 
 
 def hops_across(graph: sp.csr_array, labels: Array) -> tuple[int, int]:

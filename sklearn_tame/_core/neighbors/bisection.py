@@ -10,6 +10,7 @@ from sklearn_tame._core.runtime.arrays import (
     codes_of,
     descending,
     group_maxima,
+    group_means,
     group_sums,
     positions,
     squared_norms,
@@ -63,23 +64,22 @@ def bisect(
         n_groups = n_groups + len(due)
 
 
-def group_means(X: Array, labels: Array) -> Array:
+def centroids_of(X: Array, labels: Array) -> Array:
     """Return the mean of each group's rows, accurately even far from the origin."""
-    counts = np.bincount(labels)
-    return group_sums(labels, len(counts), 1 / counts[labels], X - X[0]) + X[0]
+    return group_means(labels, X - X[0]) + X[0]
 
 
 def lloyd(X: Array, labels: Array, nearest: Callable[[Array], Array], steps: int) -> Array:
     """Return the groups' means after Lloyd's steps. ``nearest`` gives each row's nearest mean."""
     for _ in range(steps):
-        labels = nearest(group_means(X, codes_of(labels)))
-    return group_means(X, codes_of(labels))
+        labels = nearest(centroids_of(X, codes_of(labels)))
+    return centroids_of(X, codes_of(labels))
 
 
 def _measure(X: Array, labels: Array, count: int) -> tuple[Array, Array]:
     """Return each group's squared size, and each point's side of its group's principal axis."""
     counts = np.bincount(labels)
-    X -= group_sums(labels, count, 1 / counts[labels], X).take(labels, axis=0)
+    X -= group_means(labels, X).take(labels, axis=0)
     squares = squared_norms(X)
     largest, farthest = group_maxima(labels, count, squares)
     along = np.einsum("ij,ij->i", X, X[farthest].take(labels, axis=0))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
-from sklearn_tame._core.runtime.arrays import Array, batched, positions
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, positions
 
 
 def _few_features(X: Array) -> Array:
@@ -45,13 +45,18 @@ def compact_blocks(X: Array, size: int) -> list[Array]:
 class FarLimit:
     """Ten million diameters from some points, every function of a kernel has reached its limit."""
 
-    def __init__(self, points: Array, bandwidth: float = 0.0) -> None:
-        self._origin = points[0].astype(float)
-        self._distance = 1e7 * max(float(np.ptp(points, axis=0).max()), bandwidth) or np.inf
+    def __init__(self, points: Matrix, is_norm: bool, bandwidth: float = 0.0) -> None:
+        self._distance = 0.0  # none, unless the rows are dense and a norm measures them
+        if is_norm and isinstance(points, np.ndarray):
+            self._origin = points[0].astype(float)
+            self._distance = 1e7 * max(float(np.ptp(points, axis=0).max()), bandwidth)
 
-    def clip_far_rows(self, X: Array) -> Array:
+    def clip(self, X: Matrix) -> Matrix:
         """Move rows from beyond it to where rounding still tells the points apart."""
-        if max(X.max(), -X.min()) + np.abs(self._origin).max() < self._distance:
+        if (
+            not self._distance
+            or max(X.max(), -X.min()) + np.abs(self._origin).max() < self._distance
+        ):
             return X
         offsets = X - self._origin
         lengths = np.maximum(np.abs(offsets).max(axis=1, keepdims=True), self._distance)

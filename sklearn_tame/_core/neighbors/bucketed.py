@@ -18,6 +18,7 @@ from sklearn_tame._core.runtime.arrays import (
     batches_of,
     draw,
     group_maxima,
+    joined,
     norms,
     positions,
     positive_or,
@@ -59,9 +60,8 @@ class BucketedNeighbors(Neighbors):
         sizes = np.array([len(members) for members in self._members])
         self._starts = np.r_[0, np.cumsum(sizes)]
         self._positions = np.arange(len(points), dtype=np.uint32)
-        for start in range(
-            0, rough.shape[1], _BUCKET_AXES
-        ):  # a whole copy would be the peak of memory
+        # A whole copy would be the peak of memory.
+        for start in range(0, rough.shape[1], _BUCKET_AXES):
             rough[:, start : start + _BUCKET_AXES] = rough[numbers, start : start + _BUCKET_AXES]
         to_rough = (1 + self._rounding) / self._unit
         least, most = metric.to_chord(np.array([0, margin.most]))
@@ -102,7 +102,7 @@ class BucketedNeighbors(Neighbors):
                 *ends, chords = sweep(queries, self._points, self._cut_rule, each).T
                 i, j = np.array(ends, np.intp)
                 parts.append(Edges(group[i], j, self._metric.from_chord(chords)))
-        return Edges.join(parts)
+        return joined(parts)
 
     def _routes(self, route: Route, home: int, buckets: Array) -> list[Route]:
         return [route]
@@ -160,8 +160,13 @@ def grouped(labels: Array, count: int) -> list[Array]:
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
+def distance_keys(X: Array, means: Array) -> Array:
+    """Return numbers that order the means as their distances from each row do."""
+    offsets = means - means[0]
+    keys = (X - means[0]) @ -offsets.T
+    keys += squared_norms(offsets) / 2
+    return keys
+
+
 def _nearest_mean(X: Array, means: Array) -> Array:
-    offsets = (means - means[0]).astype(X.dtype)
-    closeness = (X - means[0].astype(X.dtype)) @ offsets.T
-    closeness -= squared_norms(offsets) / 2
-    return closeness.argmax(axis=1)
+    return distance_keys(X, means.astype(X.dtype)).argmin(axis=1)

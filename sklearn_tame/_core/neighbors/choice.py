@@ -5,7 +5,6 @@ import scipy.sparse as sp
 
 from sklearn_tame._core.neighbors.euclidean import FEW_FEATURES
 from sklearn_tame._core.neighbors.interface import Neighbors, Probing
-from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.scan import BruteNeighbors
@@ -43,6 +42,8 @@ def neighbors_among(
         return BruteNeighbors(metric.to(points), size, radii, margin)
     is_large = max(size, n_queries) > DENSE_ROWS
     if sp.issparse(points) and metric.name in _KEEP_SPARSE and is_large:
+        from sklearn_tame._core.neighbors.inverted import InvertedNeighbors
+
         return InvertedNeighbors(metric, points, radii, margin)
     if isinstance(points, np.ndarray) and points.ndim == 2:
         most_features = FEW_FEATURES if metric.has_coordinates else _TREE_FEATURES

@@ -19,6 +19,7 @@ from sklearn_tame._core.runtime.arrays import (
     no_values,
     row_counts,
     stack,
+    taken,
 )
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import thread_map
@@ -41,19 +42,12 @@ class Edges(NamedTuple):
     points: Array
     distances: Array
 
-    def select(self, which: Array) -> "Edges":
-        return Edges(*(part[which] for part in self))
-
-    @staticmethod
-    def join(parts: "list[Edges]") -> "Edges":
-        return Edges(*map(np.concatenate, zip(*parts, strict=True)))
-
     def in_order(self) -> "Edges":
         """Sort by row and then by distance. This takes linear time if they nearly are."""
         keys = np.empty(len(self.rows), dtype=complex)
         keys.real = self.rows
         keys.imag = self.distances
-        return self.select(keys.argsort(kind="stable"))
+        return taken(self, keys.argsort(kind="stable"))
 
     def starts(self, n_rows: int) -> Array:
         return np.searchsorted(self.rows, np.arange(n_rows + 1, dtype=self.rows.dtype))
@@ -119,16 +113,6 @@ class Neighbors(ABC):
         thread_map(search, self.batches(X), "neighbors")
         return distances, numbers
 
-    def nearest_others(self, X: Matrix, k: int, own: Array | None = None) -> tuple[Array, Array]:
-        """Do the same without each row's ``own`` point. None means that X holds the points."""
-        distances, numbers = self.nearest(X, k + 1)
-        own = np.arange(X.shape[0]) if own is None else own
-        # Among ties a row need not come first, so it is moved to the end and cut off.
-        kept = (numbers == own[:, None]).argsort(axis=1, kind="stable")[
-            :, : max(1, numbers.shape[1] - 1)
-        ]
-        return np.take_along_axis(distances, kept, 1), np.take_along_axis(numbers, kept, 1)
-
     def closest(self, X: Matrix) -> Array:
         """Return a nearest point for each row. Rounding may break a near tie."""
         return self.nearest(X, 1)[1][:, 0]
@@ -150,7 +134,7 @@ class Neighbors(ABC):
             if self.radii is not None:
                 np.maximum(cuts, self.radii[edges.points], out=cuts)
             if not (kept := edges.distances <= cuts).all():
-                edges = edges.select(kept)
+                edges = taken(edges, kept)
                 starts = edges.starts(n_rows)
         return csr(edges.distances, edges.points, starts, self.n_points)
 

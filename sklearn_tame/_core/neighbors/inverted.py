@@ -1,4 +1,7 @@
-"""An exact search among sparse rows, which visits only the points that share a feature."""
+"""An exact search among sparse rows, which visits only the points that share a feature.
+
+This module imports numba.
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,11 +11,11 @@ from sklearn_tame._core.neighbors.margin import Margin
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, batched, norms, squared_norms
 from sklearn_tame._core.runtime.compiled import compiled
+from sklearn_tame._core.runtime.lanes import push
 
 # A squared distance below this share of the squared lengths has lost digits, and is measured again.
 _CANCELLED = 1e-3
 _ROUNDING = 1e-12
-_BATCH = 256
 
 
 class InvertedNeighbors(Neighbors):
@@ -29,9 +32,6 @@ class InvertedNeighbors(Neighbors):
         self._reaches = np.full(self.n_points, -np.inf)
         if radii is not None:
             self._reaches = metric.to_chord(margin(radii)) ** 2 + _ROUNDING * self._squares
-
-    def batches(self, X: sp.csr_array) -> list[Array]:
-        return batched(X.shape[0], _BATCH)
 
     def _candidates(self, X: sp.csr_array, batch: Array, k: int) -> Edges:
         coordinates = sp.csr_array(self._metric.coordinates(sp.csr_array(X[batch]))).astype(float)
@@ -81,7 +81,10 @@ def _scan(
             for other in range(feature_starts[feature], feature_starts[feature + 1]):
                 products[holders[other]] += value * held[other]
         least[:] = np.inf
-        n_seen, cut, length, margin = 0, np.inf, own[i], margins[i]
+        n_seen = 0
+        cut = np.inf
+        length = own[i]
+        margin = margins[i]
         for j in range(size):
             square = length + lengths[j] - 2 * products[j]
             products[j] = 0
@@ -90,13 +93,8 @@ def _scan(
             seen[n_seen] = j
             seen_squares[n_seen] = square
             n_seen += 1
-            if square < least[k - 1]:
-                place = k - 1
-                while place and least[place - 1] > square:
-                    least[place] = least[place - 1]
-                    place -= 1
-                least[place] = square
-                cut = abs(least[k - 1]) * factor + margin
+            push(least, square)
+            cut = abs(least[0]) * factor + margin
         for entry in range(n_seen):
             j = seen[entry]
             if seen_squares[entry] <= max(cut, reaches[j] + margin):

@@ -9,12 +9,17 @@ This module imports numba.
 
 import numpy as np
 
-from sklearn_tame._core.neighbors.bucketed import BucketedNeighbors, grouped, place_buckets
+from sklearn_tame._core.neighbors.bucketed import (
+    BucketedNeighbors,
+    distance_keys,
+    grouped,
+    place_buckets,
+)
 from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.neighbors.sweep import Route
-from sklearn_tame._core.runtime.arrays import Array, positions, squared_norms
+from sklearn_tame._core.runtime.arrays import Array, positions
 
 # So many rows set the number of probes, and as many others then measure the recall.
 _TEST_ROWS = 500
@@ -30,7 +35,7 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float) -> Probing
     tested = np.random.default_rng(0).choice(len(points), 2 * _TEST_ROWS, replace=False)
     search = BucketedNeighbors(metric, points, None, TIES_ONLY)
     true = np.c_[tested, search.nearest(points[tested], k)[1][:, 1:]]
-    keys = _distance_keys(metric.coordinates(points[true.ravel()]), means).reshape(*true.shape, -1)
+    keys = distance_keys(metric.coordinates(points[true.ravel()]), means).reshape(*true.shape, -1)
     own, others = np.split(keys, [1], axis=1)
     # Two rows meet as soon as the probes of either reach the home of the other.
     needed = 1 + np.minimum(_rank_of_home(own, others), _rank_of_home(others, own))
@@ -56,7 +61,7 @@ class ProbedNeighbors(BucketedNeighbors):
 
     def _buckets(self, exact: Array, rough: Array) -> Array:
         count = self._probing.count or 1
-        keys = _distance_keys(exact, self._probing.means)
+        keys = distance_keys(exact, self._probing.means)
         nearest = np.argpartition(keys, count - 1, axis=1)[:, :count]
         return np.take_along_axis(nearest, np.take_along_axis(keys, nearest, 1).argsort(axis=1), 1)
 
@@ -75,14 +80,6 @@ class ProbedNeighbors(BucketedNeighbors):
                 projections=np.where(is_probed, -np.inf, route.projections),
             ),
         ]
-
-
-def _distance_keys(X: Array, means: Array) -> Array:
-    """Return numbers that order the means as their distances from each row do."""
-    offsets = means - means[0]
-    keys = (X - means[0]) @ -offsets.T
-    keys += squared_norms(offsets) / 2
-    return keys
 
 
 def _rank_of_home(keys: Array, other_keys: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.compiled import compiled
-from sklearn_tame._core.runtime.lanes import VECTOR_BYTES, at_most, inlined, load, zeros
+from sklearn_tame._core.runtime.lanes import VECTOR_BYTES, at_most, inlined, load, push, zeros
 
 _LANES = VECTOR_BYTES // 4
 
@@ -205,10 +205,4 @@ def _measure(queries: Batch, points: SortedPoints, cut: Cut, i: int, j: int, fou
     distance = np.sqrt(square)
     if distance <= max(_radius(queries, cut, i), points.reaches[j]):
         found.append((i, j, distance))
-    heap = queries.nearest[i]
-    node = 0
-    while node < len(heap) and distance < heap[node]:
-        child = 2 * node + 1
-        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
-        heap[node] = max(distance, heap[child]) if child < len(heap) else distance
-        node = child
+    push(queries.nearest[i], distance)

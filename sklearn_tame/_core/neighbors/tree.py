@@ -9,7 +9,15 @@ from sklearn_tame._core.neighbors.blocks import compact_blocks
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import Margin
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import TINY, Array, clipped, positions, take_rows
+from sklearn_tame._core.runtime.arrays import (
+    TINY,
+    Array,
+    clipped,
+    joined,
+    positions,
+    take_rows,
+    taken,
+)
 from sklearn_tame._core.runtime.threads import thread_count
 
 # Points whose radii are within this factor are searched with the largest of them.
@@ -60,8 +68,8 @@ class TreeNeighbors(Neighbors):
                 near = queries.sparse_distance_matrix(tree, reach, self._power, "ndarray")
                 edges = Edges(near["i"], points[near["j"]], metric.from_chord(near["v"]))
                 reached = edges.distances <= self.radii[edges.points]
-                parts.append(edges.select(reached & (edges.distances > cuts[edges.rows])))
-        return Edges.join(parts)
+                parts.append(taken(edges, reached & (edges.distances > cuts[edges.rows])))
+        return joined(parts)
 
     @cached_property
     def _by_radius(self) -> list[tuple[Array, cKDTree, float]]:

@@ -1,7 +1,7 @@
 """The types of rows, and small operations on dense and sparse ones."""
 
 from collections.abc import Sequence, Sized
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from zlib import crc32
 
 import numpy as np
@@ -13,6 +13,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 # What a user may pass before validation: an array, a list, a data frame, a Dask array.
 Data: TypeAlias = Any
+Arrays = TypeVar("Arrays", bound=tuple)
 
 # The numbers in one array of a batch of work.
 _BATCH_VALUES = 2**20
@@ -65,6 +66,16 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
     return csr(values, columns, np.r_[0, np.cumsum(counts, dtype=np.int64)], rows[0].shape[1])
 
 
+def taken(arrays: Arrays, which: Array | slice) -> Arrays:
+    """Index each array of a named tuple alike."""
+    return type(arrays)(*(array[which] for array in arrays))
+
+
+def joined(parts: Sequence[Arrays]) -> Arrays:
+    """Stack the arrays of several named tuples, field by field."""
+    return type(parts[0])(*map(stack, zip(*parts, strict=True)))
+
+
 def inverse_permutation(permutation: Array) -> Array:
     inverse = np.empty_like(permutation)
     inverse[permutation] = np.arange(len(permutation))
@@ -74,6 +85,11 @@ def inverse_permutation(permutation: Array) -> Array:
 def entry_rows(graph: sp.csr_array) -> Array:
     """Return the row number of each stored entry."""
     return np.repeat(np.arange(graph.shape[0], dtype=graph.indptr.dtype), np.diff(graph.indptr))
+
+
+def entry_ranks(graph: sp.csr_array) -> Array:
+    """Return each stored entry's place in its row."""
+    return np.arange(graph.nnz) - graph.indptr[entry_rows(graph)]
 
 
 def csr(values: Array, columns: Array, starts: Array, width: int) -> sp.csr_array:
@@ -101,6 +117,13 @@ def group_sums(labels: Array, count: int, weights: Array, X: Array) -> Array:
     """Return the weighted sum of each group's rows."""
     indicator = (weights, labels, np.arange(len(labels) + 1))
     return sp.csc_array(indicator, shape=(count, len(labels))) @ X
+
+
+def group_means(labels: Array, X: Array, weights: Array | None = None) -> Array:
+    """Return the mean of each group's rows. The labels count up from 0."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    masses = np.bincount(labels, weights)
+    return group_sums(labels, len(masses), weights / masses[labels], X)
 
 
 def group_maxima(labels: Array, count: int, values: Array) -> tuple[Array, Array]:
@@ -148,6 +171,11 @@ def shares_of(weights: Array) -> Array:
 
 def centered(values: Array, weights: Array) -> Array:
     return values - weights @ values / weights.sum()
+
+
+def scaled_offsets(values: Array, weights: Array) -> Array:
+    """Center the columns, and scale the rows so that plain products are weighted covariances."""
+    return np.sqrt(weights)[:, None] * centered(values, weights)
 
 
 def positive_or(values: Any, otherwise: float = 1) -> Array:

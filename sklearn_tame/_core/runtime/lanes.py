@@ -38,6 +38,17 @@ intrinsic: Callable[[Callable], Callable[..., Any]] = extending.intrinsic
 inlined: Callable[[Callable], Callable[..., Any]] = njit(inline="always")
 
 
+@inlined
+def push(heap: Any, value: float) -> None:
+    """Put a value in the place of a heap's largest, which stands first, if it is smaller."""
+    node = 0
+    while node < len(heap) and value < heap[node]:
+        child = 2 * node + 1
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        heap[node] = max(value, heap[child]) if child < len(heap) else value
+        node = child
+
+
 class _Lanes(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype

@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_tame._core.kernels.operators.interface import (
     CONNECTIVITY,
+    SINGLE,
     Precision,
     SquareOperator,
 )
@@ -15,7 +16,7 @@ from sklearn_tame._core.linalg.davidson import basis_size, davidson
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.pieces import EDGE_ROUNDING, Pieces
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.runtime.arrays import Array, no_values
+from sklearn_tame._core.runtime.arrays import Array, no_values, ratio
 from sklearn_tame._core.runtime.compiled import DENSE_ROWS
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.solvers.model import EIGENVALUE_ROUNDING, require_positive_degrees
@@ -28,7 +29,6 @@ MAX_ITERATIONS = 400
 _MAX_STREAMED_ITERATIONS = 150
 # Faint entries and double precision cost most of the time, and matter only to eigenvalues that
 # are very near 1 or 0.
-_QUICK = Precision(1e-6, np.float32)
 _LEAST_QUICK_TOL = 2e-4
 # The residual that rounding leaves, in each precision.
 _RESIDUAL_FLOOR: dict[type, float] = {np.float64: 1e-13, np.float32: 1e-6}
@@ -69,9 +69,9 @@ def solve_in_least_precision(
 ) -> tuple[Result, Eigensystem]:
     """Solve in single precision, and again in double unless that met ``tol``. At 0 it cannot."""
     if tol > _LEAST_QUICK_TOL:
-        matrix, system = solve_in(_QUICK)
+        matrix, system = solve_in(SINGLE)
         margin = min(np.abs(1 - system.eigenvalues).min(), system.eigenvalues[-1] / 10)
-        if system.precision != _QUICK or tol * margin > 2 * _QUICK.cutoff:
+        if system.precision != SINGLE or tol * margin > 2 * _RESIDUAL_FLOOR[np.float32]:
             return matrix, system
         del matrix, system
     return solve_in(CONNECTIVITY)
@@ -105,7 +105,7 @@ def solve_measure(
     self_share = float(np.mean(excess / np.maximum(1 - masses[connected], 1e-6)))
 
     trivial = np.sqrt(weights * degree)
-    inverse_trivial = connected / np.where(connected, trivial, 1.0)
+    inverse_trivial = ratio(connected, trivial)
     scale = sources * inverse_trivial
     trace = float(own_values @ scale**2)
     sparsify = cache(partial(K.sparsifier, scale, trivial))
@@ -133,7 +133,7 @@ def solve_measure(
         if len(unknown):
             preconditioner = None if signed else Preconditioner(sparsify, trivial)
             del sparsify
-            step = None
+            step: Callable | None = None
             if preconditioner and size <= DENSE_ROWS:
                 if trace < len(unknown):  # so the eigenvalues fall quickly
                     step = multiply

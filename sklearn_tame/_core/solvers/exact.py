@@ -10,7 +10,7 @@ from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.kernels.operators.choice import bind
 from sklearn_tame._core.kernels.operators.interface import Precision
 from sklearn_tame._core.linalg.dense import signs
-from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, span_of
+from sklearn_tame._core.runtime.arrays import Array, Matrix, batched, clipped, span_of
 from sklearn_tame._core.solvers.eigenproblem import (
     Eigensystem,
     require_room,
@@ -42,8 +42,6 @@ _SPARE_FACTOR = 30
 _SPARE_TOLERANCE = 1e-3
 # Where that is affordable, solver="auto" iterates to this share of tol.
 _OF_TOL = 0.25
-# Data that span fewer kernel widths have eigenvalues too small for single precision.
-_FEW_WIDTHS = 2
 _BATCH = 2**13
 
 
@@ -57,10 +55,7 @@ class ExactSolver(Solver):
         return 0.5 * (not task.is_worth_approximating or task.can_go_exact)
 
     def attempts(self, task: Task) -> Iterator[Solution]:
-        is_wide = (
-            task.is_auto and task.is_worth_approximating and task.extent.n_widths < _FEW_WIDTHS
-        )
-        yield _solve(task.problem, task.rows, exact_tolerance(task), is_wide)
+        yield _solve(task.problem, task.rows, exact_tolerance(task))
 
     def walks(self, model: Model, rows: Rows, fine: bool) -> Iterator[Walk]:
         yield ExactWalk(model, rows, rebuild_matrix(model, rows))
@@ -77,7 +72,7 @@ def exact_tolerance(task: Task) -> float:
     return max(problem.inner_tol * (_OF_TOL if is_affordable(n_rows) else 1), FULL_TOLERANCE)
 
 
-def _solve(problem: Problem, rows: Rows, tolerance: float, is_wide: bool) -> Solution:
+def _solve(problem: Problem, rows: Rows, tolerance: float) -> Solution:
     tolerances = None
     if problem.n_pairs is not None:
         spare = max(_SPARE_FACTOR * tolerance, _SPARE_TOLERANCE)
@@ -88,11 +83,12 @@ def _solve(problem: Problem, rows: Rows, tolerance: float, is_wide: bool) -> Sol
         require_room(len(matrix.weights), None if tolerances is None else len(tolerances))
         return matrix, solve_measure(matrix.weights, problem.alpha, tolerances, matrix.K)
 
-    matrix, system = solve_in_least_precision(solve_in, 0.0 if is_wide else tolerance)
+    matrix, system = solve_in_least_precision(solve_in, tolerance)
     _, sources, density, degree = system.degrees
     values = system.eigenvalues * (np.abs(system.eigenvalues) > problem.rounding)
-    count = len(values) - 1 if tolerances is not None else max(1, int((values > 0).sum()))
-    count = min(count, len(values) - 1)
+    count = len(values) - 1
+    if tolerances is None:
+        count = clipped((values > 0).sum(), 1, count)
     eigenvalues = values[:count]
     psi = system.psi[:, :count]
     weights = matrix.weights

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, cast
@@ -37,9 +36,6 @@ from sklearn_tame._core.solvers.measure import TrainingMatrix, rebuild_matrix
 from sklearn_tame._core.solvers.model import ColumnScaling, Model, reciprocals
 from sklearn_tame._core.solvers.walk import Walk
 
-# A column of the embedding that was scaled by less than this may have lost psi to underflow.
-_RECOVERABLE = 1e-15
-
 
 def embed(model: Model, scaling: ColumnScaling, X: Matrix) -> Array:
     psi, _, log_degree = model.evaluate(X)
@@ -68,7 +64,7 @@ class TrainingRows:
 
     def once(self, name: str, compute: Callable[[], Any]) -> Any:
         """Return something costly, which is computed on first use. A pickle leaves it out."""
-        if name not in self.computed:
+        if self.computed.get(name) is None:
             self.computed[name] = compute()
         return self.computed[name]
 
@@ -102,7 +98,7 @@ class Spectrum:
     @property
     def psi(self) -> Any:
         """The eigenfunctions of the walk at the training rows."""
-        return self.training.once("psi", self._training_psi)
+        return self.training.once("psi", lambda: self.psi_at(self.training.read("This method")))
 
     def psi_at(self, rows: Rows) -> Any:
         count = len(self.eigenvalues)
@@ -166,28 +162,12 @@ class Spectrum:
         graph = (edges @ to_rows).sorted_indices()
         return with_values(graph, graph.data)
 
-    def _training_psi(self) -> Any:
-        """Undo the scaling of the embedding, which spares a second search, if that is safe."""
-        rows = self.training.read("This method")
-        first = int(self.scaling.with_trivial)
-        factors = self.scaling.scales[None, first:]
-        log_degree = self.training.computed.get("log_degree")
-        if self.scaling.symmetric:
-            factors = factors * (
-                0 if log_degree is None else self.model.trivial(log_degree)[:, None]
-            )
-        alive = reciprocals(self.eigenvalues) > 0
-        if not (factors[:, alive] > _RECOVERABLE).all():
-            return self.psi_at(rows)
-        return self.embedding[:, first:] / np.where(alive, factors, 1).astype(rows.output_dtype)
-
 
 def neighbor_spectrum(rows: Rows, kernel: Kernel, n_pairs: int) -> Spectrum:
-    """Return the spectrum of a neighbor kernel, whose embedding is psi."""
+    """Return the spectrum of a neighbor kernel. It has psi, and no embedding."""
     problem = Problem(kernel, 0.0, min(n_pairs, rows.n_positive - 1), DEFAULT_TOL, seed=0)
     with blas.limit(1):
         found = solve(problem, "auto", rows)
     scaling = ColumnScaling(np.ones(len(found.model.eigenvalues)), False, False)
-    training = TrainingRows((rows.X, rows.weights), {"rows": rows})
-    spectrum = Spectrum(found.model, found.diagnostics, scaling, found.psi, training)
-    return replace(spectrum, embedding=spectrum.psi_at(rows)) if found.psi is None else spectrum
+    training = TrainingRows((rows.X, rows.weights), {"rows": rows, "psi": found.psi})
+    return Spectrum(found.model, found.diagnostics, scaling, None, training)

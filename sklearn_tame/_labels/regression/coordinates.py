@@ -52,10 +52,10 @@ class Coordinates:
         varies = _ranges(rows.X if is_held else X) > 0
         return cls(1.0 * (varies | ~varies.any()), X.shape[1], weights @ X / weights.sum())
 
-    def standardized(self, sample: Sample) -> Self:
+    def in_like_units(self, sample: Sample) -> Self:
         """Give each feature a spread of 1 or, if they are sparse, a range of 1."""
         sizes = _ranges(sample.X) if sp.issparse(sample.X) else np.sqrt(variances(*sample[:2]))
-        return self.with_weights(self.weights / np.where(sizes > 0, sizes, sizes.max() or 1))
+        return self.with_weights(self.weights / positive_or(sizes, sizes.max() or 1))
 
     @classmethod
     def of_table(cls, sample: Sample, word_counts: dict[int, int]) -> Self:
@@ -142,7 +142,7 @@ def starts(sample: Sample, rows: Rows, word_counts: dict[int, int]) -> list[Coor
     is_wide = sample.X.shape[1] > _WIDEST_TABLE
     return [
         as_given,
-        as_given.standardized(sample) if is_wide else Coordinates.of_table(sample, {}),
+        as_given.in_like_units(sample) if is_wide else Coordinates.of_table(sample, {}),
     ]
 
 

@@ -19,9 +19,11 @@ from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
+    group_means,
     group_sums,
     inverse_permutation,
     positions,
+    positive_or,
     shares_of,
     take_rows,
 )
@@ -153,8 +155,7 @@ def patterns(is_known: Array) -> list[tuple[Array, Array]]:
 
 def _dealt(groups: Array, Y: Array, weights: Array) -> Array:
     """Deal the groups in the order of their mean targets, so that each block has every class."""
-    masses = np.bincount(groups, weights)
-    means = group_sums(groups, len(masses), weights / masses[groups], Y)
+    means = group_means(groups, Y, weights)
     levels = np.floor(_LEVELS * means / (np.abs(means).max() or 1) + _OFF_GRID)
     return inverse_permutation(np.lexsort(levels.T[::-1]))[groups] % BLOCKS
 
@@ -200,5 +201,5 @@ def _near_copies(X: Matrix) -> Array:
     if not sp.issparse(X):
         lowest = np.fmin.reduce(X)
         highest = np.fmax.reduce(X)
-        X = np.nan_to_num((X - lowest) / np.where(highest > lowest, highest - lowest, 1), nan=-1)
+        X = np.nan_to_num((X - lowest) / positive_or(highest - lowest), nan=-1)
     return copy_groups(Rows(X), DistanceKernel()).inverse_index

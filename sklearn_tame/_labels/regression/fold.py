@@ -116,8 +116,10 @@ class Fold:
 
     def slopes(self) -> Array:
         """Return the fit's root mean square derivative at held-out rows, up to one factor."""
-        K, X, known, coefficients = self._across, self._held[:QUERIES], self._known, self._fit[0]
-        K = K * np.sqrt(self._held_weights[:QUERIES, None])
+        X = self._held[:QUERIES]
+        known = self._known
+        coefficients = self._fit[0]
+        K = self._across * np.sqrt(self._held_weights[:QUERIES, None])
         if coefficients.shape[1] > _DIRECTIONS:
             axes = np.linalg.svd(K @ coefficients, full_matrices=False)[2]
             coefficients = coefficients @ axes[:_DIRECTIONS].T

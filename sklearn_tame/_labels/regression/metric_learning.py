@@ -14,7 +14,7 @@ import numpy as np
 
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, Matrix, shares_of
+from sklearn_tame._core.runtime.arrays import Array, shares_of
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._labels.regression.coordinates import Coordinates
 from sklearn_tame._labels.regression.examples import Examples
@@ -92,7 +92,6 @@ class Trials:
         n_folds = n_folds or (2 if len(examples.Y) > _MANY_ROWS else 3)
         self._folds = examples.blocks % n_folds
         self._n_folds = min(n_folds, examples.blocks.max() + 1)
-        self._encoded: dict[bool, Matrix] = {}
         # Most candidates are ruled out on fewer rows, at a fifth of the cost.
         few = examples.first(_MANY_ROWS)
         is_many = len(few.Y) < len(examples.Y) and set(few.blocks) == set(examples.blocks)
@@ -143,7 +142,8 @@ class Trials:
             other = self.judge(best._replace(coordinates=coordinates, fold_weights=weights))
             if not other.beats(best):
                 break
-            best, last = other, best
+            last = best
+            best = other
             if best.errors.sum() > (1 - _SETTLED) * last.errors.sum():
                 break
         return best
@@ -151,13 +151,10 @@ class Trials:
     def judge(self, choice: Choice) -> Choice:
         """Return the choice with its best penalty, its errors and its slopes."""
         examples = self._examples
-        if len(np.unique(self._folds)) < max(
-            self._n_folds, 2
-        ):  # one group, of which nothing can be held out
+        # Of one group, nothing can be held out.
+        if len(np.unique(self._folds)) < max(self._n_folds, 2):
             return choice
-        if (is_table := choice.coordinates.is_table) not in self._encoded:
-            self._encoded[is_table] = choice.coordinates.unweighted(examples.X)
-        Z = self._encoded[is_table]
+        Z = choice.coordinates.unweighted(examples.X)
         folds = thread_map(
             lambda f: Fold(examples, self._folds == f, Z, choice.fold_weights[f], choice.shape),
             range(len(choice.fold_weights)),

@@ -5,7 +5,14 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from sklearn_tame._core.data.targets import Targets
-from sklearn_tame._core.runtime.arrays import EPSILON, Array, centered, positions, shares_of
+from sklearn_tame._core.runtime.arrays import (
+    EPSILON,
+    Array,
+    centered,
+    positions,
+    scaled_offsets,
+    shares_of,
+)
 
 # Over the spread of the scores, the factor in the softmax is about this on real data, give or
 # take a factor of exp(0.5). That decides it while the labels are too few to.
@@ -32,9 +39,8 @@ def left_out_score(scores: Array, columns: Array, targets: Targets, weights: Arr
 
 def _explained(columns: Array, amounts: Array, shares: Array) -> float:
     """Return R^2 of a linear model on the columns, less what its own coefficients fit by chance."""
-    roots = np.sqrt(shares)
-    design = roots[:, None] * centered(columns, shares)
-    truth = roots * centered(amounts, shares)
+    design = scaled_offsets(columns, shares)
+    truth = np.sqrt(shares) * centered(amounts, shares)
     coefficients, _, rank, _ = np.linalg.lstsq(design, truth, rcond=1e-6)
     count = 1 / (shares @ shares)
     missed = truth - design @ coefficients

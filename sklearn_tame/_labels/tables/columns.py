@@ -82,7 +82,7 @@ class Column:
         )
 
 
-def columns_of(X: Data, is_table: bool = False, needs_types: bool = True) -> list[Column] | None:
+def read_columns(X: Data, is_table: bool = False, needs_types: bool = True) -> list[Column] | None:
     """Return the columns of a data frame or of an array with text. None means plain numbers.
 
     ``is_table`` means new rows for a fit that read more than numbers.

@@ -14,7 +14,14 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import ridge_regression
 
-from sklearn_tame._core.runtime.arrays import EPSILON, Array, centered, codes_of, group_sums
+from sklearn_tame._core.runtime.arrays import (
+    EPSILON,
+    Array,
+    centered,
+    codes_of,
+    group_means,
+    group_sums,
+)
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.chance import beats_chance
 from sklearn_tame._labels.tables.columns import Column
@@ -176,7 +183,7 @@ def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:
     size = weights.sum()
     if not 1 < len(masses) < len(codes):
         return np.inf
-    means = group_sums(codes, len(masses), weights / masses[codes], Y)
+    means = group_means(codes, Y, weights)
     within = weights @ ((Y - means[codes]) ** 2).sum(axis=1) / (size - len(masses))
     between = masses @ (means**2).sum(axis=1) - (len(masses) - 1) * within
     between /= size - masses @ masses / size

@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from sklearn_tame._core.data.labels import is_gap
+
 Value: TypeAlias = int | float | str | datetime | timedelta | None
 
 # What pandas' read_csv turns into a gap, so that a trip through a file changes nothing.
@@ -46,7 +48,7 @@ def plain_value(value: Any) -> Value:
         return None if text in _GAPS else _BOOLEANS.get(text, text)
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]").item()
-    if value is None or not (isinstance(same := value == value, bool | np.bool_) and same):
+    if is_gap(value):
         return None
     if isinstance(value, Integral | np.bool_):
         return int(value)

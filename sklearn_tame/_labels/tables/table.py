@@ -17,7 +17,7 @@ from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, Data
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.tables.choice import Readings, choose_readings
-from sklearn_tame._labels.tables.columns import Column, columns_of
+from sklearn_tame._labels.tables.columns import Column, read_columns
 from sklearn_tame._labels.tables.learned import Labeled, learn_means, learn_sentences
 from sklearn_tame._labels.tables.readings import Constant, Date, Number, Order, Reading, Words
 
@@ -36,7 +36,7 @@ class Table:
         X = unwrapped(X, "X")
         if not self.is_numeric:
             X = X.compute() if is_dask(X) else X.toarray() if sp.issparse(X) else X
-        columns = None if is_dask(X) else columns_of(X, not self.is_numeric, self._needs_types)
+        columns = None if is_dask(X) else read_columns(X, not self.is_numeric, self._needs_types)
         if columns is None:
             return read_new_rows(estimator, X, _WITH_GAPS)
         validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -123,7 +123,7 @@ class TrainingTable:
                 "X is a Dask frame with text or dates, whose levels must be read in one place. "
                 "Call X.compute() first, or fit on a sample of it."
             )
-        self._columns = (None if is_dask(X) else columns_of(X)) or []
+        self._columns = (None if is_dask(X) else read_columns(X)) or []
         self._readings: list[Readings] = []
         if not self._columns or not len(self._columns[0]):
             self.rows = read_training_rows(estimator, X, sample_weight, _WITH_GAPS)

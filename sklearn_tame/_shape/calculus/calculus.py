@@ -14,6 +14,7 @@ from sklearn_tame._core.runtime.arrays import (
     diagonal,
     entry_rows,
     group_maxima,
+    group_means,
     group_sums,
 )
 from sklearn_tame._core.runtime.memory import require_memory
@@ -59,9 +60,7 @@ class Calculus:
         return known + self._last_fixed[1](volumes * rhs - self._cells.stiffness @ known)
 
     def _centered(self, F: Array) -> Array:
-        volumes = self._cells.volumes
-        shares = volumes / np.bincount(self._pieces, volumes)[self._pieces]
-        return F - group_sums(self._pieces, self._pieces.max() + 1, shares, F)[self._pieces]
+        return F - group_means(self._pieces, F, self._cells.volumes)[self._pieces]
 
     def _weighted_sum(self, values: Array) -> Array:
         """Sum values on the edges over each cell, by the edges' stiffness."""

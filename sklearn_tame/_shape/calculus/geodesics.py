@@ -36,9 +36,7 @@ class Paths:
     def from_sources(self, starts: Array, leads: Array) -> Array:
         """Return each cell's distance. The sources lie in some cells, at a distance from each."""
         steps = self._steps
-        size = self._steps.shape[0]
-        if not leads.any():
-            return dijkstra(steps, indices=starts, min_only=True)
+        size = steps.shape[0]
         order = np.argsort(leads)
         first = order[np.unique(starts[order], return_index=True)[1]]
         values = np.r_[steps.data, leads[first]]

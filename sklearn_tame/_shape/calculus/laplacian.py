@@ -1,13 +1,10 @@
 """The Voronoi Laplacian on the training rows, of which several may share a cell."""
 
-from functools import cached_property
-
 import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._analysis.laplacian import SelfAdjoint
 from sklearn_tame._core.data.rows import Chunk
-from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.linalg.lanczos import apply_functions
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.runtime.arrays import Array, Matrix, csr, diagonal, take_rows
@@ -31,7 +28,7 @@ class VoronoiLaplacian(SelfAdjoint):
 
     def __init__(self, cells: FiniteVolumes, model: VoronoiModel, data: Chunk) -> None:
         self.cells = cells
-        self._model = model
+        self.model = model
         self._X = data.X
         self._is_placed = cells.inverse_index >= 0
         self._masses = cells.row_volumes(data.weights)
@@ -60,25 +57,21 @@ class VoronoiLaplacian(SelfAdjoint):
         places = self.cells.inverse_index[numbers]
         if (is_stray := places < 0).any():
             strays = take_rows(self._X, numbers[is_stray])
-            places[is_stray] = self.nearest_rows.nearest(strays, 1)[1][:, 0]
+            places[is_stray] = self.model.nearest_rows.nearest(strays, 1)[1][:, 0]
         return places
 
     def at(self, values: Array, X: Matrix | None) -> Array:
         """Carry values at the cells to any rows. None means the training rows."""
         if X is not None:
-            return self._model.interpolate(values, X)
+            return self.model.interpolate(values, X)
         result = values[self.cells.inverse_index]
         if len(others := np.flatnonzero(~self._is_placed)):
             result[others] = self.at(values, take_rows(self._X, others))
         return result
 
-    @property
-    def nearest_rows(self) -> NearestRows:
-        return self._model.nearest_rows
-
     def _flux(self, F: Array) -> Array:
         means = self.mean @ F
-        flows = self._stiffness @ (means - means.mean(axis=0))
+        flows = self.cells.stiffness @ (means - means.mean(axis=0))
         values = self.at(flows / self.cells.volumes[:, None], None)
         values += self._row_rates * self._within_cells(F, means)
         return self.cells.in_units(values, -2)
@@ -103,18 +96,14 @@ class VoronoiLaplacian(SelfAdjoint):
         shares = masses / np.bincount(places, masses)[places]
         return sp.csr_array(csr(shares, places, np.r_[0, np.cumsum(is_placed)], size).T)
 
-    @cached_property
-    def _stiffness(self) -> sp.csr_array:
-        return self.cells.stiffness
-
     def _flow(self, start: Array, roots: Array, time: float) -> Array:
         """Return exp(-time A) start, for the symmetric A = mass^-1/2 stiffness mass^-1/2."""
         cells = self.cells
         # A solid is too costly to factorize. It is few cells across, so plain steps do.
-        if self._model.dimension == 3:
-            unit = (self._stiffness.diagonal() / cells.volumes).max()
+        if self.model.dimension == 3:
+            unit = (cells.stiffness.diagonal() / cells.volumes).max()
             return apply_functions(
-                lambda V: self._stiffness @ (V / roots) / (unit * roots),
+                lambda V: cells.stiffness @ (V / roots) / (unit * roots),
                 start,
                 lambda values: np.exp(-time * unit * values)[:, None],
                 time * unit,
@@ -122,7 +111,7 @@ class VoronoiLaplacian(SelfAdjoint):
             )[..., 0]
         # So much later than the slowest mode dies, a longer step would only be singular.
         step = min(_STEP * time, len(roots) ** 2)
-        solve = factorize(diagonal(cells.volumes) + step * self._stiffness)
+        solve = factorize(diagonal(cells.volumes) + step * cells.stiffness)
 
         def flow(values: Array) -> Array:  # values are step mu / (1 + step mu)
             rates = np.where(values > _TOLERANCE**0.5 * (step < _STEP * time), values, 0)

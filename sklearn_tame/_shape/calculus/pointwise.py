@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.runtime.arrays import TINY, Array, entry_rows, row_counts
+from sklearn_tame._core.runtime.arrays import TINY, Array, entry_ranks, entry_rows, row_counts
 from sklearn_tame._core.runtime.threads import thread_map
 from sklearn_tame._shape.calculus.rings import Rings
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
@@ -49,9 +49,8 @@ def pointwise_laplacian(cells: FiniteVolumes, F: Array, log_density: Array | Non
 def _padded(rings: sp.csr_array, own: Array) -> tuple[Array, Array]:
     """Return equally many neighbors for each cell, and a mask of those that are no padding."""
     counts = row_counts(rings)
-    rows = entry_rows(rings)
     neighbors = np.repeat(own[:, None], counts.max(), axis=1)
-    neighbors[rows, np.arange(rings.nnz) - rings.indptr[rows]] = rings.indices
+    neighbors[entry_rows(rings), entry_ranks(rings)] = rings.indices
     return neighbors, np.arange(counts.max()) < counts[:, None]
 
 

@@ -91,7 +91,7 @@ class Shape:
         others = np.flatnonzero(cells.inverse_index < 0) if X is None else np.arange(rows.shape[0])
         for part in batched(others, _ROWS_AT_ONCE):
             some = take_rows(rows, part)
-            nearest = self._whole.nearest_rows.nearest(some, 1)[1][:, 0]
+            nearest = self._whole.model.nearest_rows.nearest(some, 1)[1][:, 0]
             distances[part] = self._paths.beyond(at_cells, nearest, self._offsets(some, nearest))
         # Denoising has moved the ends of each path, which must not let it beat the straight line.
         straight = NearestRows.euclidean(origins).nearest(rows, 1)[0][:, 0]

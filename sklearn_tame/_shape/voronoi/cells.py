@@ -13,6 +13,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     csr,
     inverse_permutation,
+    joined,
     positions,
     stack,
 )
@@ -41,7 +42,7 @@ _CROSSING = 0.05
 _SHORT = 0.25
 
 
-class Cells(NamedTuple):
+class Tessellation(NamedTuple):
     volumes: Array
     stiffness: sp.csr_array  # S_ij = area of the face / d_ij, which is symmetric
     frames: Array  # of the tangent planes
@@ -54,7 +55,9 @@ class _Measured(NamedTuple):
     is_open: Array  # some of the cell ends at no face
 
 
-def voronoi_cells(X: Array, neighbors: Array, radii: Array, dimension: int, version: int) -> Cells:
+def voronoi_cells(
+    X: Array, neighbors: Array, radii: Array, dimension: int, version: int
+) -> Tessellation:
     """``neighbors`` start with the point itself, and ``radii`` reach the last of them.
 
     ``version`` is the stored format whose rule to follow. Those before 5 store no cells.
@@ -72,7 +75,7 @@ def voronoi_cells(X: Array, neighbors: Array, radii: Array, dimension: int, vers
             neighborhood_batches(len(numbers), candidates.shape[1] * max(X.shape[1], len(rays))),
             "cells",
         )
-        return _Measured(*map(stack, zip(*parts, strict=True)))
+        return joined(parts)
 
     if len(on_lines := np.flatnonzero(is_collinear)):
         count = _MORE_CANDIDATES * neighbors.shape[1]
@@ -95,7 +98,7 @@ def voronoi_cells(X: Array, neighbors: Array, radii: Array, dimension: int, vers
         volumes[on_lines], part, is_open[on_lines] = measure(on_lines, wider, reach)
         parts.append(part)
     halves = stack(parts)[inverse_permutation(np.concatenate(groups))]
-    return Cells(volumes, sp.csr_array(halves + halves.T), frames, is_open)
+    return Tessellation(volumes, sp.csr_array(halves + halves.T), frames, is_open)
 
 
 def _measure(

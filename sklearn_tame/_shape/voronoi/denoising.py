@@ -19,7 +19,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     as_matrix,
     draw,
-    group_sums,
+    group_means,
     median,
     norms,
 )
@@ -135,6 +135,6 @@ def scales(X: Array, dimension: int, generator: np.random.Generator) -> Iterator
         seeds = generator.permutation(quadrics.anchors)[: len(quadrics.masses) // 2]
         nearest = neighbors_among(seeds, Metric()).closest(X)
         _, labels, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
-        means = group_sums(labels, len(sizes), 1 / sizes[labels], X)
+        means = group_means(labels, X)
         quadrics = quadrics._replace(anchors=means, masses=sizes.astype(float))
         yield quadrics

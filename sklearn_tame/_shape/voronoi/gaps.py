@@ -9,13 +9,13 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.runtime.arrays import Array, codes_of, norms
-from sklearn_tame._shape.voronoi.cells import Cells
+from sklearn_tame._shape.voronoi.cells import Tessellation
 
 # Of the points that face another piece, more than this share lie on an edge.
 _AT_EDGE = 0.7
 
 
-def with_gaps_closed(X: Array, neighbors: Array, cells: Cells) -> sp.csr_array:
+def with_gaps_closed(X: Array, neighbors: Array, cells: Tessellation) -> sp.csr_array:
     """Return the stiffness. A piece is joined to its nearest, and then may be to the next."""
     stiffness = cells.stiffness
     while (more := _bridges(X, neighbors, cells._replace(stiffness=stiffness))).nnz:
@@ -23,7 +23,7 @@ def with_gaps_closed(X: Array, neighbors: Array, cells: Cells) -> sp.csr_array:
     return stiffness
 
 
-def _bridges(X: Array, neighbors: Array, cells: Cells) -> sp.csr_array:
+def _bridges(X: Array, neighbors: Array, cells: Tessellation) -> sp.csr_array:
     count, pieces = connected_components(cells.stiffness, directed=False)
     is_across = pieces[neighbors] != pieces[:, None]
     starts = np.flatnonzero(is_across.any(axis=1))

@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.copies import DEPTH
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.linalg.sparse import piece_labels
 from sklearn_tame._core.runtime.arrays import Array, ratio, shares_of
 from sklearn_tame._shape.voronoi.cells import N_CANDIDATES
 from sklearn_tame._shape.voronoi.denoising import scales
@@ -30,7 +30,7 @@ def cells_of_stored(
     graph = graph_of(rows, DistanceKernel(), count)
     lengths = graph.scales(DEPTH // 2)
     is_far = lengths > 3 * np.median(lengths[graph.neighbors(DEPTH)[:, 1:]], axis=1)
-    groups = connected_components(graph.within(DEPTH), connection="strong")[1]
+    groups = piece_labels(graph.within(DEPTH))
     had_no_cell = measure[graph.points.numbers] == 0
     graph = graph.without(had_no_cell & is_far & (np.bincount(groups)[groups] < DEPTH))
     X = in_own_unit(graph, count)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tame._core.linalg.local import neighborhood_batches
-from sklearn_tame._core.runtime.arrays import EPSILON, Array, row_shares, squared_norms
+from sklearn_tame._core.runtime.arrays import EPSILON, Array, joined, row_shares, squared_norms
 from sklearn_tame._core.runtime.threads import thread_map
 
 # Where the variance across a plane is above this share of that along it, the neighbors may lie on
@@ -52,7 +52,7 @@ def find_tangents(
         return tangents
 
     parts = thread_map(of, neighborhood_batches(len(numbers), neighbors.shape[1] * X.shape[1]))
-    return Tangents(*map(np.concatenate, zip(*parts, strict=True)))
+    return joined(parts)
 
 
 def adopt_planes(X: Array, neighbors: Array, tangents: Tangents) -> Array:

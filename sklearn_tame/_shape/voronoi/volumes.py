@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.graph.strays import Strays
 from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.linalg.sparse import piece_labels
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
@@ -61,14 +61,14 @@ class FiniteVolumes:
     def dimension(self) -> int:
         return self.frames.shape[2]
 
-    @property
+    @cached_property
     def stiffness(self) -> sp.csr_array:
         return diagonal(self.edges.sum(axis=1)) - self.edges
 
     @cached_property
     def pieces(self) -> Array:
         """Each cell's piece. They are numbered from the largest volume down."""
-        labels = connected_components(self.edges, directed=False)[1]
+        labels = piece_labels(self.edges, "weak")
         order = descending(np.bincount(labels, self.volumes))
         return inverse_permutation(order)[labels]
 

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from sklearn.cluster import KMeans
 
-from sklearn_tame._core.data.rows import Chunk, Rows, Sample
+from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.families import DistanceKernel
 from sklearn_tame._core.kernels.kernel import Centers
 from sklearn_tame._core.linalg.dense import signs
@@ -21,6 +21,7 @@ from sklearn_tame._core.runtime.arrays import (
     draw,
     no_values,
     shares_of,
+    taken,
 )
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.records import record
@@ -71,10 +72,6 @@ class WeakModel(Model):
 
     kind = "weak form"
 
-    @property
-    def basis(self) -> GaussianBasis:
-        return GaussianBasis(self.centers.points, self.kernel.bandwidth)
-
     def trivial(self, log_degree: Array) -> Array:
         return np.ones(len(log_degree))
 
@@ -95,7 +92,7 @@ class WeakForm:
         # A draw among the ranks of the radii ignores the order of the rows, and their axes.
         radii = Metric()(sample.X, (shares_of(sample.weights) @ sample.X)[None])[:, 0]
         order = draw(radii.argsort(), seed=seed)
-        self._sample = sample = Sample(*(part[order] for part in sample))
+        self._sample = sample = taken(sample, order)
         self.reweighting = Reweighting(sample, dimension, density)
         self._volumes = self.reweighting.volumes(sample.X)[:, 0]
         shares = shares_of(sample.weights)

@@ -38,7 +38,8 @@ class BlockedKernel(TiledKernel):
         self._width, exponent = np.frexp(kernel.bandwidth * self._typical_scale)
         self._unit = np.ldexp(1.0, exponent)
         self._points = centers.points.astype(float) / self._unit
-        self._reach = self._width * kernel.reach(precision.cutoff)
+        self._power = power = POWERS[kernel.function]
+        self._reach = self._width * (-power * np.log(precision.cutoff)) ** (1 / power)
         self._middle = self._points.mean(axis=0)
         radius = self._from(self._middle, self._points).max()
         self._is_wide = radius < self._reach * self._scales.min()
@@ -64,7 +65,7 @@ class BlockedKernel(TiledKernel):
         if self._is_compiled:
             return DenseBlock(columns, self._multiply(*others, *own, None), self.n_centers)
         # The lengths are in our unit, and a row's factor holds the bandwidth.
-        logs = self.kernel.metric(own[0], others[0]) ** POWERS[self.kernel.function]
+        logs = self.kernel.metric(own[0], others[0]) ** self._power
         logs *= np.outer(-own[1], others[1])
         values = np.exp(logs.clip(LOWEST_EXPONENT), dtype=self.precision.dtype)
         return DenseBlock(columns, values, self.n_centers)
@@ -93,7 +94,7 @@ class BlockedKernel(TiledKernel):
         self, rows: Array, scales: Array | None
     ) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
         """Return the centers that matter, and the rows and those centers with their factors."""
-        rows = as_double(self._clip_far_rows(rows)) / self._unit
+        rows = as_double(self._far_limit.clip(rows)) / self._unit
         scales = np.ones(len(rows)) if scales is None else scales / self._typical_scale
         middle = np.full(len(rows), 1 / len(rows)) @ rows
         radius = self._from(middle, rows).max()
@@ -104,7 +105,7 @@ class BlockedKernel(TiledKernel):
         is_compact = radius < _SINGLE_RADIUS * np.sqrt(scales.min() * self._scales.min())
         if self.precision.dtype is np.float32 and is_compact:
             rows, points = ((part - middle).astype(np.float32) for part in (rows, points))
-        power = POWERS[self.kernel.function]
+        power = self._power
         factors = (self._width * np.sqrt(scales)) ** -power / power
         return columns, (rows, factors), (points, self._scales[columns] ** (-power / 2))
 

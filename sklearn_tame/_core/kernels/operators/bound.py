@@ -84,7 +84,7 @@ class BoundKernel(ABC):
         radii = np.full(X.shape[0], np.inf)
         if kernel.is_local:
             ranks = np.minimum([kernel.scale_rank or 1, kernel.n_neighbors or 1], self.n_centers)
-            nearest = self.neighbors.nearest(self._clip_far_rows(X), ranks.max())[0]
+            nearest = self.neighbors.nearest(self._far_limit.clip(X), ranks.max())[0]
             if kernel.scale_rank:
                 scales = self._positive(nearest[:, ranks[0] - 1])
             if kernel.n_neighbors:
@@ -98,14 +98,10 @@ class BoundKernel(ABC):
         known = scales[positive] if self.centers.scales is None else self.centers.scales
         return np.where(positive, scales, known.min() if len(known) else 1.0)
 
-    def _clip_far_rows(self, rows: Matrix) -> Matrix:
-        return rows if self._far_limit is None else self._far_limit.clip_far_rows(rows)
-
     @cached_property
-    def _far_limit(self) -> FarLimit | None:
+    def _far_limit(self) -> FarLimit:
         kernel = self.kernel
-        points = self.centers.points
-
-        if not (kernel.has_bandwidth and kernel.metric.is_norm and isinstance(points, np.ndarray)):
-            return None
-        return FarLimit(points, 0.0 if kernel.scale_rank else kernel.bandwidth)
+        bandwidth = 0.0 if kernel.scale_rank else kernel.bandwidth
+        return FarLimit(
+            self.centers.points, kernel.has_bandwidth and kernel.metric.is_norm, bandwidth
+        )

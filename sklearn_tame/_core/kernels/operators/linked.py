@@ -120,7 +120,7 @@ class LinkedKernel(CutKernel):
         def fill(part: Array) -> None:
             logs = (
                 -0.5
-                * (self._to_landmarks(self._clip_far_rows(take_rows(X, part))) / link.width) ** 2
+                * (self._to_landmarks(self._far_limit.clip(take_rows(X, part))) / link.width) ** 2
             )
             values = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -50))
             features[part, 1:] = values / norms(values)[:, None]

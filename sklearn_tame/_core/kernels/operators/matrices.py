@@ -18,12 +18,6 @@ class DenseBlock(KernelOperator):
         self.values = values
         self.shape = (len(values), width)
 
-    def above(self, cutoff: float) -> "DenseBlock":
-        values = as_double(self.values)
-        return DenseBlock(
-            self.columns, values * (values > cutoff) if cutoff else values, self.shape[1]
-        )
-
     def product(self, V: Array) -> Array:
         V = V.take(self.columns, axis=0)
         # BLAS is a fifth faster with the narrow factor on the left.
@@ -44,9 +38,6 @@ class DenseBlock(KernelOperator):
         result = np.zeros(self.shape, self.values.dtype)
         result[:, self.columns] = self.values
         return result
-
-    def row_maxima(self) -> Array:
-        return self.widened().argmax(axis=1)
 
 
 class SparseOperator(SquareOperator):

@@ -95,7 +95,7 @@ class CutKernel(SparseKernel):
         return KernelMatrix(kernel, centers, SparseOperator(K))
 
     def _entries(self, rows: Matrix) -> sp.csr_array:
-        distances = self.neighbors.graph(self._clip_far_rows(rows), self.kernel.highest_rank)
+        distances = self.neighbors.graph(self._far_limit.clip(rows), self.kernel.highest_rank)
         return self._on_edges(rows, distances, *self._lengths(distances), self.centers)
 
     def _lengths(self, distances: sp.csr_array) -> tuple[Array | None, Array]:

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn_tame._core.graph.graph import Graph
 from sklearn_tame._core.kernels.operators.bound import BoundKernel, KernelMatrix
 from sklearn_tame._core.kernels.operators.interface import (
-    CONNECTIVITY,
     SquareOperator,
 )
 from sklearn_tame._core.kernels.operators.matrices import DenseBlock
@@ -35,9 +34,6 @@ from sklearn_tame._core.runtime.threads import thread_map, thread_reduce
 LOWEST_EXPONENT = -70.0
 # A row whose sum is less accurate than this is summed again, relative to its largest entry.
 _ROW_ACCURACY: dict[type, float] = {np.float64: 1e-10, np.float32: 1e-5}
-# With fewer entries, starting threads costs more than they save.
-_SMALL = 4e6
-
 _BLOCK_ROWS = 128
 
 # Gives values at some rows of X, from their numbers and their block of the kernel.
@@ -150,7 +146,7 @@ class TiledKernel(BoundKernel):
 
     def _logs(self, rows: Matrix, scales: Array | None) -> Array:
         """Return ln K(rows, centers), in full precision."""
-        distances = self._distances(self._clip_far_rows(rows))
+        distances = self._distances(self._far_limit.clip(rows))
         own = None if scales is None else scales[:, None]
         return self.kernel.log_values(distances, own, self.centers.scales)
 
@@ -164,12 +160,6 @@ class TiledOperator(SquareOperator):
         self._kernel = kernel
         self._X = X
         self._scales = scales
-        # Blocks skip faint entries unevenly, which would spoil the symmetry unless all are cut.
-        self._is_cut = (
-            store
-            and kernel.kernel.has_bandwidth
-            and self.precision.cutoff > 100 * CONNECTIVITY.cutoff
-        )
         self._blocks = kernel.stored_blocks(X) if store else kernel.blocks(X)
         room = store * working_bytes()
         sizes = list[int]()
@@ -189,10 +179,7 @@ class TiledOperator(SquareOperator):
         return take_rows(self._X, numbers), None if self._scales is None else self._scales[numbers]
 
     def _compute(self, numbers: Array) -> DenseBlock:
-        dense_block = self._kernel.dense_block(*self._rows_of(numbers))
-        if self._is_cut:
-            dense_block.values *= dense_block.values > self.precision.cutoff
-        return dense_block
+        return self._kernel.dense_block(*self._rows_of(numbers))
 
     def _block(self, number: int) -> DenseBlock:
         return self._stored[number] or self._compute(self._blocks[number])
@@ -203,13 +190,12 @@ class TiledOperator(SquareOperator):
 
         def multiply(number: int) -> None:
             numbers = self._blocks[number]
-            if self._stored[number] or self._is_cut:
+            if self._stored[number]:
                 result[numbers] = self._block(number).product(V)
             else:
                 result[numbers] = self._kernel.sums(*self._rows_of(numbers), V)
 
-        is_small = self.is_stored and self.shape[0] * self.shape[1] < _SMALL
-        list((map if is_small else thread_map)(multiply, range(len(self._blocks))))
+        thread_map(multiply, range(len(self._blocks)))
         return result
 
     def transposed_product(self, V: Array) -> Array:

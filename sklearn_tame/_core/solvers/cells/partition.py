@@ -9,7 +9,7 @@ from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import SINGLE
-from sklearn_tame._core.neighbors.bisection import bisect, group_means
+from sklearn_tame._core.neighbors.bisection import bisect, centroids_of
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.interface import Neighbors
 from sklearn_tame._core.neighbors.metric import Metric
@@ -21,7 +21,9 @@ from sklearn_tame._core.runtime.arrays import (
     evenly_spaced,
     group_maxima,
     group_sums,
+    joined,
     squared_norms,
+    taken,
 )
 
 # Landmarks are found on a sample with this many rows for each cell.
@@ -47,12 +49,6 @@ class Cells(NamedTuple):
         keys = np.log(chunk.uniform(seed)) / np.where(weighty, chunk.weights, 1)
         keys[~weighty] = -np.inf
         return cls(chunk.X, chunk.weights, weighty, np.zeros(len(keys)), chunk.X, keys)
-
-    def select(self, which: Array) -> "Cells":
-        return Cells(*(field[which] for field in self))
-
-    def join(self, other: "Cells") -> "Cells":
-        return Cells(*map(np.concatenate, zip(self, other, strict=True)))
 
     def merge(self, labels: Array, count: int) -> "Cells":
         """Merge the cells that share a label. A label that none has gets mass 0."""
@@ -85,15 +81,14 @@ def partition(
         X = rows.draw(partial(_of_nearest, index, chances), seed).X.astype(float)
         importance = _of_nearest(index, cell_importance, X)
     labels, sizes = bisect(X, count, importance)
-    landmarks = group_means(X, labels)
+    landmarks = centroids_of(X, labels)
     # Rows that the sample missed may be far from every landmark. They get cells of their own.
     regroup = partial(_regroup, count=count // 2, small_enough=sizes.max() / 2)
     index = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows)
     members = derived_seed(seed, "members")
     summarize = partial(_summarize, index, landmarks, 4 * sizes.max(), regroup, members)
-    regular, outliers = rows.reduce(summarize, partial(_combine, regroup), "cells")
-    cells = regular.join(outliers)
-    return cells.select(cells.masses > 0)
+    cells = joined(rows.reduce(summarize, partial(_combine, regroup), "cells"))
+    return taken(cells, cells.masses > 0)
 
 
 def _of_nearest(index: Neighbors, values: Array, X: Array) -> Array:
@@ -110,16 +105,16 @@ def _summarize(
     squares = squared_norms(chunk.X - landmarks.take(nearest, axis=0))
     outlying = np.flatnonzero((squares > reach) & (chunk.weights > 0))
     nearest[outlying] = n_landmarks
-    regular = points.merge(nearest, n_landmarks + 1).select(np.arange(n_landmarks))
-    return regular, regroup(points.select(outlying))
+    regular = taken(points.merge(nearest, n_landmarks + 1), slice(-1))
+    return regular, regroup(taken(points, outlying))
 
 
 def _combine(
     regroup: partial, first: tuple[Cells, Cells], second: tuple[Cells, Cells]
 ) -> tuple[Cells, Cells]:
+    regular, outliers = map(joined, zip(first, second, strict=True))
     count = len(first[0].masses)
-    regular = first[0].join(second[0]).merge(np.tile(np.arange(count), 2), count)
-    return regular, regroup(first[1].join(second[1]))
+    return regular.merge(np.tile(np.arange(count), 2), count), regroup(outliers)
 
 
 def _regroup(outliers: Cells, count: int, small_enough: float) -> Cells:
@@ -137,7 +132,7 @@ def cell_damping(kernel: Kernel, cells: Cells, n_rows: int) -> Array:
     which share is noise.
     """
     scale = 2 * kernel.bandwidth**2
-    some = cells.select(evenly_spaced(len(cells.masses), _COMPARED_CELLS))
+    some = taken(cells, evenly_spaced(len(cells.masses), _COMPARED_CELLS))
     spread = some.masses @ squared_norms(some.members - some.centroids) / scale
     if spread == 0:
         return np.ones(len(cells.masses))

@@ -141,7 +141,7 @@ def _solve(problem: Problem, rows: Rows, cells: Cells, attempt: int) -> tuple[So
         ),
     )
     importance = _importance(K, cells, system, wanted, kernel.bandwidth)
-    measure = CellSources(model, system.psi, cells.members, cells.masses, K.precision.cutoff)
+    measure = CellSources(model, system.psi, cells.members, cells.masses)
     solution = check(
         problem,
         rows,

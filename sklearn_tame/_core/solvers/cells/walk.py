@@ -13,7 +13,7 @@ from sklearn_tame._core.kernels.operators.matrices import DenseBlock
 from sklearn_tame._core.linalg.lanczos import conjugate_residuals
 from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.neighbors.metric import Metric
-from sklearn_tame._core.runtime.arrays import Array, positions
+from sklearn_tame._core.runtime.arrays import Array, positions, taken
 from sklearn_tame._core.solvers.cells.partition import Cells, cell_damping, partition
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk, density_correction
@@ -33,9 +33,9 @@ def cell_walk(model: Model, rows: Rows, landmarks: Array) -> Walk:
     nearest = neighbors_among(landmarks, Metric(), n_queries=rows.n_rows).closest(data.X)
     cells = Cells.of_rows(data, 0).merge(nearest, len(landmarks))
     inverse_index = np.where(data.weights > 0, np.cumsum(cells.masses > 0)[nearest] - 1, -1)
-    cells = cells.select(cells.masses > 0)
+    cells = taken(cells, cells.masses > 0)
     K = bind_points(model.kernel, cells.centroids, CONNECTIVITY).at(cells.centroids)
-    damping = cell_damping(model.kernel, cells)
+    damping = cell_damping(model.kernel, cells, rows.n_rows)
     on_cells = replace(model.on(Centers(cells.centroids)), single_precision=model.single_precision)
     return Walk(on_cells, K, data, inverse_index, damping)
 

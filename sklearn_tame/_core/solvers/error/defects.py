@@ -15,7 +15,7 @@ import numpy as np
 
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.tiled import TiledKernel
-from sklearn_tame._core.runtime.arrays import Array, Matrix
+from sklearn_tame._core.runtime.arrays import Array, Matrix, as_double
 from sklearn_tame._core.runtime.threads import thread_reduce
 from sklearn_tame._core.solvers.model import DEGREE, Model
 
@@ -59,7 +59,6 @@ class CellSources(NamedTuple):
     psi: Array  # at the centroids
     members: Array  # a random row of each cell
     masses: Array
-    cutoff: float  # kernel values up to this were left out of its eigenproblem
 
 
 def row_sums(
@@ -69,7 +68,6 @@ def row_sums(
     c: Array,
     f: Array,
     extra: Array,
-    cutoff: float = 0.0,
 ) -> tuple[RowSums, Array]:
     """Return the sums over one block of rows, and K(check rows, rows) @ extra."""
     count = f.shape[1]
@@ -78,7 +76,8 @@ def row_sums(
     np.multiply(weighted, f.T, out=columns[count:-1])
     columns[-1] = extra
     # Products in double precision, whatever K is in: the sums nearly cancel.
-    K = check_rows.block(rows).above(cutoff)
+    K = check_rows.block(rows)
+    K.values = as_double(K.values)
     sums = K.transposed_product(columns.T)
     back = K @ check_weights
     return RowSums(sums[:, :count], sums[:, count:-1], (weighted * back) @ f), sums[:, -1]
@@ -94,7 +93,8 @@ def with_constant(psi: Array) -> Array:
 
 def low_rank_defects(checked: CheckSums) -> Defects:
     """Compare each check row's true row with its row in the low-rank kernel."""
-    f, weighted = checked.f, checked.weights[:, None] * checked.f
+    f = checked.f
+    weighted = checked.weights[:, None] * f
     extra_degree = (checked.true.first[:, 0] - checked.own_degree)[:, None]
     extra_sums = checked.true.first - checked.eigenvalues * f * checked.own_degree[:, None]
     return Defects(
@@ -139,7 +139,7 @@ def _against(cells: CellSources, check_rows: TiledKernel, weights: Array) -> Row
 
     def visit(block: Array) -> RowSums:
         f = with_constant(cells.psi[block])
-        return row_sums(check_rows, weights, points[block], c[block], f, c[block], cells.cutoff)[0]
+        return row_sums(check_rows, weights, points[block], c[block], f, c[block])[0]
 
     return thread_reduce(visit, check_rows.blocks(points), RowSums.plus)
 

@@ -7,8 +7,6 @@ from operator import add
 from typing import Any, TypeVar, cast
 
 import joblib
-import numpy as np
-import scipy.sparse as sp
 
 from sklearn_tame._core.data.rows import Chunk, Rows
 from sklearn_tame._core.runtime.memory import working_bytes
@@ -64,6 +62,4 @@ def _stored(key: str, compute: Callable[[], bytes]) -> bytes:
 
 
 def _hash_chunk(chunk: Chunk) -> list[str]:
-    X = chunk.X
-    contents = (X.shape, X.data, X.indices, X.indptr) if sp.issparse(X) else np.asarray(X)
-    return [joblib.hash((contents, chunk.weights), hash_name="sha1")]
+    return [joblib.hash((chunk.X, chunk.weights), "sha1", coerce_mmap=True)]

@@ -10,9 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
+from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.linalg.local import LocalPlanes
-from sklearn_tame._core.neighbors.choice import neighbors_among
-from sklearn_tame._core.neighbors.metric import Metric
 from sklearn_tame._core.runtime.arrays import Array, as_double, derived_seed, positive_or
 from sklearn_tame._core.solvers.interface import Problem, Solution
 
@@ -67,7 +66,7 @@ def independent_columns(psi: Array, wanted: int) -> Array:
         later = psi[:, kept[-1] + 1 : resolved]
         if not later.size:
             break
-        others = neighbors_among(known, Metric()).nearest_others(known, count - 1)[1]
+        others = NearestRows.euclidean(known).nearest_others(known, count - 1)[1]
         predicted = LocalPlanes(known, known, others, np.ones(others.shape)).mixture(_RIDGE) @ later
         squares = np.mean((later - predicted) ** 2, axis=0)
         if not (is_new := squares > _LEAST_RESIDUAL**2).any():

@@ -19,6 +19,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     batched,
+    clipped,
     positions,
     shares_of,
     span_of,
@@ -67,7 +68,7 @@ def add_landmarks(
         demand = weights * residual * (residual > _EXPLAINED * np.abs(diagonal))
         if not demand.any():
             break
-        size = min(rank - used, int(np.clip(used // 2, *_PIVOTS_AT_ONCE)))
+        size = min(rank - used, clipped(used // 2, *_PIVOTS_AT_ONCE))
         drawn = np.unique(generator.choice(len(demand), size, p=shares_of(demand)))
         explained = features[drawn, :used]
         roots = np.sqrt(residual[drawn])

@@ -21,7 +21,9 @@ from sklearn_tame._core.runtime.arrays import (
     TINY,
     Array,
     Matrix,
+    clipped,
     derived_seed,
+    joined,
     no_values,
     positions,
     positive_or,
@@ -77,7 +79,7 @@ _REFERENCES = 256
 
 
 def highest_rank(rows: Rows) -> int:
-    return int(np.clip(np.sqrt(_MOST_EFFORT / rows.n_rows), *_HIGHEST_RANKS))
+    return clipped(np.sqrt(_MOST_EFFORT / rows.n_rows), *_HIGHEST_RANKS)
 
 
 class LowRankSolver(Solver):
@@ -113,14 +115,14 @@ class LowRankSolver(Solver):
                 return
             say(f"low_rank: {len(landmarks.whitening):,} landmarks")
             seeded = replace(problem, seed=derived_seed(seed, "pool"))
-            model, n_pieces, worst = _solve(seeded, rows, landmarks)
-            check_rows = _check_rows(model, worst, seed)
+            model, n_pieces, worst, counts = _solve(seeded, rows, landmarks)
+            check_rows = _check_rows(model, worst, counts, seed)
             yield check(problem, rows, model, check_rows, low_rank_defects, self.name, n_pieces)
             if len(landmarks.whitening) >= limit:
                 return
-            pool, inflation, (_, demand) = worst.take(_POOL)
+            pool = worst.X
             rank = int(_GROWTH * len(landmarks.whitening)) + 16
-            demand = demand * inflation
+            demand = worst.demand * counts
 
     def walks(self, model: Model, rows: Rows, fine: bool) -> Iterator[Walk]:
         yield LowRankWalk(model, rows)
@@ -137,18 +139,18 @@ def _is_definite(kernel: Kernel, X: Matrix) -> bool:
     return not is_indefinite(np.linalg.eigvalsh(kernel.matrix(X[:600], X[:600])))
 
 
-def _check_rows(model: Model, pool: PrioritySample, seed: int) -> CheckRows:
+def _check_rows(model: Model, pool: PrioritySample, counts: Array, seed: int) -> CheckRows:
     """Draw by what the landmarks leave unexplained, and by where each eigenfunction lives.
 
     A light cluster can be well explained and still own an eigenvalue, which its faint edges decide.
     """
-    X, inflation, (weights, _) = pool.take(_POOL)
-    psi, _, log_degree = model.evaluate(X)
-    presence = (weights * inflation * np.exp(log_degree))[:, None] * psi * psi
+    psi, _, log_degree = model.evaluate(pool.X)
+    weights = pool.weights * counts
+    presence = (weights * np.exp(log_degree))[:, None] * psi * psi
     presence = (presence / (presence.sum(axis=0) + TINY)).max(axis=1)
-    unexplained = pool.scores[: len(weights)] * inflation
+    unexplained = pool.scores * counts
     importance = blend_shares([unexplained, unexplained, presence])
-    return draw_check_rows(X, weights * inflation, weights, importance, seed)
+    return draw_check_rows(pool.X, weights, pool.weights, importance, seed)
 
 
 def _rough_density(kernel: Kernel, X: Matrix) -> Array:
@@ -161,7 +163,7 @@ def _rough_density(kernel: Kernel, X: Matrix) -> Array:
 
 def _solve(
     problem: Problem, rows: Rows, landmarks: Landmarks, quick: bool = True
-) -> tuple[Model, int, PrioritySample]:
+) -> tuple[Model, int, PrioritySample, Array]:
     between = problem.kernel.matrix(landmarks.points, landmarks.points)
     diagonal = np.abs(between.diagonal())
     signs = landmarks.signs
@@ -169,10 +171,10 @@ def _solve(
     trivial = landmarks.whitening.T @ sums
     mean_degree = float(trivial @ (signs * trivial))
     require_positive_degrees(np.array(mean_degree), 1e-24 * diagonal.max())
-    summarize = partial(
-        _gram, model, bound, landmarks, rows.bounded(_POOL, 2000), rows.is_lazy, problem.seed
-    )
-    gram, worst = rows.reduce(summarize, _add_grams, "low-rank matrix")
+    size = rows.bounded(_POOL, 2000)
+    summarize = partial(_gram, model, bound, landmarks, size, rows.is_lazy, problem.seed)
+    gram, worst = rows.reduce(summarize, partial(_add_grams, size), "low-rank matrix")
+    worst, counts = worst.with_counts(size)
     worst = worst if rows.is_lazy else worst._replace(X=rows.take(worst.X))
     edges = np.abs(between) > EDGE_ROUNDING * np.sqrt(np.outer(diagonal, diagonal))
     labels = piece_labels(sp.csr_array(edges))
@@ -186,11 +188,8 @@ def _solve(
     inverses = reciprocals(eigenvalues)
     numerators = landmarks.whitening @ vectors * np.sqrt(mean_degree * inverses)
     model = with_coefficients(model, np.hstack([model.coefficients, numerators]), inverses)
-    return (
-        replace(model, eigenvalues=eigenvalues, mean_degree=mean_degree),
-        int(labels.max()) + 1,
-        worst,
-    )
+    model = replace(model, eigenvalues=eigenvalues, mean_degree=mean_degree)
+    return model, int(labels.max()) + 1, worst, counts
 
 
 def _degree_model(
@@ -259,7 +258,7 @@ def _column_sums(bound: TiledKernel, model: Model | None, chunk: Chunk) -> Array
             diagonal = model.kernel.diagonal(chunk.X[block])
             density = _degree_sums(model, K, diagonal, sources[block])[:, DENSITY]
             sources[block] *= density_correction(density, model.alpha)
-        nearest[block] = K.row_maxima()
+        nearest[block] = K.widened().argmax(axis=1)
         return sources[block, None]
 
     sums = bound.transposed_product(chunk.X, weigh)[:, 0]
@@ -293,11 +292,10 @@ def _gram(
     scores += demand * (_BY_WEIGHT * scores.sum() / (demand.sum() + TINY) + 1e-30)
     # Rows that can be fetched afterwards travel as their numbers.
     items = chunk.X if is_lazy else chunk.start + positions(scores)
-    sample = PrioritySample.draw(items, scores, chunk.uniform(seed), [chunk.weights, demand], size)
-    return gram, sample
+    sample = PrioritySample(items, scores / chunk.uniform(seed), scores, chunk.weights, demand)
+    return gram, sample.highest(size)
 
 
-def _add_grams(
-    first: tuple[Array, PrioritySample], second: tuple[Array, PrioritySample]
-) -> tuple[Array, PrioritySample]:
-    return first[0] + second[0], first[1].merge(second[1])
+def _add_grams(size: int, *parts: tuple[Array, PrioritySample]) -> tuple[Array, PrioritySample]:
+    grams, samples = zip(*parts, strict=True)
+    return add(*grams), joined(samples).highest(size)

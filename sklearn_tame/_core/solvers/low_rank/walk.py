@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.kernels.operators.choice import bind_points
-from sklearn_tame._core.runtime.arrays import Array, positions, positive_or
+from sklearn_tame._core.runtime.arrays import Array, positions, ratio
 from sklearn_tame._core.solvers.low_rank.features import Landmarks, NystromOperator
 from sklearn_tame._core.solvers.model import Model
 from sklearn_tame._core.solvers.walk import Walk
@@ -33,6 +33,6 @@ def with_coefficients(model: Model, coefficients: Array, gains: Array | float = 
     """Give a model new signed coefficients, and a fallback that averages their psi at landmarks."""
     if (fallback := model.fallback) is not None:
         sums = model.kernel.matrix(model.centers.points, model.centers.points) @ coefficients
-        psi = sums[:, 2:] / positive_or(sums[:, 1], np.inf)[:, None]
+        psi = ratio(sums[:, 2:], sums[:, 1:2])
         fallback = np.hstack([fallback[:, :3], fallback[:, 2:3] * psi * gains])
     return replace(model, coefficients=coefficients, fallback=fallback, single_precision=False)
