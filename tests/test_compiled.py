@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from sklearn_tame import DiffusionLayout
+from sklearn_tame import DiffusionLayout, TameDiffusionMap
 
 
 def test_a_small_fit_does_not_import_the_compiler():
@@ -32,3 +32,16 @@ def test_a_large_fit_without_the_compiler_is_refused_by_name():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
     assert b"NUMBA_DISABLE_JIT" in run.stderr.splitlines()[-1]
+
+
+def test_a_processor_with_narrow_registers_gives_the_same_results(tmp_path):
+    program = (
+        "import numpy, sys, sklearn_tame;"
+        "X = numpy.random.default_rng(0).random((20_000, 3));"
+        "numpy.save(sys.argv[1], sklearn_tame.TameDiffusionMap().fit(X[:300]).transform(X))"
+    )
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    subprocess.run([sys.executable, "-c", program, tmp_path / "Z.npy"], env=environment, check=True)
+    X = np.random.default_rng(0).random((20_000, 3))
+    here = TameDiffusionMap().fit(X[:300]).transform(X)
+    np.testing.assert_allclose(np.load(tmp_path / "Z.npy"), here, atol=1e-9)

@@ -9,12 +9,13 @@ This module imports numba, so it is imported only where a loop is about to run.
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from math import factorial, log
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, extending, njit, types
 
 if config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -23,8 +24,12 @@ if config.DISABLE_JIT:  # type: ignore[attr-defined]
         "it, or use fewer rows."
     )
 
-# A vector fills one line of the cache: 16 numbers in single precision, or 8 in double.
-VECTOR_BYTES = 64
+_features = config.CPU_FEATURES  # type: ignore[attr-defined]
+if _features is None:
+    with suppress(RuntimeError):  # LLVM cannot tell on every processor
+        _features = binding.get_host_cpu_features().flatten()
+# A vector fills two registers, whose operations overlap. Wider ones would run out of registers.
+VECTOR_BYTES = 128 if "+avx512f" in str(_features) else 64
 # For each size of number, the degree at which Taylor's series of 2^x is exact on [-1/2, 1/2].
 _DEGREES = {32: 6, 64: 11}
 _INT = ir.IntType(32)
@@ -174,6 +179,6 @@ def at_most(typing: Any, lanes: Any, limits: Any, floor: Any) -> Any:
         floors = _repeated(builder, floor, values)
         limits = builder.select(builder.fcmp_ordered(">", limits, floors), limits, floors)
         mask = builder.fcmp_ordered("<=", values, limits)
-        return builder.zext(builder.bitcast(mask, ir.IntType(lanes.count)), _INT)
+        return builder.zext(builder.bitcast(mask, ir.IntType(lanes.count)), ir.IntType(64))
 
-    return types.int32(lanes, lanes, lanes.dtype), emit
+    return types.int64(lanes, lanes, lanes.dtype), emit

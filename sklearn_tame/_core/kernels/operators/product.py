@@ -47,9 +47,9 @@ def multiply(
     columns = np.zeros((len(points), 0 if V is None else V.shape[1] + -V.shape[1] % 4), X.dtype)
     if V is not None:
         columns[: len(V), : V.shape[1]] = V
-    values = np.empty(
-        (len(points), len(panels) * n_lanes) if V is None else (_TILE, n_lanes), X.dtype
-    )
+    # At an even stride, a tile's values would all compete for a few lines of the cache.
+    shape = (len(points), (len(panels) | 1) * n_lanes) if V is None else (_TILE, n_lanes)
+    values = np.empty(shape, X.dtype)
     sums = np.zeros((len(panels), columns.shape[1], n_lanes), X.dtype)
     is_manhattan = kernel.metric.name == "manhattan"
     _multiply(
@@ -80,7 +80,7 @@ def _multiply(
     """Add to the sums, or if V has no columns, keep all values. A row ends in its factor."""
     width = centers.shape[1] - 1
     keeps_values = not V.shape[1]
-    stride = len(panels) if keeps_values else 1
+    stride = len(panels) | 1 if keeps_values else 1
     for start in range(0, len(centers), _TILE):
         tile = centers[start : start + _TILE]
         columns = V[start : start + _TILE]
