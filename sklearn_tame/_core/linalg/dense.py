@@ -1,11 +1,12 @@
-"""Dense symmetric eigenproblems."""
+"""Dense symmetric eigenproblems and linear systems."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import cho_solve, eigh
 
 from sklearn_tame._core.runtime.arrays import Array, no_values
+from sklearn_tame._core.runtime.compiled import compiled
 from sklearn_tame._core.runtime.threads import blas, thread_count
 
 # From this size on, the workspace of LAPACK's fastest driver overflows a 32-bit integer.
@@ -37,6 +38,16 @@ def largest_pairs(matrix: Array, count: int) -> Eigenpairs:
             driver = "evd" if size < _OVERFLOWS else "evr"
             values, vectors = eigh(matrix, driver=driver, overwrite_a=True)
     return Eigenpairs(values[::-1][:count], vectors[:, ::-1][:, :count])
+
+
+def solve_definite(matrix: Array, sides: Array) -> Array:
+    return cho_solve((_cholesky(matrix).T, False), sides, check_finite=False)
+
+
+@compiled
+def _cholesky(matrix: Array) -> Array:
+    """SciPy's would hold the GIL, and NumPy's has no single precision."""
+    return np.linalg.cholesky(matrix)
 
 
 def signs(third_moments: Array, psi: Array) -> Array:

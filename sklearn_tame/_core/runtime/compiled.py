@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
+from numpy.linalg import LinAlgError
+
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 # Sums may be reordered into vector instructions. Infinities keep their meaning.
@@ -36,7 +38,7 @@ def compiled(loop: Loop) -> Loop:
         if is_cached:
             try:
                 return machine_code(True)(*arguments)
-            except MemoryError:
+            except (MemoryError, LinAlgError):
                 raise
             except Exception:  # a loop raises nothing else, so its cache is damaged or unwritable
                 is_cached = False

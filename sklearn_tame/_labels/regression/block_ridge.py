@@ -9,9 +9,10 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, get_lapack_funcs
+from scipy.linalg import get_lapack_funcs
 
 from sklearn_tame._core.data.rows import Chunk
+from sklearn_tame._core.linalg.dense import solve_definite
 from sklearn_tame._core.runtime.arrays import Array, batched
 from sklearn_tame._core.runtime.memory import require_memory
 from sklearn_tame._core.runtime.threads import thread_map
@@ -75,8 +76,7 @@ def _fits(
         centered = known[:size, :-1] - np.outer(known[:size, -1], means)
         matrix = centered[:, :size] + STEP**exponent / len(examples.Y) * costs
         matrix.flat[:: size + 1] += _ROUNDING * total.diagonal()[:size]
-        factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-        coefficients = cho_solve(factor, centered[:, size:], check_finite=False)
+        coefficients = solve_definite(matrix, centered[:, size:])
         return np.vstack([coefficients, means[size:] - means[:size] @ coefficients])
 
     def held_out_error(exponent: int, block: int) -> float:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from sklearn_tame._core.kernels.families import DistanceKernel
+from sklearn_tame._core.linalg.dense import solve_definite
 from sklearn_tame._core.runtime.arrays import Array, Matrix, shares_of
 from sklearn_tame._core.spectrum.factor import SINGLE_FROM, bind_for_ridge
 from sklearn_tame._labels.regression.examples import patterns
@@ -47,12 +47,11 @@ def kernel_ridge(
         matrix = (K if len(rows) == len(K) else K[np.ix_(rows, rows)]).astype(dtype)
         # With K / sqrt(p p) as the kernel, each row's function is K's, times 1 / sqrt(p).
         matrix.flat[:: len(rows) + 1] += (noise * degrees)[rows]
-        factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
         # A constant is taken out first, since single precision would lose what varies about it.
         targets = Y[np.ix_(rows, columns)] - intercept[columns]
         roots = np.sqrt(degrees[rows])
         sides = (roots[:, None] * np.c_[targets, np.ones(len(rows))]).astype(dtype)
-        solved = cho_solve(factor, sides, check_finite=False).astype(float)
+        solved = solve_definite(matrix, sides).astype(float)
         of_ones = roots * solved[:, -1]
         shift = of_ones @ targets / of_ones.sum()
         intercept[columns] += shift
