@@ -12,13 +12,13 @@ from sklearn_tame._core.data.rows import Rows
 from sklearn_tame._core.graph.graph import graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.runtime.arrays import (
-    TINY,
     Array,
     Matrix,
     draw,
     entry_ranks,
     row_counts,
     take_rows,
+    unit_rows,
 )
 
 # The sizes of the graph and of the rows scored bound the cost. Nine neighbors rarely cross a fold.
@@ -68,5 +68,4 @@ class Geodesics:
 
 
 def _unit_ranks(distances: Array) -> Array:
-    ranks = rankdata(distances, axis=1) - (distances.shape[1] + 1) / 2
-    return ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), TINY)
+    return unit_rows(rankdata(distances, axis=1) - (distances.shape[1] + 1) / 2)

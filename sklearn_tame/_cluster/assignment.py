@@ -4,7 +4,14 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from sklearn_tame._core.data.duplicates import merge_copies
-from sklearn_tame._core.runtime.arrays import Array, Data, descending, draw, norms, squared_norms
+from sklearn_tame._core.runtime.arrays import (
+    Array,
+    Data,
+    descending,
+    draw,
+    squared_norms,
+    unit_rows,
+)
 
 # k-means reads at most this many rows, and starts this many times.
 _ROWS = 20_000
@@ -35,5 +42,4 @@ def nearest_center(centers: Array, psi: Array) -> Array:
 
 
 def _directions(psi: Array, count: int) -> Array:
-    points = np.column_stack([np.ones(len(psi)), psi[:, : count - 1]])
-    return points / norms(points)[:, None]
+    return unit_rows(np.column_stack([np.ones(len(psi)), psi[:, : count - 1]]))

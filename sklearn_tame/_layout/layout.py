@@ -13,6 +13,7 @@ from sklearn_tame._core.data.validation import is_out_of_core
 from sklearn_tame._core.graph.graph import Graph, graph_of
 from sklearn_tame._core.kernels.kernel import Kernel
 from sklearn_tame._core.kernels.options import MOST_NEIGHBORS, make_kernel
+from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.runtime.arrays import Array, Data, row_counts
 from sklearn_tame._core.runtime.parameters import draw_seed, require_number, require_option
 from sklearn_tame._core.runtime.threads import blas, lasting_threads
@@ -176,7 +177,7 @@ default="diffusion"
         self._picture = Picture(graph.kernel, points, positions)
         self.embedding_ = self._training_positions(graph, rows)
         self.n_samples_fit_ = rows.n_positive
-        self.neighbor_recall_ = graph.kernel.recall
+        self.neighbor_recall_ = (graph.kernel.probing or Probing()).recall
         self._keep(rows, self.n_components)
         self._finish(rows)
         return self

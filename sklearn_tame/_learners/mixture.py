@@ -15,10 +15,9 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     centered,
-    norms,
-    ratio,
     shares_of,
     squared_norms,
+    unit_rows,
 )
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._core.solvers.model import NEARLY_ONE
@@ -59,7 +58,8 @@ class Mixture:
     wide: Projection
 
     def graph_features(self, columns: Array) -> Array:
-        return _unit_rows(columns * self.weights)
+        """Rows of length 1 make a label count alike wherever it lies."""
+        return unit_rows(columns * self.weights)
 
 
 class _MixedFeatures(Features):
@@ -70,7 +70,7 @@ class _MixedFeatures(Features):
         self.whitening = block_diag(graph.whitening, wide.whitening)
 
     def raw(self, X: Matrix, numbers: Array) -> Array:
-        near = _unit_rows(self._graph.raw(X, numbers) * self._weights)
+        near = unit_rows(self._graph.raw(X, numbers) * self._weights)
         return np.hstack([near, self._wide.raw(X, numbers)])
 
 
@@ -107,8 +107,3 @@ def mixture_fits(
             of_graph, of_wide = np.split(ridge.coefficients, [len(weights)])
             projection = wide.projection(wide.whitening @ of_wide, np.zeros(of_wide.shape[1]))
             yield ridge._replace(coefficients=of_graph), Mixture(weights, projection)
-
-
-def _unit_rows(E: Array) -> Array:
-    """Scale each row to length 1, so that a label counts alike wherever it lies."""
-    return ratio(E, norms(E)[:, None])

@@ -1,6 +1,9 @@
 """Laws of PointCloudLaplacian."""
 
+import warnings
+
 import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
 
 from sklearn_tame import PointCloudLaplacian
 from sklearn_tame.datasets import make_sphere
@@ -57,6 +60,28 @@ def more_points_give_a_better_laplacian_at_each_point(case, seed):
 def plates_three_spacings_apart_are_two_pieces(seed):
     X = np.c_[np.random.default_rng(seed).random((2000, 2)), np.arange(2000) % 2 * 3 / 1000**0.5]
     assert PointCloudLaplacian().fit(X).n_connected_components_ == 2
+
+
+def _tilted_wells(generator, n_rows, width):
+    """Return one slow coordinate among fast ones, and its rate by finite differences."""
+    line, step = np.linspace(-2.2, 2.2, 1001, retstep=True)
+    density = np.exp(
+        -generator.uniform(2, 4) * (line**2 - 1) ** 2 - generator.uniform(0, 0.7) * line
+    )
+    flows = np.sqrt(density[1:] * density[:-1])
+    diagonal = (np.r_[flows, 0] + np.r_[0, flows]) / density
+    rates = eigvalsh_tridiagonal(diagonal, -np.ones(len(flows))) / step**2
+    slow = generator.choice(line, n_rows, p=density / density.sum())
+    return np.c_[slow, generator.normal(0, 0.4, (n_rows, width))], rates[1]
+
+
+@law()
+def a_rate_across_a_barrier_is_within_its_told_error_or_warned_of(seed):
+    generator = np.random.default_rng(seed)
+    X, true = _tilted_wells(generator, 2500, generator.integers(8, 20))
+    with warnings.catch_warnings(record=True, action="always") as told:
+        fitted = PointCloudLaplacian(1, operator="weighted").fit(X)
+    assert told or abs(fitted.eigenvalues_[0] / true - 1) < 3 * fitted.eigenvalue_errors_[0]
 
 
 @law("cloud", "sphere", "torus")

@@ -103,7 +103,7 @@ class Points(NamedTuple):
         kept = np.flatnonzero(is_kept)
         groups = np.r_[np.cumsum(is_kept) - 1, -1][representatives]
         weights = np.bincount(groups + 1, self.weights)[1:]
-        inverse_index = np.r_[groups, -1][self.inverse_index]
+        inverse_index = self.at_rows(groups, -1)
         return Points(
             take_rows(self.X, kept), self.numbers[kept], shares_of(weights), inverse_index
         )

@@ -90,11 +90,6 @@ class Kernel(ABC):
         """The setting that keeps a centroid from standing for nearby rows, if one does."""
         return f"kernel={self.function!r}"
 
-    @property
-    def recall(self) -> float:
-        """The measured share of the true neighbors that the search finds."""
-        return self.probing.recall if self.probing else 1.0
-
     def for_sample(self, n_rows: int, most_exact: int, recall: float) -> Self:
         """Allow probing among so many rows that an exact search is slow. Only a picture may."""
         is_slow = self.n_neighbors and n_rows > most_exact

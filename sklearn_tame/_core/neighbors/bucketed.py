@@ -21,8 +21,8 @@ from sklearn_tame._core.runtime.arrays import (
     joined,
     norms,
     positions,
-    positive_or,
     squared_norms,
+    unit_rows,
 )
 from sklearn_tame._core.runtime.threads import blas, thread_map
 
@@ -138,8 +138,7 @@ class BucketedNeighbors(Neighbors):
     def _lines(self, home: int) -> tuple[Array, Array]:
         """Return the directions from one center to all, and their distances."""
         offsets = self._centers - self._centers[home]
-        apart = norms(offsets)
-        return (offsets / positive_or(apart)[:, None]).astype(np.float32), apart
+        return unit_rows(offsets).astype(np.float32), norms(offsets)
 
     def _extent(self, bucket: int) -> Array:
         """Return how far a bucket's points come towards each center."""

@@ -43,6 +43,11 @@ def norms(X: Matrix) -> Array:
     return np.sqrt(squared_norms(X))
 
 
+def unit_rows(X: Array) -> Array:
+    """Scale each row to length 1, unless it is all zero."""
+    return ratio(X, norms(X)[:, None])
+
+
 def dense(X: Matrix) -> Array:
     return X.toarray() if sp.issparse(X) else X
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from sklearn_tame._core.linalg.multigrid import factorize
 from sklearn_tame._core.runtime.arrays import (
@@ -39,8 +38,7 @@ class Calculus:
     def gradient(self, F: Array) -> Array:
         """Return the slopes along the tangent axes, with shape (cells, dimension, functions)."""
         changes = F[self._cells.edges.indices] - F[self._starts]
-        sums = [self._weighted_sum(axis[:, None] * changes) for axis in self._offsets.T]
-        return self._inverse_moments @ np.stack(sums, axis=1)
+        return self._inverse_moments @ self._moments(changes)
 
     def solve(self, rhs: Array, fixed: Array) -> Array:
         """Return u with L u = rhs where ``fixed`` is NaN, and u = fixed elsewhere."""
@@ -62,9 +60,12 @@ class Calculus:
     def _centered(self, F: Array) -> Array:
         return F - group_means(self._pieces, F, self._cells.volumes)[self._pieces]
 
-    def _weighted_sum(self, values: Array) -> Array:
-        """Sum values on the edges over each cell, by the edges' stiffness."""
-        return group_sums(self._starts, len(self._pieces), self._cells.edges.data, values)
+    def _moments(self, values: Array) -> Array:
+        """Sum values on the edges over each cell, by the edges' stiffness and each offset."""
+        weights = self._cells.edges.data * self._offsets.T
+        return np.stack(
+            [group_sums(self._starts, len(self._pieces), each, values) for each in weights], 1
+        )
 
     @cached_property
     def _offsets(self) -> Array:
@@ -79,10 +80,9 @@ class Calculus:
 
     @cached_property
     def _inverse_moments(self) -> Array:
-        offsets = self._offsets
-        moments = np.stack([self._weighted_sum(axis[:, None] * offsets) for axis in offsets.T], 1)
+        moments = self._moments(self._offsets)
         ridges = _RIDGE * np.trace(moments, axis1=1, axis2=2) + TINY
-        return np.linalg.inv(moments + ridges[:, None, None] * np.eye(offsets.shape[1]))
+        return np.linalg.inv(moments + ridges[:, None, None] * np.eye(self._cells.dimension))
 
     @cached_property
     def _without_mean(self) -> Solve:
@@ -93,11 +93,8 @@ class Calculus:
 
     def _with_zeros_at(self, is_fixed: Array) -> Solve:
         free = diagonal(1.0 - is_fixed)
-        solve = self._factorize(free @ self._cells.stiffness @ free + diagonal(1.0 * is_fixed))
-        return lambda B: solve(free @ B)
-
-    def _factorize(self, matrix: sp.csr_array) -> Solve:
-        size = matrix.shape[0]
+        size = len(is_fixed)
         n_values = 150 * size if self._cells.dimension < 3 else 40 * size ** (4 / 3)
         require_memory(n_values, f"Factorizing the Laplacian of {size:,} points", "Use fewer.")
-        return factorize(matrix)
+        solve = factorize(free @ self._cells.stiffness @ free + diagonal(1.0 * is_fixed))
+        return lambda B: solve(free @ B)

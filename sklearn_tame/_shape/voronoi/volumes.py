@@ -182,7 +182,7 @@ def among(cells: FiniteVolumes, is_kept: Array) -> FiniteVolumes:
         volumes=cells.volumes[kept],
         edges=cells.edges[kept][:, kept],
         points=take_rows(cells.points, kept),
-        inverse_index=np.r_[np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1][cells.inverse_index],
+        inverse_index=cells.at_rows(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1),
         positions=cells.positions[kept],
         frames=cells.frames[kept],
         displacements=cells.displacements[kept],

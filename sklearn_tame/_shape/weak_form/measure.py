@@ -18,10 +18,9 @@ class Reweighting:
     counts as 1 / P, which is far less biased than P r^k.
     """
 
-    def __init__(
-        self, sample: Sample, dimension: int, density: Array | None, operator: str = "weighted"
-    ) -> None:
-        self.operator = operator
+    operator: str
+
+    def __init__(self, sample: Sample, dimension: int, density: Array | None) -> None:
         self._dimension = dimension
         self._search = NearestRows.euclidean(sample.X)
         self._masses = shares_of(sample.weights)

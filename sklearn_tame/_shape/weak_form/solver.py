@@ -20,6 +20,7 @@ from sklearn_tame._core.runtime.arrays import (
     centered,
     draw,
     no_values,
+    scaled_offsets,
     shares_of,
     taken,
 )
@@ -161,14 +162,8 @@ class WeakForm:
             for ridge in RIDGES:
                 held_out, gaps = _held_out(halves, ridge, min(count + 2, len(centers) - 1))
                 # A pair that one half owes to a few rows is passed over. The worse half counts.
-                found.append(
-                    (
-                        np.sort(held_out + gaps / 2)[:, :count].sum(axis=1).max(),
-                        basis,
-                        ridge,
-                        halves,
-                    )
-                )
+                loss = np.sort(held_out + gaps / 2)[:, :count].sum(axis=1).max()
+                found.append((loss, basis, ridge, halves))
             return found
 
         trials = [each for found in thread_map(judge, widths, "widths") for each in found]
@@ -201,7 +196,8 @@ class WeakForm:
             wider = masses * self.reweighting(X, 4 * N_NEAREST)[:, 0]
             variances = np.average(centered(psi, wider) ** 2, 0, wider)
             moved = np.abs(np.average(energies, 0, wider) / variances / rates - 1)
-        return overfit + chance + across + moved / (4 ** (1 / self._dimension) - 1)
+            bias = list(map(partial(_gain_from_bending, weights), psi.T, energies.T))
+        return overfit + chance + across + bias + moved / (4 ** (1 / self._dimension) - 1)
 
 
 def _held_out(halves: Array, ridge: float, count: int) -> tuple[Array, Array]:
@@ -214,6 +210,21 @@ def _held_out(halves: Array, ridge: float, count: int) -> tuple[Array, Array]:
         fitted = np.log(list(map(rayleigh_quotients, halves, found)))
         held_out = np.log(list(map(rayleigh_quotients, halves[::-1], found)))
         return held_out, np.abs(held_out - fitted)
+
+
+def _gain_from_bending(weights: Array, psi: Array, energies: Array) -> float:
+    """Return how far mu lies above that of the best of a few functions of psi.
+
+    None improves on a true eigenfunction. One does where the basis has blurred a step, as at a
+    barrier. They are bounded, or a few far rows would own them.
+    """
+    bent = np.tanh(psi)
+    slope = 1 - bent**2
+    values = scaled_offsets(np.c_[psi, bent, bent**2], weights)
+    slopes = np.c_[np.ones(len(psi)), slope, 2 * bent * slope]
+    stiffness = slopes.T * (weights * energies) @ slopes
+    inverse_rates = np.linalg.eigvals(np.linalg.pinv(stiffness) @ values.T @ values).real
+    return stiffness[0, 0] * inverse_rates.max() / (weights @ psi**2) - 1
 
 
 def _energy_along(steps: Array, gradients: Array) -> Array:

@@ -28,9 +28,9 @@ from sklearn_tame._core.runtime.arrays import (
     Matrix,
     batched,
     no_values,
-    norms,
     positive_median,
     take_rows,
+    unit_rows,
 )
 from sklearn_tame._core.runtime.threads import say, thread_map
 
@@ -118,17 +118,13 @@ class LinkedKernel(CutKernel):
         features = np.full((X.shape[0], link.landmarks.shape[0] + 1), link.floor)
 
         def fill(part: Array) -> None:
-            logs = (
-                -0.5
-                * (self._to_landmarks(self._far_limit.clip(take_rows(X, part))) / link.width) ** 2
-            )
-            values = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -50))
-            features[part, 1:] = values / norms(values)[:, None]
+            distances = self._to_landmarks(self._far_limit.clip(take_rows(X, part)))
+            logs = -0.5 * (distances / link.width) ** 2
+            logs -= logs.max(axis=1, keepdims=True)
+            features[part, 1:] = unit_rows(np.exp(np.maximum(logs, -50)))
 
-        thread_map(
-            fill,
-            batched(X.shape[0], 1024 if sp.issparse(X) else max(64, 2**17 // max(X.shape[1], 64))),
-        )
+        size = 1024 if sp.issparse(X) else max(64, 2**17 // max(X.shape[1], 64))
+        thread_map(fill, batched(X.shape[0], size))
         features *= np.sqrt(link.weight)
         return features
 

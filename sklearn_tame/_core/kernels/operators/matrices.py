@@ -11,7 +11,7 @@ from sklearn_tame._core.runtime.arrays import Array, as_double, squared_norms, w
 
 
 class DenseBlock(KernelOperator):
-    """A few rows, which are dense in some columns and zero in the rest."""
+    """A few rows, which are dense in some ascending columns and zero in the rest."""
 
     def __init__(self, columns: Array, values: Array, width: int) -> None:
         self.columns = columns
@@ -33,7 +33,7 @@ class DenseBlock(KernelOperator):
 
     def widened(self) -> Array:
         """Return the values at all columns, in their own precision. It may not be a copy."""
-        if np.array_equal(self.columns, np.arange(self.shape[1])):  # scattering columns is slow
+        if len(self.columns) == self.shape[1]:  # scattering columns is slow
             return self.values
         result = np.zeros(self.shape, self.values.dtype)
         result[:, self.columns] = self.values

@@ -51,7 +51,7 @@ def sparsify_by_sampling(map_blocks: Callable, scale: Array, trivial: Array) -> 
         pull = scale[columns] * trivial[columns]
         flow = values * (pull / (pull.max() or 1)).astype(values.dtype)
         np.abs(flow, out=flow)
-        flow[diagonal_positions(rows, columns)] = 0
+        flow[positions(rows), columns.searchsorted(rows)] = 0
         unit = flow.sum(axis=1) / _EDGES_DRAWN
         # Where a few edges carry the flow, the weak ones still decide how clusters are joined.
         peaked = np.flatnonzero(flow.max(axis=1) > _PEAKED * _EDGES_DRAWN * unit)
@@ -81,12 +81,6 @@ def sparsify_by_sampling(map_blocks: Callable, scale: Array, trivial: Array) -> 
         edges = edges + bridges
         labels = piece_labels(edges)
     return Sparsifier(edges, labels)
-
-
-def diagonal_positions(rows: Array, columns: Array) -> tuple[Array, Array]:
-    """Return where a block of a square matrix holds the diagonal."""
-    order = np.argsort(columns, kind="stable")
-    return positions(rows), order[np.searchsorted(columns, rows, sorter=order)]
 
 
 def _symmetric(parts: list[tuple[Array, Array, Array]], size: int) -> sp.csr_array:
