@@ -157,3 +157,14 @@ def test_an_indefinite_kernel_has_a_low_rank_solution(metric):
     settings = {"metric": metric, "bandwidth": "median", "bandwidth_scale": 2.0}
     ours, exact = (TameDiffusionMap(3, solver=s, **settings).fit(X) for s in ("low_rank", "exact"))
     np.testing.assert_allclose(ours.eigenvalues_, exact.eigenvalues_, rtol=0.02)
+
+
+@pytest.mark.parametrize("solver", ["cells", "low_rank"])
+def test_rows_of_no_weight_count_nothing_where_their_density_is_subnormal(solver):
+    X = np.random.default_rng(0).random((2000, 2))
+    far = np.c_[np.linspace(8, 9, 50), np.zeros(50)]  # ln K runs from -600 to -800
+    weights = np.r_[np.ones(2000), np.zeros(50)]
+    estimator = TameDiffusionMap(bandwidth=0.2, alpha=1, solver=solver)
+    alone = estimator.fit(X).eigenvalues_
+    beside = estimator.fit(np.r_[X, far], sample_weight=weights).eigenvalues_
+    np.testing.assert_allclose(beside, alone, rtol=0.02)

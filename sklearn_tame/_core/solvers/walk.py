@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_tame._core.data.rows import Chunk
 from sklearn_tame._core.kernels.operators.interface import KernelOperator
-from sklearn_tame._core.runtime.arrays import Array, Matrix, group_sums, positive_or, ratio
+from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, group_sums, positive_or, ratio
 from sklearn_tame._core.solvers.model import Model, Values
 
 
@@ -36,8 +36,8 @@ def find_degrees(
 
 
 def density_correction(density: Array, alpha: float) -> Array:
-    """Return 1 / q^alpha."""
-    return positive_or(density, np.inf) ** -alpha
+    """Return 1 / q^alpha. It stays finite, so that a far row of weight 0 adds 0."""
+    return positive_or(density, np.inf).clip(TINY) ** -alpha
 
 
 class Walk:
