@@ -1,10 +1,13 @@
 """The Davidson iteration, multigrid and the preconditioner, against dense and closed-form truth."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.linalg import expm
 
+from sklearn_tame import TameDiffusionMap
 from sklearn_tame._core.linalg.davidson import davidson
 from sklearn_tame._core.linalg.lanczos import apply_functions, conjugate_residuals
 from sklearn_tame._core.linalg.multigrid import Multigrid, factorize
@@ -105,3 +108,13 @@ def test_the_linear_solvers_and_the_exponential_match_dense_ones():
     assert_close(conjugate_residuals(laplacian.dot, B, 1e-12, 500), want)
     found = apply_functions(laplacian.dot, B, lambda v: np.exp(-30 * v[:, None]), 30, 1e-10)
     assert_close(found[:, :, 0], expm(-30 * laplacian.toarray()) @ B)
+
+
+@pytest.mark.parametrize("n_pieces", [1, 5])
+def test_a_coarse_start_finds_every_copy_of_an_eigenvalue(n_pieces):
+    side = int(np.sqrt(24_000 / n_pieces))
+    graph = sp.csr_array(sp.block_diag([torus(side, side)[0]] * n_pieces))
+    with warnings.catch_warnings(action="ignore"):  # of the pieces
+        fitted = TameDiffusionMap(n_pieces + 3, kernel="precomputed", solver="exact").fit(graph)
+    true = np.sort(np.tile(torus(side, side)[1], n_pieces))[::-1]
+    np.testing.assert_allclose(fitted.eigenvalues_, true[1 : n_pieces + 4], atol=1e-10)

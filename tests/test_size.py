@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sklearn_tame
 
-MOST_OPERATIONS = 31_300
+MOST_OPERATIONS = 31_200
 OPERATIONS = (ast.stmt, ast.Call, ast.BinOp, ast.BoolOp, ast.Compare, ast.Subscript, ast.IfExp)
 
 

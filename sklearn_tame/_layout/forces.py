@@ -33,12 +33,10 @@ class Forces:
         pulls = np.empty_like(Y, order="F")
         axes = (0,) * Y.shape[1]
         attract = partial(_attract, *self._edges, np.column_stack([*Y.T]), axes, attraction, pulls)
-        if len(self._runs) == 1:  # a thread would cost more than it saves
-            attract(self._runs[0])
-            return pulls + self._repulsion(Y, thread_count())
         repel = partial(self._repulsion, Y, thread_count())
         tasks: list[Callable] = [repel, *(partial(attract, run) for run in self._runs)]
-        pushes = thread_map(call, tasks)[0]
+        # Among few points a thread would cost more than it saves.
+        pushes, *_ = (thread_map if len(self._runs) > 1 else map)(call, tasks)
         return pulls + pushes
 
 

@@ -103,11 +103,8 @@ class Branching:
         self._weights = (np.asarray(spectrum.weights) * ~is_tail)[reached]
         # The draw follows the rows' values, so that their order does not matter.
         rows = spectrum.training.read("fit")
-        inverse_index = distinct_rows(self._psi if is_out_of_core(rows.X) else rows.X)[1]
-        inverse_index = inverse_index[reached]
-        random_keys = np.random.default_rng(seed).exponential(size=inverse_index.max() + 1)[
-            inverse_index
-        ]
+        points = distinct_rows(self._psi if is_out_of_core(rows.X) else rows.X)[1][reached]
+        random_keys = np.random.default_rng(seed).exponential(size=points.max() + 1)[points]
         inside = [np.searchsorted(reached, group) for group in given]
         required = np.array([group[random_keys[group].argmin()] for group in inside])
         self._states = choose_states(self._Z, self._weights, random_keys, required)
@@ -129,7 +126,7 @@ class Branching:
 
     def fates(self, groups: list[Array]) -> Fates:
         states = self._states
-        size = len(self._states.rows)
+        size = len(states.rows)
         inside = [np.searchsorted(self._reached, group) for group in groups]
         ends = np.column_stack(
             [np.bincount(states.of_row[each], minlength=size) for each in inside]

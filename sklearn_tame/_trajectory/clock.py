@@ -37,7 +37,8 @@ class Clock:
     def __call__(self, distances: Array, chances: Array) -> Array:
         """Return the mean over the ends of each row's time on the way there."""
         is_reached = np.isfinite(distances)
-        distances, times = np.where(is_reached, distances, 0), np.zeros(len(distances))
+        distances = np.where(is_reached, distances, 0)
+        times = np.zeros(len(distances))
         for (knots, lengths), shares in zip(self.knots, chances.T, strict=True):
             beyond = np.maximum(distances / (knots[-1] or 1), 1)
             times += shares * np.interp(distances, knots, lengths) * beyond

@@ -158,11 +158,8 @@ class Rows:
         """Return all rows as one chunk, in double precision unless float32 may stay."""
         self._require_room(self.n_rows)
         X, weights = self.gather()
-        X = (
-            X
-            if keep_single and not self._is_unchecked
-            else as_float64(X, self._is_unchecked, self.allow_nan)
-        )
+        if self._is_unchecked or not keep_single:
+            X = as_float64(X, self._is_unchecked, self.allow_nan)
         return make_chunk(X, weights, 0, self.total_weight)
 
     def positive(self, keep_single: bool = False) -> Sample:

@@ -6,8 +6,8 @@ import numpy as np
 
 from sklearn_tame._core.linalg.dense import Eigenpairs
 from sklearn_tame._core.linalg.preconditioner import Preconditioner
-from sklearn_tame._core.runtime.arrays import TINY, Array, batches_of, norms, span_of
-from sklearn_tame._core.runtime.threads import progress
+from sklearn_tame._core.runtime.arrays import TINY, Array, batches_of, column_dots, norms, span_of
+from sklearn_tame._core.runtime.threads import progress, thread_map
 
 Operator = Callable[[Array], Array]
 
@@ -51,6 +51,8 @@ def davidson(
     directions = np.random.default_rng(0).uniform(-1, 1, (size, max(block, _NARROW * bool(step))))
     if step:
         directions = space.fill(step, multiply, directions, project, 2.3 * count + 30)
+    elif preconditioner:
+        directions = project(preconditioner.start(directions))
     previous = np.empty((0, 0))
     good_enough = np.full(count, rounding)
 
@@ -68,26 +70,20 @@ def davidson(
         lengths = norms(directions.T)
         errors = lengths / np.maximum(margins, 1e-8)
         active = lengths > np.maximum(tolerances * margins, good_enough)
-        near_one = np.flatnonzero(
-            active & (wanted > preconditioner.helps_above if preconditioner else False)
-        )
-        if preconditioner and len(near_one):
-            residuals = _columns(directions, near_one)
+        directions = _columns(directions, active)
+        if preconditioner and (near_one := active & (wanted > preconditioner.helps_above)).any():
+            residuals = _columns(directions, near_one[active])
             smooth = preconditioner.solve(residuals)
-            energy = np.abs(np.einsum("ij,ij->j", smooth, residuals))
-            energy /= np.maximum(margins[near_one], 1e-16)
+            energy = np.abs(column_dots(smooth, residuals)) / np.maximum(margins[near_one], 1e-16)
             errors[near_one] = _INEXACT * np.maximum(3 * norms(project(smooth).T), 2 * energy)
-            settled = near_one[errors[near_one] <= tolerances[near_one]]
-            active[settled] = False
-            good_enough[settled] = 1.2 * lengths[settled]
-            if len(near_one) == count:
-                directions = smooth
-            else:
-                directions[:, near_one] = smooth
+            directions[:, near_one[active]] = smooth
             del residuals, smooth
+            settled = near_one & (errors <= tolerances)
+            good_enough[settled] = 1.2 * lengths[settled]
+            directions = _columns(directions, ~settled[active])
+            active[settled] = False
         if not active.any():
             break
-        directions = _columns(directions, np.flatnonzero(active))
 
         if (room := space.capacity - active.sum()) < len(values):
             # Keep the best vectors and the last step's, as conjugate gradients would.
@@ -104,11 +100,13 @@ def davidson(
         return davidson(
             multiply, preconditioner, project, size, tolerances, rounding, max_iterations
         )
-    return Eigenpairs(wanted, space.vectors(best), float(errors[active].max(initial=0.0)))
+    return Eigenpairs(
+        wanted, space.basis[: len(best)].T @ best, float(errors[active].max(initial=0.0))
+    )
 
 
-def _columns(matrix: Array, numbers: Array) -> Array:
-    return matrix if len(numbers) == matrix.shape[1] else matrix.take(numbers, axis=1)
+def _columns(matrix: Array, is_kept: Array) -> Array:
+    return matrix if is_kept.all() else matrix.compress(is_kept, axis=1)
 
 
 class _Space:
@@ -117,9 +115,11 @@ class _Space:
     def __init__(self, size: int, capacity: int) -> None:
         self.capacity = capacity
         self._used = self._n_reduced = 0
-        self._basis = np.empty((capacity, size))
+        self.basis = np.empty((capacity, size))
         self._images = np.empty((capacity, size))
         self._reduced = np.empty((capacity, capacity))
+        # The work goes a run of entries at a time, on threads and within the cache.
+        self._runs = list(map(span_of, batches_of(size, 2 * capacity)))
 
     def orthonormal(self, new: Array, project: Operator) -> Array:
         """Return orthonormal columns for what is new in the given ones, which are overwritten."""
@@ -136,19 +136,25 @@ class _Space:
         power = start[:, :_NARROW]
         while self._used < count and power.size:
             # This removes most of what is not new. One sweep alone would magnify rounding.
-            last = self._basis[: self._used][-2 * _NARROW :]
+            last = self.basis[: self._used][-2 * _NARROW :]
             new = self.orthonormal(power - last.T @ (last @ power), project)
             self.extend(new, power := step(new) if new.size else new)
         if step is not multiply:
-            self._images[: self._used] = multiply(self._basis[: self._used].T).T
+            self._images[: self._used] = multiply(self.basis[: self._used].T).T
         return power if power.size else start
 
     def _sweep(self, new: Array, project: Operator, threshold: float) -> tuple[Array, float]:
-        basis = self._basis[: self._used]
+        basis = self.basis[: self._used]
         lengths = np.maximum(norms(new.T), np.sqrt(TINY))
         new = project(new)
-        new -= basis.T @ (basis @ new)
-        squares, rotation = np.linalg.eigh(new.T @ new / np.outer(lengths, lengths))
+        parts = sum(thread_map(lambda run: basis[:, run] @ new[run], self._runs))
+
+        def subtract(run: slice) -> Array:
+            new[run] -= basis[:, run].T @ parts
+            return new[run].T @ new[run]
+
+        gram = sum(thread_map(subtract, self._runs))
+        squares, rotation = np.linalg.eigh(gram / np.outer(lengths, lengths))
         independent = squares > max(threshold, 1e-28, 1e-14 * squares[-1])
         rotation = rotation[:, independent] / np.sqrt(squares[independent]) / lengths[:, None]
         return new @ rotation, squares[0]
@@ -157,32 +163,39 @@ class _Space:
         """Add orthonormal columns, and their images."""
         added = slice(self._used, self._used + new.shape[1])
         self._used = added.stop
-        self._basis[added] = new.T
-        self._images[added] = images.T
+
+        def store(run: slice) -> None:
+            self.basis[added, run] = new[run].T
+            self._images[added, run] = images[run].T
+
+        thread_map(store, self._runs)
 
     def best_pairs(self) -> tuple[Array, Array]:
         """Return the values and the mixtures that the basis holds, largest first."""
         used = self._used
         added = slice(self._n_reduced, used)
         self._n_reduced = used
-        self._reduced[added, :used] = self._images[added] @ self._basis[:used].T
+        self._reduced[added, :used] = self._images[added] @ self.basis[:used].T
         self._reduced[:used, added] = self._reduced[added, :used].T
         values, mixtures = np.linalg.eigh(self._reduced[:used, :used])
         return values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
 
-    def vectors(self, mixtures: Array) -> Array:
-        return self._basis[: self._used].T @ mixtures
-
     def residuals(self, mixtures: Array, values: Array) -> Array:
-        residuals = self._images[: self._used].T @ mixtures
-        residuals -= self.vectors(mixtures * values)
-        return residuals
+        basis = self.basis[: self._used].T
+        images = self._images[: self._used].T
+        result = np.empty((len(basis), len(values)))
+
+        def fill(run: slice) -> None:
+            result[run] = images[run] @ mixtures - basis[run] @ (mixtures * values)
+
+        thread_map(fill, self._runs)
+        return result
 
     def shrink(self, kept: Array) -> None:
         """Keep only the span of some orthonormal mixtures."""
         used, self._used = kept.shape
         self._n_reduced = self._used
-        for run in map(span_of, batches_of(self._basis.shape[1], used)):
-            for rows in (self._basis, self._images):
+        for run in self._runs:
+            for rows in (self.basis, self._images):
                 rows[: self._used, run] = kept.T @ rows[:used, run]
         self._reduced[: self._used, : self._used] = kept.T @ self._reduced[:used, :used] @ kept

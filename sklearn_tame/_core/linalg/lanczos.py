@@ -4,16 +4,15 @@ import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg import eigh, eigh_tridiagonal
+from scipy.linalg import eigh_tridiagonal
 from scipy.special import exprel
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_tame._core.runtime.arrays import Array, positive_or, ratio
+from sklearn_tame._core.runtime.arrays import Array, column_dots, positive_or, ratio
 from sklearn_tame._core.runtime.memory import working_bytes
 
 Operator = Callable[[Array], Array]
 
-_DENSE_SIZE = 1200
 _MAX_STEPS = 6000
 # Eigenvalues this small are the zeros of the graph's pieces, which must survive any time.
 _ZERO = 2e-14
@@ -28,12 +27,6 @@ def apply_functions(
     change faster than exp(-time A). The cost grows as sqrt(time), and stops growing once the
     slowest mode is resolved.
     """
-    size = len(B)
-    if size <= _DENSE_SIZE:
-        values, vectors = eigh(multiply(np.eye(size)), driver="evd")
-        mixed = (vectors.T @ B)[:, :, None] * functions(_snapped(values))[:, None]
-        return np.tensordot(vectors, mixed, 1)
-
     lengths = np.linalg.norm(B, axis=0)
     start = B / positive_or(lengths)
     basis = []
@@ -59,7 +52,7 @@ def apply_functions(
     mixtures = np.stack([(S * S[0]) @ functions(values) for values, S, _ in solved], axis=1)
     # A basis that did not fit in memory is computed a second time.
     vectors = basis if len(basis) == count else (step[0] for step in _lanczos(multiply, start))
-    result = np.zeros((size, *mixtures.shape[1:]))
+    result = np.zeros((len(B), *mixtures.shape[1:]))
     for mixture, vector in zip(mixtures * lengths[:, None], vectors, strict=False):
         result += vector[:, :, None] * mixture
     return result
@@ -67,26 +60,22 @@ def apply_functions(
 
 def conjugate_residuals(multiply: Operator, B: Array, tolerance: float, max_steps: int) -> Array:
     """Solve A V = B for a semidefinite A, with the least residual in each column at each step."""
-
-    def dot(first: Array, second: Array) -> Array:
-        return np.einsum("ij,ij->j", first, second)
-
     V = np.zeros_like(B)
     residual = B.copy()
-    goal = tolerance**2 * dot(B, B)
+    goal = tolerance**2 * column_dots(B, B)
     direction = np.zeros_like(B)
     image = np.zeros_like(B)
     energy = np.full(B.shape[1], np.inf)
     for _ in range(max_steps):
-        if (dot(residual, residual) <= goal).all():
+        if (column_dots(residual, residual) <= goal).all():
             break
         moved = multiply(residual)
         last = energy
-        energy = dot(residual, moved)
+        energy = column_dots(residual, moved)
         turn = ratio(energy, last)
         direction = residual + turn * direction
         image = moved + turn * image
-        length = ratio(energy, dot(image, image))
+        length = ratio(energy, column_dots(image, image))
         V += length * direction
         residual -= length * image
     return V
@@ -98,7 +87,7 @@ def _lanczos(multiply: Operator, vector: Array) -> Iterator[tuple[Array, Array, 
     beta = np.zeros(vector.shape[1])
     while True:
         image = multiply(vector) - beta * previous
-        alpha = np.einsum("ij,ij->j", image, vector)
+        alpha = column_dots(image, vector)
         image -= alpha * vector
         beta = np.linalg.norm(image, axis=0)
         beta[beta < 1e-15] = 0
@@ -110,12 +99,8 @@ def _lanczos(multiply: Operator, vector: Array) -> Iterator[tuple[Array, Array, 
 def _solve(alphas: Array, betas: Array, time: float) -> tuple[Array, Array, float]:
     """Diagonalize the tridiagonal matrix, and bound the error by the residual's integral."""
     values, vectors = eigh_tridiagonal(alphas, betas[:-1])
-    values = _snapped(values)
+    values[np.abs(values) < _ZERO] = 0
     # A zero stays for ever, and errs only as far as it is mixed with the next mode.
     slowest = values[values > 0].min(initial=1.0)
     integrals = time * exprel(-time * np.where(values > 0, values, slowest))
     return values, vectors, float(betas[-1] * abs((vectors[0] * vectors[-1]) @ integrals))
-
-
-def _snapped(values: Array) -> Array:
-    return np.where(np.abs(values) < _ZERO, 0, values)

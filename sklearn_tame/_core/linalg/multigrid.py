@@ -20,13 +20,14 @@ _OVERCORRECTION = 1.4
 _NARROW = 150
 _FEW_ENTRIES = 200_000
 # Even a flat graph of more nodes than this is quicker to coarsen again than to factorize.
-_COARSEST = 20_000
+COARSEST = 20_000
 # Any graph this small is factorized, as is one that coarsening leaves this share of its nodes.
 _FEW_NODES = 1000
 _STALLED = 0.8
 # The hops of a fine graph that one coarse hop spans.
 _SMOOTHED_HOPS = 2.5
 _PLAIN_HOPS = 1.2
+_START_STEPS = 6
 _JITTERS = np.random.default_rng(0).uniform(1, 1.2, 1021)
 
 
@@ -79,10 +80,7 @@ class Multigrid:
         n_coarse = len(coarse_null)
         hops = hops / (_SMOOTHED_HOPS if smooth else _PLAIN_HOPS)
         self._solve_coarse: Callable[[Array], Array]
-        if (
-            n_coarse <= max(_FEW_NODES, min(hops * _NARROW, _COARSEST))
-            or n_coarse > _STALLED * size
-        ):
+        if n_coarse <= max(_FEW_NODES, min(hops * _NARROW, COARSEST)) or n_coarse > _STALLED * size:
             self._solve_coarse = factorize(coarse)
         else:
             self._solve_coarse = Multigrid(coarse, coarse_null, hops, smooth)
@@ -90,10 +88,20 @@ class Multigrid:
     def __call__(self, R: Array) -> Array:
         V = np.multiply(_STEP_LENGTHS[0] * self._step, R, order="C")
         V = self._relax(V, R, _STEP_LENGTHS[1:])
-        V += self._prolong @ (
-            self._boost * self._solve_coarse(self._restrict @ (R - self._laplacian @ V))
-        )
+        excess = self._laplacian @ V
+        excess -= R
+        excess = self._restrict @ excess
+        V -= self._prolong @ (self._boost * self._solve_coarse(excess))
         return self._relax(V, R, _STEP_LENGTHS)
+
+    def smoothest(self, noise: Array) -> Array:
+        """Return a start near the least eigenvectors, by inverse iteration on the coarse graph."""
+        V = self._restrict @ noise
+        for _ in range(_START_STEPS):
+            V = np.linalg.qr(self._solve_coarse(V))[0]
+        noise *= 1e-8  # so what the coarse graph lacks can still be found
+        noise[:, : V.shape[1]] += self._prolong @ V
+        return self._relax(noise, np.zeros(noise.shape), _STEP_LENGTHS)
 
     def _relax(self, V: Array, R: Array, lengths: Array) -> Array:
         """Take Jacobi steps for L V = R, between two arrays that take turns."""

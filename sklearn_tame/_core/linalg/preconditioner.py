@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sklearn_tame._core.linalg.multigrid import Multigrid, factorize, has_small_separators
+from sklearn_tame._core.linalg.multigrid import COARSEST, Multigrid, factorize, has_small_separators
 from sklearn_tame._core.linalg.sparse import hops_across
 from sklearn_tame._core.runtime.arrays import Array, diagonal, positive_or
 
@@ -42,6 +42,12 @@ class Preconditioner:
     def __init__(self, sparsify: Callable[[], Sparsifier], trivial: Array) -> None:
         self._sparsify = sparsify
         self._null = positive_or(trivial)
+
+    def start(self, noise: Array) -> Array:
+        """Return vectors near the leading ones, where a coarse graph finds them cheaply."""
+        if len(noise) > COARSEST and isinstance(self.solve, Multigrid):
+            return self.solve.smoothest(noise)
+        return noise
 
     @cached_property
     def solve(self) -> Callable[[Array], Array]:

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import joblib
 import numpy as np
 import scipy.sparse as sp
-from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from sklearn_tame._core.neighbors.euclidean import SquaredDistances
@@ -174,8 +173,6 @@ class Metric:
         if sp.issparse(X) and sp.issparse(Y) and self.name == "manhattan":
             X, Y = (csr(Z.data.astype(float), Z.indices, Z.indptr, Z.shape[1]) for Z in (X, Y))
             return pairwise_distances(X, Y, metric=self.name)
-        if self.name == "manhattan" and not (sp.issparse(X) or sp.issparse(Y) or self.params):
-            return cdist(X, Y, "cityblock")
         size = max(1, _DENSE_VALUES // max(X.shape[1:], default=1))
         parts = [batched(Z.shape[0], size if sp.issparse(Z) else Z.shape[0]) for Z in (X, Y)]
         result = np.block([[self._dense(X[i], Y[j]) for j in parts[1]] for i in parts[0]])

@@ -9,7 +9,7 @@ squares is too large. A pair that lasts is measured exactly.
 This module imports numba.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -174,10 +174,10 @@ def _compare(
                         panel[f, lane] = row[f]
             for f in range(np.uint64(start), np.uint64(stop)):
                 x = load(panel, f)
-                d0 = d0 + (x - Y[p0, f]) * (x - Y[p0, f])
-                d1 = d1 + (x - Y[p1, f]) * (x - Y[p1, f])
-                d2 = d2 + (x - Y[p2, f]) * (x - Y[p2, f])
-                d3 = d3 + (x - Y[p3, f]) * (x - Y[p3, f])
+                d0 = d0 + _square(x - Y[p0, f])
+                d1 = d1 + _square(x - Y[p1, f])
+                d2 = d2 + _square(x - Y[p2, f])
+                d3 = d3 + _square(x - Y[p3, f])
             hits = (
                 at_most(d0, limits, points.rough_reaches[p0] ** 2),
                 at_most(d1, limits, points.rough_reaches[p1] ** 2),
@@ -193,6 +193,11 @@ def _compare(
                     _measure(queries, points, cut, i, points.numbers[members[j + offset]], found)
                     radii[i] = _rough_radius(queries, cut, i)
                     panel[width, lane] = radii[i] ** 2
+
+
+@inlined
+def _square(lanes: Any) -> Any:
+    return lanes * lanes
 
 
 @inlined

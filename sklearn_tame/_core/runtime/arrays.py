@@ -39,6 +39,10 @@ def squared_norms(X: Matrix) -> Array:
     return np.einsum("ij,ij->i", X, X)
 
 
+def column_dots(first: Array, second: Array) -> Array:
+    return np.einsum("ij,ij->j", first, second)
+
+
 def norms(X: Matrix) -> Array:
     return np.sqrt(squared_norms(X))
 

@@ -126,9 +126,8 @@ def _solve(problem: Problem, rows: Rows, tolerance: float) -> Solution:
     sums /= np.where(connected, sums[:, 1], 1.0)[:, None]
     for part in batched(rows.n_rows, _BATCH):
         row_psi[span_of(part)] = sums.take(matrix.inverse_index[part], axis=0)[:, PSI]
-    log_degree = np.log(degree, out=np.full(len(psi), -np.inf), where=connected)[
-        matrix.inverse_index
-    ]
+    with np.errstate(divide="ignore"):  # an isolated row has p = 0
+        log_degree = np.log(degree[matrix.inverse_index])
     others = matrix.unlisted
     del matrix
     if len(others):

@@ -55,7 +55,7 @@ class Coordinates:
     def in_like_units(self, sample: Sample) -> Self:
         """Give each feature a spread of 1 or, if they are sparse, a range of 1."""
         sizes = _ranges(sample.X) if sp.issparse(sample.X) else np.sqrt(variances(*sample[:2]))
-        return self.with_weights(self.weights / positive_or(sizes, sizes.max() or 1))
+        return replace(self, weights=self.weights / positive_or(sizes, sizes.max() or 1))
 
     @classmethod
     def of_table(cls, sample: Sample, word_counts: dict[int, int]) -> Self:
@@ -84,9 +84,6 @@ class Coordinates:
         if not self.is_table:
             return np.arange(self.n_features)
         return np.r_[list(self.scales), self.indicators[0]].astype(np.intp)
-
-    def with_weights(self, weights: Array) -> Self:
-        return replace(self, weights=weights)
 
     def with_horizons(
         self, table: Table, rows: Rows, sample: Sample, function: Callable[..., Array]

@@ -7,6 +7,7 @@ own from the other folds, and every choice is judged on rows that neither they n
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -136,9 +137,8 @@ class Trials:
     def learn(self, best: Choice) -> Choice:
         for _ in range(_ROUNDS):
             weights = [_relative(slopes, best.coordinates.weights) for slopes in best.slopes()]
-            coordinates = best.coordinates.with_weights(
-                np.sqrt(np.mean(np.square(weights), axis=0))
-            )
+            shared = np.sqrt(np.mean(np.square(weights), axis=0))
+            coordinates = replace(best.coordinates, weights=shared)
             other = self.judge(best._replace(coordinates=coordinates, fold_weights=weights))
             if not other.beats(best):
                 break

@@ -149,7 +149,7 @@ def _cast_rays(
             n0 = x[n] if is_ray else normals[i, n - n_rays, 0]
             n1 = y[n] if is_ray else normals[i, n - n_rays, 1]
             n2 = z[n] if is_ray else normals[i, n - n_rays, 2]
-            highest[0] = highest[1] = highest[2] = highest[3] = -np.inf
+            highest[:] = -np.inf
             for j in range(count):
                 height = n0 * offsets[i, j, 0] + n1 * offsets[i, j, 1] + n2 * offsets[i, j, 2]
                 for place in range(4):

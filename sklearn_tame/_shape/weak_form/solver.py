@@ -206,7 +206,7 @@ def _held_out(halves: Array, ridge: float, count: int) -> tuple[Array, Array]:
         try:
             found = [least_pairs(half, ridge, count)[1] for half in halves]
         except ValueError:  # the ridge is below the stiffness' own rounding
-            return np.full((2, count), np.inf), np.full((2, count), np.inf)
+            return (lost := np.full((2, count), np.inf)), lost
         fitted = np.log(list(map(rayleigh_quotients, halves, found)))
         held_out = np.log(list(map(rayleigh_quotients, halves[::-1], found)))
         return held_out, np.abs(held_out - fitted)

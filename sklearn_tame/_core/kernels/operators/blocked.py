@@ -50,7 +50,7 @@ class BlockedKernel(TiledKernel):
     def blocks(self, X: Array) -> list[Array]:
         # Small blocks skip more centers, and large ones spend less time in Python.
         if self._is_wide:
-            return batches_of(len(X), X.shape[1] + self.n_centers // 2, 256 + len(X) // 8)
+            return batches_of(len(X), X.shape[1] + self.n_centers // 8, 256 + len(X) // 8)
         return compact_blocks(X, clipped(len(X) // 48, 384, 4096))
 
     def stored_blocks(self, X: Array) -> list[Array]:

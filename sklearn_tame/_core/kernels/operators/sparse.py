@@ -114,9 +114,7 @@ class CutKernel(SparseKernel):
         centers: Centers,
     ) -> sp.csr_array:
         kernel = self.kernel
-        if (
-            self.kernel.highest_rank != kernel.n_neighbors and centers.radii is not None
-        ):  # s lies beyond r
+        if kernel.highest_rank != kernel.n_neighbors and centers.radii is not None:  # s is beyond r
             cuts = np.maximum(radii[entry_rows(distances)], centers.radii[distances.indices])
             distances = keep_entries(distances, distances.data <= cuts)
         if kernel.has_bandwidth:
@@ -145,7 +143,7 @@ class GraphKernel(SparseKernel):
         return self._on_edges(rows, self.centers)
 
     def _on_edges(self, rows: sp.csr_array, centers: Centers) -> sp.csr_array:
-        graph = rows[:, self.centers.points]
+        graph = rows[:, centers.points]
         graph = with_values(graph, graph.data.astype(float))
         return (
             self._logs(graph, self._scales(rows), centers) if self.kernel.has_bandwidth else graph
