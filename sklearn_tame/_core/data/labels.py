@@ -133,7 +133,7 @@ def is_gap(value: Any) -> bool:
 
 
 def is_missing(y: Array) -> Array:
-    return np.vectorize(is_gap, [bool])(y) if y.dtype == object else y != y
+    return np.fromiter(map(is_gap, y.flat), bool).reshape(y.shape) if y.dtype == object else y != y
 
 
 def plain(y: Array) -> Array:
