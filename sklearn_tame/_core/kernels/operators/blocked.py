@@ -54,7 +54,8 @@ class BlockedKernel(TiledKernel):
         return compact_blocks(X, clipped(len(X) // 48, 384, 4096))
 
     def stored_blocks(self, X: Array) -> list[Array]:
-        if self._is_wide:
+        # Beyond so many rows, blocks of a fixed size would be too many tasks for the threads.
+        if self._is_wide and len(X) < 2**16:
             return super().stored_blocks(X)
         return compact_blocks(X, max(160, len(X) // 512))
 
