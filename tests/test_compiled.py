@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from sklearn_tame import DiffusionLayout, TameDiffusionMap
 
@@ -24,13 +25,18 @@ def test_one_seed_gives_one_picture_on_any_number_of_threads():
     assert np.array_equal(one, three)
 
 
-def test_a_large_fit_without_the_compiler_is_refused_by_name():
+@pytest.mark.parametrize("kernel", ["rbf", "nearest_neighbors"])
+def test_a_large_fit_without_the_compiler_is_refused_by_name(kernel):
     program = (
         "import numpy, sklearn_tame;"
-        "sklearn_tame.TameDiffusionMap().fit(numpy.random.default_rng(0).random((9000, 12)))"
+        # The import must succeed: threads that share a failing one get an error of Python's own.
+        "import sklearn_tame._core.runtime.lanes; print('imported');"
+        "X = numpy.random.default_rng(0).random((9000, 12));"
+        f"sklearn_tame.TameDiffusionMap(kernel={kernel!r}, n_jobs=8).fit(X)"
     )
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert b"imported" in run.stdout
     assert b"NUMBA_DISABLE_JIT" in run.stderr.splitlines()[-1]
 
 

@@ -18,12 +18,6 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, extending, njit, types
 
-if config.DISABLE_JIT:  # type: ignore[attr-defined]
-    raise RuntimeError(
-        "NUMBA_DISABLE_JIT is set, and the loops for large data exist only as machine code. Unset "
-        "it, or use fewer rows."
-    )
-
 _features = config.CPU_FEATURES  # type: ignore[attr-defined]
 if _features is None:
     with suppress(RuntimeError):  # LLVM cannot tell on every processor
@@ -37,10 +31,21 @@ _INT = ir.IntType(32)
 # With no flags of its own, an operation would get those of the loop, which may reorder it.
 _IN_ORDER = ["contract"]
 
-# A loop calls each of these functions without its first argument.
-intrinsic: Callable[[Callable], Callable[..., Any]] = extending.intrinsic
 # Marks a part of a compiled loop.
 inlined: Callable[[Callable], Callable[..., Any]] = njit(inline="always")
+
+
+def intrinsic(definition: Callable) -> Callable[..., Any]:
+    """Mark a function that emits instructions. A loop calls it without its first argument."""
+    return _refuse if config.DISABLE_JIT else extending.intrinsic(definition)  # type: ignore[attr-defined]
+
+
+def _refuse(*arguments: Any) -> None:
+    # An error during the import would leave other threads with half a module, and another error.
+    raise RuntimeError(
+        "NUMBA_DISABLE_JIT is set, and the loops for large data exist only as machine code. Unset "
+        "it, or use fewer rows."
+    )
 
 
 @inlined
