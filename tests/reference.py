@@ -41,18 +41,20 @@ class Reference:
     def __init__(self, X, kernel, alpha=0.0, weights=None):
         self.X, self.kernel, self.alpha = X, kernel, alpha
         self.w = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+        self._q = kernel(X, X) @ self.w
+        self._p = self.corrected(X, X) @ self.w
         roots = np.sqrt(self.w)
         values, vectors = np.linalg.eigh(roots[:, None] * self.normalized(X) * roots)
         self.lambdas, self.vectors = values[::-1], vectors[:, ::-1]
 
     def q(self, Z):
-        return self.kernel(Z, self.X) @ self.w
+        return self._q if Z is self.X else self.kernel(Z, self.X) @ self.w
 
     def corrected(self, Z, Y):
         return self.kernel(Z, Y) / np.outer(self.q(Z), self.q(Y)) ** self.alpha
 
     def p(self, Z):
-        return self.corrected(Z, self.X) @ self.w
+        return self._p if Z is self.X else self.corrected(Z, self.X) @ self.w
 
     def normalized(self, Z, Y=None):
         Y = self.X if Y is None else Y

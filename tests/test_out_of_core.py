@@ -71,7 +71,8 @@ def test_nan_in_a_memory_map_is_found(tmp_path):
 @pytest.mark.parametrize("solver", ["cells", "low_rank"])
 def test_sorted_uneven_and_empty_chunks_give_the_same_fit(client, solver):
     weights = np.where(np.arange(len(X)) < 3000, 0, 1 + np.arange(len(X)) % 3)
-    here = PointCloudLaplacian(solver=solver).fit(X, sample_weight=weights)
+    with config_context(working_memory=1024):
+        here = PointCloudLaplacian(solver=solver).fit(X, sample_weight=weights)
     there = PointCloudLaplacian(solver=solver)
     there.fit(da.from_array(X, CHUNKS), sample_weight=da.from_array(weights, 700))
     assert there.bandwidth_ == pytest.approx(here.bandwidth_)
@@ -94,7 +95,9 @@ def test_strays_are_left_out_with_no_weights_from_the_client(client, monkeypatch
         "cloud": generator.normal(0, [6, 4, *[1] * 4], (24_000, 6)),
     }[kind]
     rows[5::4000] = generator.normal(0, 500, rows[5::4000].shape)
-    here, lazy = TameDiffusionMap().fit(rows), da.from_array(rows, ((9000, 0, 15_000), -1))
+    with config_context(working_memory=1024):
+        here = TameDiffusionMap().fit(rows)
+    lazy = da.from_array(rows, ((9000, 0, 15_000), -1))
     monkeypatch.setattr(da, "from_array", lambda *_, **__: pytest.fail("The client sent an array."))
     there = TameDiffusionMap().fit(lazy)
     assert there.strays_.tolist() == here.strays_.tolist()

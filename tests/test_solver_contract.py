@@ -1,6 +1,7 @@
 """What holds with every solver."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -29,15 +30,20 @@ def aligned(got, want):
     return got * np.sign(np.sum(got * want, axis=0))
 
 
+@cache
+def weighted_reference(kernel, alpha):
+    weights = np.random.default_rng(0).integers(0, 4, len(X))
+    formula = rbf(0.8) if kernel == "rbf" else lambda A, B: np.exp(-cdist(A, B) / 0.8)
+    return weights, Reference(X[weights > 0], formula, alpha, weights[weights > 0])
+
+
 @pytest.mark.parametrize(
     ("alpha", "normalization", "kernel"),
     [(0, "symmetric", "rbf"), (0.5, "random_walk", "rbf"), (1, "symmetric", "exponential")],
 )
 def test_weighted_fit_is_within_tol_at_new_points(solver, alpha, normalization, kernel):
-    weights = np.random.default_rng(0).integers(0, 4, len(X))
+    weights, exact = weighted_reference(kernel, alpha)
     settings = {"bandwidth": 0.8, "alpha": alpha, "normalization": normalization, "kernel": kernel}
-    formula = rbf(0.8) if kernel == "rbf" else lambda A, B: np.exp(-cdist(A, B) / 0.8)
-    exact = Reference(X[weights > 0], formula, alpha, weights[weights > 0])
     fitted = TameDiffusionMap(**settings, solver=solver, rescale=False).fit(
         X, sample_weight=weights
     )

@@ -7,6 +7,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 
 from sklearn_tame import PointCloudLaplacian
 from sklearn_tame.datasets import make_sphere
+from sklearn_tame.exceptions import UnresolvedSpectrumWarning
 from tests.laws.registry import law
 from tests.reference import relative_error
 
@@ -81,7 +82,8 @@ def a_rate_across_a_barrier_is_within_its_told_error_or_warned_of(seed):
     X, true = _tilted_wells(generator, 2500, generator.integers(8, 20))
     with warnings.catch_warnings(record=True, action="always") as told:
         fitted = PointCloudLaplacian(1, operator="weighted").fit(X)
-    assert told or abs(fitted.eigenvalues_[0] / true - 1) < 3 * fitted.eigenvalue_errors_[0]
+    is_warned = any(warning.category is UnresolvedSpectrumWarning for warning in told)
+    assert is_warned or abs(fitted.eigenvalues_[0] / true - 1) < 3 * fitted.eigenvalue_errors_[0]
 
 
 @law("cloud", "sphere", "torus")
