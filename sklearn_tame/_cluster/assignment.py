@@ -4,12 +4,12 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from sklearn_tame._core.data.duplicates import merge_copies
+from sklearn_tame._core.neighbors.euclidean import nearest_mean
 from sklearn_tame._core.runtime.arrays import (
     Array,
     Data,
     descending,
     draw,
-    squared_norms,
     unit_rows,
 )
 
@@ -37,8 +37,7 @@ def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = 
 
 def nearest_center(centers: Array, psi: Array) -> Array:
     """Return each row's cluster, as a column."""
-    closeness = _directions(psi, len(centers)) @ centers.T - squared_norms(centers) / 2
-    return closeness.argmax(axis=1)[:, None]
+    return nearest_mean(_directions(psi, len(centers)), centers)[:, None]
 
 
 def _directions(psi: Array, count: int) -> Array:

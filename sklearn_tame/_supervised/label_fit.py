@@ -59,9 +59,9 @@ def fit_choice(choice: Choice, examples: Examples, seed: int) -> LabelFit:
     X, weights, numbers = examples.sample
     Z = choice.coordinates.stored(X)
     # Landmarks go where the trial was wrong, which is between the classes.
+    tried = choice.errors / weights[: len(choice.errors)]
     misfits = np.ones(len(weights))
-    misfits[: len(choice.errors)] = choice.errors / weights[: len(choice.errors)]
-    misfits[: len(choice.errors)] /= misfits[: len(choice.errors)].mean() or 1
+    misfits[: len(tried)] = tried / (tried.mean() or 1)
     pool = Sample(Z, weights * (misfits + _EVEN_SHARE), numbers)
     rank = clipped(np.sqrt(_EFFORT / len(examples.Y)), *_RANKS)
     is_thinned = len(examples.Y) > _ROWS_PER_LANDMARK * rank

@@ -208,9 +208,8 @@ def with_planned_probes(kernel: Kernel, points: Matrix, k: int) -> Kernel:
         return kernel
     metric = kernel.row_metric
     probing = Probing(count=0)
-    is_dense = isinstance(points, np.ndarray) and points.ndim == 2
     if (
-        is_dense
+        isinstance(points, np.ndarray)
         and metric.has_coordinates
         and points.shape[1] > FEW_FEATURES
         and len(points) > max(16 * k, DENSE_ROWS)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from sklearn_tame._core.neighbors.bisection import bisect, lloyd
+from sklearn_tame._core.neighbors.euclidean import nearest_mean
 from sklearn_tame._core.neighbors.interface import Edges, Neighbors
 from sklearn_tame._core.neighbors.margin import Margin
 from sklearn_tame._core.neighbors.metric import Metric
@@ -21,7 +22,6 @@ from sklearn_tame._core.runtime.arrays import (
     joined,
     norms,
     positions,
-    squared_norms,
     unit_rows,
 )
 from sklearn_tame._core.runtime.threads import blas, thread_map
@@ -78,8 +78,7 @@ class BucketedNeighbors(Neighbors):
     def batches(self, X: Array) -> list[Array]:
         order = self._points.numbers
         if X is not self._given:
-            parts = (self._metric.coordinates(X[part]) for part in batched(len(X), _SAMPLE))
-            homes = [self._buckets(part, self._rough(part))[:, 0] for part in parts]
+            homes = thread_map(lambda part: self._rough_homes(X[part]), batched(len(X), _SAMPLE))
             order = np.argsort(np.concatenate(homes), kind="stable")
         return batched(order, min(_SAMPLE, 256 + len(X) // 8))
 
@@ -104,6 +103,10 @@ class BucketedNeighbors(Neighbors):
                 parts.append(Edges(group[i], j, self._metric.from_chord(chords)))
         return joined(parts)
 
+    def _rough_homes(self, X: Array) -> Array:
+        rough = self._rough(self._metric.coordinates(X))
+        return nearest_mean(rough[:, :_BUCKET_AXES], self._centers)
+
     def _routes(self, route: Route, home: int, buckets: Array) -> list[Route]:
         return [route]
 
@@ -112,7 +115,7 @@ class BucketedNeighbors(Neighbors):
 
     def _buckets(self, exact: Array, rough: Array) -> Array:
         """Return a column of each row's home bucket."""
-        return _nearest_mean(rough[:, :_BUCKET_AXES], self._centers)[:, None]
+        return nearest_mean(rough[:, :_BUCKET_AXES], self._centers)[:, None]
 
     def _find_axes(self, X: Array) -> None:
         """Along the principal axes, a pair's sum of squares is soon too large."""
@@ -150,22 +153,10 @@ def place_buckets(X: Array, count: int) -> Array:
     """Return the means of about so many groups of similar size, from a sample of the rows."""
     sample = X[draw(len(X), _SAMPLE_PER_BUCKET * count)].astype(float)
     labels = bisect(sample, count, by_count=True)[0]
-    return lloyd(sample, labels, partial(_nearest_mean, sample), _LLOYD_STEPS)
+    return lloyd(sample, labels, partial(nearest_mean, sample), _LLOYD_STEPS)
 
 
 def grouped(labels: Array, count: int) -> list[Array]:
     """Return the positions at which each label stands."""
     ends = np.bincount(labels, minlength=count).cumsum()
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
-
-
-def distance_keys(X: Array, means: Array) -> Array:
-    """Return numbers that order the means as their distances from each row do."""
-    offsets = means - means[0]
-    keys = (X - means[0]) @ -offsets.T
-    keys += squared_norms(offsets) / 2
-    return keys
-
-
-def _nearest_mean(X: Array, means: Array) -> Array:
-    return distance_keys(X, means.astype(X.dtype)).argmin(axis=1)

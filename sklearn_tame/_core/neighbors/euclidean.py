@@ -59,3 +59,15 @@ class SquaredDistances:
         for part in batched(len(i), 1024):
             squares[i[part], j[part]] = squared_norms(X[i[part]] - self.points[j[part]])
         return squares
+
+
+def distance_keys(X: Array, means: Array) -> Array:
+    """Return numbers that order the means as their distances from each row do."""
+    offsets = means - means[0]
+    keys = (X - means[0]) @ -offsets.T
+    keys += squared_norms(offsets) / 2
+    return keys
+
+
+def nearest_mean(X: Array, means: Array) -> Array:
+    return distance_keys(X, means.astype(X.dtype)).argmin(axis=1)

@@ -11,10 +11,10 @@ import numpy as np
 
 from sklearn_tame._core.neighbors.bucketed import (
     BucketedNeighbors,
-    distance_keys,
     grouped,
     place_buckets,
 )
+from sklearn_tame._core.neighbors.euclidean import distance_keys
 from sklearn_tame._core.neighbors.interface import Probing
 from sklearn_tame._core.neighbors.margin import TIES_ONLY, Margin
 from sklearn_tame._core.neighbors.metric import Metric
@@ -36,9 +36,9 @@ def plan_probes(metric: Metric, points: Array, k: int, recall: float) -> Probing
     search = BucketedNeighbors(metric, points, None, TIES_ONLY)
     true = np.c_[tested, search.nearest(points[tested], k)[1][:, 1:]]
     keys = distance_keys(metric.coordinates(points[true.ravel()]), means).reshape(*true.shape, -1)
-    own, others = np.split(keys, [1], axis=1)
+    homes = keys.argmin(axis=2, keepdims=True)
     # Two rows meet as soon as the probes of either reach the home of the other.
-    needed = 1 + np.minimum(_rank_of_home(own, others), _rank_of_home(others, own))
+    needed = 1 + np.minimum(_rank(keys[:, :1], homes[:, 1:]), _rank(keys[:, 1:], homes[:, :1]))
     setting, measuring = np.split(needed, 2)
     count = int(np.quantile(setting, recall, method="inverted_cdf"))
     if _FEW_PROBES < count <= _MOST_PROBED * len(means):
@@ -82,7 +82,6 @@ class ProbedNeighbors(BucketedNeighbors):
         ]
 
 
-def _rank_of_home(keys: Array, other_keys: Array) -> Array:
-    """Count the means that are nearer to a row than another row's nearest mean is."""
-    homes = other_keys.argmin(axis=2, keepdims=True)
+def _rank(keys: Array, homes: Array) -> Array:
+    """Count the means that are nearer to a row than a given one is."""
     return (keys < np.take_along_axis(keys, homes, axis=2)).sum(axis=2)

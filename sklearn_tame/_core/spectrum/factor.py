@@ -9,6 +9,7 @@ from sklearn_tame._core.kernels.kernel import Centers, Kernel
 from sklearn_tame._core.kernels.operators.choice import bind_points
 from sklearn_tame._core.kernels.operators.interface import FULL, SINGLE
 from sklearn_tame._core.kernels.operators.tiled import TiledKernel
+from sklearn_tame._core.neighbors.choice import neighbors_among
 from sklearn_tame._core.runtime.arrays import TINY, Array, Matrix, shares_of, squared_norms
 from sklearn_tame._core.solvers.low_rank.landmarks import add_landmarks
 from sklearn_tame._core.solvers.model import Model
@@ -68,6 +69,6 @@ def low_rank_factor(
     points = found.points[:count]
     # Each landmark stands for the rows that are nearest to it, in the sum for the degree.
     X, weights, _ = pool if others is None else others
-    nearest = kernel.metric(X, points).argmin(axis=1)
+    nearest = neighbors_among(points, kernel.metric).closest(X)
     masses = np.maximum(np.bincount(nearest, weights, count), weights.min())
     return KernelColumns(kernel, points, masses), found.whitening[:count, :count]

@@ -19,7 +19,7 @@ from sklearn_tame._core.runtime.arrays import (
     variances,
 )
 from sklearn_tame._core.runtime.records import record
-from sklearn_tame._labels.regression.horizon import DONORS, Horizon, mean_answer
+from sklearn_tame._labels.regression.horizon import Horizon, mean_answer
 from sklearn_tame._labels.tables.readings import RARE
 from sklearn_tame._labels.tables.table import Table
 
@@ -174,7 +174,7 @@ def in_coordinates(
     values = function(Z := coordinates(X))
     are_past = [horizon.is_passed(X) for horizon in coordinates.horizons]
     if len(beyond := np.flatnonzero(np.any(are_past, axis=0))):
-        copies = np.repeat(Z[beyond, None], DONORS, axis=1)
+        copies = Z[beyond, None]
         for horizon, is_past in zip(coordinates.horizons, are_past, strict=True):
             is_taken = is_past[beyond, None, None] & horizon.is_borrowed
             copies = np.where(is_taken, horizon.borrow(Z[beyond]), copies)

@@ -7,11 +7,11 @@ the mean of their answers. How recent these donors must be is measured on the la
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
+from sklearn_tame._core.data.duplicates import distinct_rows
 from sklearn_tame._core.graph.interpolation import NearestRows
 from sklearn_tame._core.runtime.arrays import Array
 from sklearn_tame._core.runtime.records import record
@@ -41,24 +41,28 @@ class Horizon:
         """Return a copy of each row of coordinates for each of its donors."""
         search = NearestRows.euclidean(self.donors * ~self.is_borrowed)
         nearest = search.nearest(Z * ~self.is_borrowed, DONORS)[1]
-        nearest = nearest[:, np.arange(DONORS) % nearest.shape[1]]
+        nearest = nearest.take(range(DONORS), axis=1, mode="wrap")
         return np.where(self.is_borrowed, self.donors[nearest], Z[:, None])
 
     def narrowed(self, function: Callable[..., Array]) -> Self:
         """Keep the window of donors that serves best. They come in order, the latest first."""
 
-        def error(share: float, window: float) -> float:
+        def best_window(share: float) -> float:
             held, earlier = np.split(self.donors, [1 + int(share * len(self.donors))])
-            copies = replace(self, donors=_latest(earlier, window)).borrow(held := _thinned(held))
-            return ((mean_answer(function, copies) - function(held)) ** 2).sum()
+            held = _thinned(held)
+            # In one batch, the rows are enough for the compiled product.
+            copies = [replace(self, donors=_latest(earlier, w)).borrow(held) for w in _WINDOWS]
+            misses = mean_answer(function, np.array(copies)) - function(held)
+            return _WINDOWS[(misses**2).sum(axis=(1, 2)).argmin()]
 
         # A drift may turn round, so the more cautious choice counts.
-        window = max(min(_WINDOWS, key=partial(error, share)) for share in _HELD_OUT)
-        return replace(self, donors=_latest(self.donors, window))
+        return replace(self, donors=_latest(self.donors, max(map(best_window, _HELD_OUT))))
 
 
 def mean_answer(function: Callable[..., Array], copies: Array) -> Array:
-    return function(np.concatenate(copies)).reshape(len(copies), DONORS, -1).mean(axis=1)
+    """Average over each row's copies. Equal ones get one answer, so no rounding breaks a tie."""
+    first, inverse_index = distinct_rows(rows := copies.reshape(-1, copies.shape[-1]))
+    return function(rows[first])[inverse_index.reshape(copies.shape[:-1])].mean(axis=-2)
 
 
 def _latest(Z: Array, window: float) -> Array:

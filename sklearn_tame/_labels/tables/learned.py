@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.feature_extraction import FeatureHasher
 from sklearn.linear_model import ridge_regression
 
 from sklearn_tame._core.runtime.arrays import (
@@ -19,8 +19,11 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     centered,
     codes_of,
+    entry_rows,
     group_means,
     group_sums,
+    row_counts,
+    with_values,
 )
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.chance import beats_chance
@@ -86,7 +89,7 @@ class Sentences(Reading):
 
     def __call__(self, column: Column) -> Array:
         counts = _piece_counts(column, self.reads_letters)
-        return (self.coefficients @ counts.T).toarray().T[column.places]
+        return (counts @ self.coefficients.T).toarray()[column.places]
 
 
 def level_codes(column: Column) -> tuple[list[str | None], Array]:
@@ -164,7 +167,7 @@ def _levels_of(column: Column, dates: Date | None) -> Column:
     return Column(column.name, (dates.seconds(column) // DAY)[column.places])
 
 
-def _piece_counts(column: Column, reads_letters: bool) -> sp.csr_matrix:
+def _piece_counts(column: Column, reads_letters: bool) -> sp.csr_array:
     """Hash each value's words and, for text with no spaces, its runs of two or three letters."""
 
     def pieces(value: Value) -> list[str]:
@@ -172,8 +175,8 @@ def _piece_counts(column: Column, reads_letters: bool) -> sp.csr_matrix:
         runs = _LETTER_RUNS.findall(text) if reads_letters else []
         return [*re.findall(r"\w+", text.lower()), *chain.from_iterable(runs)]
 
-    vectorizer = HashingVectorizer(n_features=_HASHES, analyzer=pieces, binary=True)
-    return vectorizer.transform(column.values)
+    hashed = FeatureHasher(_HASHES, input_type="string").transform(map(pieces, column.values))
+    return with_values(hashed, row_counts(hashed)[entry_rows(hashed)] ** -0.5)
 
 
 def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:

@@ -54,10 +54,7 @@ class BlockedKernel(TiledKernel):
         return compact_blocks(X, clipped(len(X) // 48, 384, 4096))
 
     def stored_blocks(self, X: Array) -> list[Array]:
-        # Beyond so many rows, blocks of a fixed size would be too many tasks for the threads.
-        if self._is_wide and len(X) < 2**16:
-            return super().stored_blocks(X)
-        return compact_blocks(X, max(160, len(X) // 512))
+        return self.blocks(X) if self._is_wide else compact_blocks(X, max(160, len(X) // 512))
 
     def dense_block(self, rows: Array, scales: Array | None) -> DenseBlock:
         if self._takes_blas:
@@ -66,7 +63,7 @@ class BlockedKernel(TiledKernel):
         if self._is_compiled:
             return DenseBlock(columns, self._multiply(*others, *own, None), self.n_centers)
         # The lengths are in our unit, and a row's factor holds the bandwidth.
-        logs = self.kernel.metric(own[0], others[0]) ** self._power
+        logs = self.kernel.metric(own[0], others[0]) ** 2
         logs *= np.outer(-own[1], others[1])
         values = np.exp(logs.clip(LOWEST_EXPONENT), dtype=self.precision.dtype)
         return DenseBlock(columns, values, self.n_centers)
@@ -79,8 +76,12 @@ class BlockedKernel(TiledKernel):
 
     @property
     def _is_compiled(self) -> bool:
-        """Whether the work repays loading numba."""
-        return self.n_queries > MIDDLE_ROWS or self.n_queries * self.n_centers > 2 * DENSE_ROWS**2
+        """Whether the work repays loading numba. NumPy is quick only with a Gaussian."""
+        return (
+            not self.kernel.is_gaussian
+            or self.n_queries > MIDDLE_ROWS
+            or self.n_queries * self.n_centers > 2 * DENSE_ROWS**2
+        )
 
     def _multiply(self, *arguments: Any) -> Array:
         from sklearn_tame._core.kernels.operators.product import multiply

@@ -49,7 +49,7 @@ class TiledKernel(BoundKernel):
 
     def stored_blocks(self, X: Matrix) -> list[Array]:
         """Partition the rows for a stored matrix, where a skipped entry pays many times."""
-        return TiledKernel.blocks(self, X)
+        return self.blocks(X)
 
     def block(self, rows: Matrix) -> DenseBlock:
         return self.dense_block(rows, self._row_scales(rows))

@@ -45,7 +45,7 @@ def add_landmarks(
     generator = np.random.default_rng(seed)
     diagonal = kernel.diagonal(pool)
     features = np.zeros((len(weights), rank))
-    pivots = []
+    pivots: list[int] = []
     used = start = 0 if known is None else len(known.whitening)
     residual = diagonal.copy()
     parts = batched(positions(weights), 1024)
@@ -81,12 +81,12 @@ def add_landmarks(
             kept = order[:count] - 1
             whitening = solve_triangular(factor[:count, :count] * roots[kept], np.eye(count))
             extend(pool[drawn[kept]], explained[kept].T, whitening)
-            pivots.append(drawn[kept])
+            pivots.extend(drawn[kept])
             used += count
     if used == start:
         return None
-    points = pool[np.concatenate(pivots)]
-    factor = features[np.concatenate(pivots), :used]
+    points = pool[pivots]
+    factor = features[pivots, :used]
     whitening = np.zeros((used, used))
     whitening[start:, start:] = solve_triangular(factor[:, start:].T, np.eye(used - start))
     if known is not None:
