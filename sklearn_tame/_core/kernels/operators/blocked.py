@@ -63,7 +63,7 @@ class BlockedKernel(TiledKernel):
         if self._is_compiled:
             return DenseBlock(columns, self._multiply(*others, *own, None), self.n_centers)
         # The lengths are in our unit, and a row's factor holds the bandwidth.
-        logs = self.kernel.metric(own[0], others[0]) ** 2
+        logs = self.kernel.metric(own[0], others[0]) ** self._power
         logs *= np.outer(-own[1], others[1])
         values = np.exp(logs.clip(LOWEST_EXPONENT), dtype=self.precision.dtype)
         return DenseBlock(columns, values, self.n_centers)
