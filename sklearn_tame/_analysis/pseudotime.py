@@ -57,9 +57,9 @@ class Pseudotime:
     limit: float = np.inf  # a later row counts as out of reach
 
     def at(self, psi: Data) -> Any:
-        return make_rows(psi).map(self._column, 1)[:, 0]
+        return make_rows(psi).scalars(self._times)
 
-    def _column(self, psi: Array) -> Array:
+    def _times(self, psi: Array) -> Array:
         roots = np.atleast_2d(self.origin)
         # A root in another piece is farther than any in the row's own.
         weights = np.where(self.tells_pieces, self.weights.max() / _SAME_PIECE, self.weights)
@@ -71,7 +71,7 @@ class Pseudotime:
         distances -= np.clip(distances[:, None] - starts, 0, lengths) @ shares
         is_apart |= distances > self.limit * self.unit
         # Only a row that touches no training point has psi = 0.
-        return np.where(is_apart | ~psi.any(axis=1), np.inf, distances / self.unit)[:, None]
+        return np.where(is_apart | ~psi.any(axis=1), np.inf, distances / self.unit)
 
 
 def spectrum_for_order(spectrum: Spectrum) -> Spectrum:

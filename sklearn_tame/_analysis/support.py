@@ -78,14 +78,14 @@ class Support:
         return Strays(self.graph)
 
     def score(self, X: Matrix) -> Array:
-        """Return the logarithm of the ratio, as a column."""
-        scores = np.empty((X.shape[0], 1))
+        """Return the logarithm of the ratio."""
+        scores = np.empty(X.shape[0])
         for part in batched(X.shape[0], _BATCH):
             graph = self._graph(X[part])
             around = _row_means(graph, self._log_spacings[graph.indices])
             lengths = np.maximum(self._lengths(graph, self._is_own(graph)), self._least)
             lengths[row_counts(graph) == 0] = 1 / TINY
-            scores[part, 0] = around - np.log(lengths) + self._rarity(graph)
+            scores[part] = around - np.log(lengths) + self._rarity(graph)
         return scores
 
     def _is_own(self, graph: sp.csr_array) -> Array:

@@ -36,8 +36,8 @@ def find_centers(psi: Data, weights: Data, count: int, seed: int, starts: int = 
 
 
 def nearest_center(centers: Array, psi: Array) -> Array:
-    """Return each row's cluster, as a column."""
-    return nearest_mean(_directions(psi, len(centers)), centers)[:, None]
+    """Return each row's cluster."""
+    return nearest_mean(_directions(psi, len(centers)), centers)
 
 
 def _directions(psi: Array, count: int) -> Array:

@@ -245,8 +245,7 @@ class DiffusionClustering(ClusterMixin, StoredEstimator):
         return spectrum, gap, found
 
     def _labels(self, psi: Any) -> Any:
-        label = partial(nearest_center, self._centers)
-        return make_rows(psi).map(label, 1)[:, 0].astype(np.int64)
+        return make_rows(psi).scalars(partial(nearest_center, self._centers)).astype(np.int64)
 
     def __sklearn_tags__(self) -> Tags:
         return with_input_tags(super().__sklearn_tags__(), self.basis, self.metric)
@@ -257,7 +256,7 @@ def _with_touching_groups(centers: Array, spectrum: Spectrum, kernel: Kernel, se
     graph = graph_of(spectrum.training.read("fit").for_graph(seed), kernel, DEPTH)
     psi = np.asarray(spectrum.psi[graph.points.numbers])
     weights = graph.points.weights
-    labels = nearest_center(centers, psi)[:, 0]
+    labels = nearest_center(centers, psi)
     largest, *others = np.bincount(labels, weights)
     if largest < _ISLAND * max(others, default=0):
         return centers
@@ -270,7 +269,7 @@ def _with_touching_groups(centers: Array, spectrum: Spectrum, kernel: Kernel, se
     chosen = draw(members, COMPARED, seed)
     if (n_modes := count_modes(graph.chords(chosen, chosen))) > 1:
         centers = find_centers(psi, weights, min(least + n_modes - 1, psi.shape[1]), seed)
-        members = np.flatnonzero(nearest_center(centers, psi)[:, 0] == 0)
+        members = np.flatnonzero(nearest_center(centers, psi) == 0)
     if kernel.is_graph or not holds_clusters(graph, members, seed):
         return centers
     return by_modularity(graph, psi, least, seed)[0]

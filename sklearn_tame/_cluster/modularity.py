@@ -3,11 +3,12 @@
 Modularity is the share of a neighbor graph's edges that stay within their cluster, less the share
 that would if edges were drawn at random (Newman and Girvan). It cuts up any data. So it is used
 only where it exceeds that of one population with the same marginals and rank correlations, which is
-a Gaussian copula.
+a Gaussian copula. That is drawn along the features, and along the axes that are most independent.
 """
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import orth, polar
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
@@ -33,6 +34,9 @@ _CHANCE = 0.025
 _OTHER_MARGINALS = 0.12
 # k-means starts this many times for each count.
 _STARTS = 2
+# So many leading principal axes are turned to the independent ones, in so many steps.
+_TURNED_AXES = 50
+_TURNS = 30
 
 
 def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Array, float]:
@@ -48,7 +52,7 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
     shares = shares_of(weights[starts])
 
     def modularity(centers: Array) -> float:
-        labels = nearest_center(centers, psi)[:, 0]
+        labels = nearest_center(centers, psi)
         count = len(centers)
         given = np.bincount(labels[starts], shares, count)
         received = np.bincount(labels[ends], shares, count)
@@ -72,8 +76,8 @@ def holds_clusters(graph: Graph, members: Array, seed: int) -> bool:
     if len(Z) < 2 * DEPTH or not Z.size or narrow_width(rows := Rows(Z)).is_sheet:
         return False
     own = _best_modularity(rows, seed)
-    clouds = (_copula(Z, generator) for _ in range(min(COMPARED // len(Z), _MOST_CLOUDS)))
-    return all(own > _best_modularity(Rows(cloud), seed) + _CHANCE for cloud in clouds)
+    nulls = (_copula, _turned_copula) * min(COMPARED // len(Z), _MOST_CLOUDS)
+    return all(own > _best_modularity(Rows(null(Z, generator)), seed) + _CHANCE for null in nulls)
 
 
 def exceeds_a_cloud(graph: Graph, modularity: float, seed: int) -> bool:
@@ -89,6 +93,15 @@ def _copula(Z: Array, generator: np.random.Generator) -> Array:
     scores = ndtri(rankdata(Z, axis=0) / (len(Z) + 1))
     normal = generator.normal(size=(len(Z), len(Z))) @ (scores - scores.mean(axis=0))
     return np.take_along_axis(np.sort(Z, axis=0), normal.argsort(axis=0).argsort(axis=0), axis=0)
+
+
+def _turned_copula(Z: Array, generator: np.random.Generator) -> Array:
+    """Do the same along the independent axes, which Hyvarinen's fixed point finds in any frame."""
+    Z = Z - Z.mean(axis=0)
+    sources = whitened = orth(Z)[:, :_TURNED_AXES]
+    for _ in range(_TURNS):
+        sources = whitened @ polar(whitened.T @ (len(Z) * sources**3 - 3 * sources))[0]
+    return Z + (_copula(sources, generator) - sources) @ (sources.T @ Z)
 
 
 def _best_modularity(rows: Rows, seed: int) -> float:

@@ -152,7 +152,7 @@ class Embedding(
             scores serves as a threshold for new rows.
         """
         rows = self._read(X)
-        return rows.map(self._on_input(self._support().score), 1)[:, 0]
+        return rows.scalars(self._on_input(self._support().score))
 
     def _support(self) -> Support:
         training = self._known_rows("score_samples")

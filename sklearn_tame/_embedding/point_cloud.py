@@ -307,7 +307,7 @@ class PointCloudLaplacian(CloudCalculus):
         left = without_rows(rows, width.strays)
         form = WeakForm(left, self.operator, width.dimension, self._density, settings.problem.seed)
         self.operator_ = form.reweighting.operator
-        measure = left.probabilities() * left.map(form.reweighting, 1)[:, 0]
+        measure = left.probabilities() * left.scalars(form.reweighting)
         self.measure_ = shares_of(measure)
         solve = partial(fit_pairs, form.solve, settings, width, left)
         return cache((self.operator_, settings, width, self._density), rows, solve), rows
@@ -323,9 +323,9 @@ class PointCloudLaplacian(CloudCalculus):
 
         found = plain = solve(rows, alpha=_ALPHAS[self.operator_])
         if self._density is not None:  # each point gets sqrt(P) over the sample's own density
-            logs = rows.map(partial(_log_density, plain.solution.model), 1)
+            logs = rows.scalars(partial(_log_density, plain.solution.model))
             weights = rows.shares * np.sqrt(self._density)
-            weights = weights * np.exp(-np.asarray(logs)[:, 0].clip(min=-700))
+            weights = weights * np.exp(-np.asarray(logs).clip(min=-700))
             weights[list(width.strays)] = 0
             rows = rows.reweighted(weights * rows.total_weight / weights.sum())
             found = solve(rows, alpha=0.0)
@@ -406,15 +406,15 @@ class PointCloudLaplacian(CloudCalculus):
         self.measure_ = rows.probabilities()
         if self.operator_ == "laplace_beltrami":
             if solution.log_degree is None:
-                degrees = rows.map(partial(_relative_degree, solution.model), 1)
-                self.measure_ = self.measure_ * degrees[:, 0]
+                degrees = rows.scalars(partial(_relative_degree, solution.model))
+                self.measure_ = self.measure_ * degrees
             else:
                 self.measure_ *= solution.model.trivial(solution.log_degree) ** 2
 
 
 def _relative_degree(model: Model, X: Matrix) -> Array:
-    return model.trivial(model.evaluate(X).log_degree)[:, None] ** 2
+    return model.trivial(model.evaluate(X).log_degree) ** 2
 
 
 def _log_density(model: Model, X: Matrix) -> Array:
-    return model.evaluate(X).log_density[:, None]
+    return model.evaluate(X).log_density

@@ -308,7 +308,7 @@ class DiffusionTrajectory(StoredEstimator):
             twice as far from the training rows as is usual there.
         """
         rows = self._read(X)
-        return rows.map(support_of(self.basis_).score, 1)[:, 0]
+        return rows.scalars(support_of(self.basis_).score)
 
     def trends(self, values: Data, *, width: float | str = "auto") -> Bunch:
         """Smooth any values of the training rows along the branch to each end.

@@ -175,6 +175,15 @@ def one_population_is_one_cluster(seed):
     assert st.DiffusionClustering("auto").fit(X).n_clusters_ == 1
 
 
+@law("uniform", "exponential")
+def a_turned_population_is_one_cluster(distribution, seed):
+    generator = np.random.default_rng(seed)
+    n, width = generator.choice([400, 800]), generator.choice([4, 6, 10])
+    turn = np.linalg.qr(generator.normal(size=(width, width)))[0]
+    X = getattr(generator, distribution)(size=(n, width)) @ turn
+    assert st.DiffusionClustering("auto").fit(X).n_clusters_ == 1
+
+
 @law()
 def a_series_of_refits_keeps_its_size(seed):
     generator = np.random.default_rng(seed)

@@ -141,6 +141,10 @@ class Rows:
             result[span] = function(self._read(span))
         return result
 
+    def scalars(self, function: Callable[[Matrix], Array]) -> Any:
+        """Do the same for a function that gives one number a row."""
+        return self.map(partial(_as_column, function), 1)[:, 0]
+
     def allocate(
         self,
         width: int,
@@ -263,6 +267,10 @@ class Rows:
 def make_chunk(X: Data, weights: Array | None, start: int, total_weight: float) -> Chunk:
     weights = np.ones(X.shape[0]) if weights is None else weights
     return Chunk(X, weights / total_weight, start)
+
+
+def _as_column(function: Callable[[Matrix], Array], X: Matrix) -> Array:
+    return function(X)[:, None]
 
 
 def _draw(chunk: Chunk, chance: Chance, seed: int) -> list[tuple]:

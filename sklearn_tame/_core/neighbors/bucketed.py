@@ -21,7 +21,6 @@ from sklearn_tame._core.runtime.arrays import (
     group_maxima,
     joined,
     norms,
-    positions,
     unit_rows,
 )
 from sklearn_tame._core.runtime.threads import blas, thread_map
@@ -55,9 +54,9 @@ class BucketedNeighbors(Neighbors):
         self._centers = self._place_centers(rough[:, :_BUCKET_AXES])
         ranked = thread_map(lambda part: self._buckets(exact[part], rough[part]), parts)
         self._ranked_buckets = np.concatenate(ranked)
-        self._members = grouped(self._ranked_buckets[:, 0], len(self._centers))
-        numbers = np.concatenate(self._members)
-        sizes = np.array([len(members) for members in self._members])
+        homes = self._ranked_buckets[:, 0]
+        numbers = np.argsort(homes, kind="stable")
+        sizes = np.bincount(homes, minlength=len(self._centers))
         self._starts = np.r_[0, np.cumsum(sizes)]
         self._positions = np.arange(len(points), dtype=np.uint32)
         # A whole copy would be the peak of memory.
@@ -68,7 +67,7 @@ class BucketedNeighbors(Neighbors):
         self._cut_rule = Cut(margin.factor - 1, least, most, to_rough)
         reaches = np.zeros(len(points)) if radii is None else metric.to_chord(margin(radii))
         rough_reaches = np.minimum(reaches[numbers] * to_rough + self._roundings(rough), _FARTHEST)
-        labels = np.repeat(positions(sizes), sizes)
+        labels = homes[numbers]
         usual = np.bincount(labels, rough_reaches, len(sizes)) / np.maximum(sizes, 1)
         longest = group_maxima(labels, len(sizes), rough_reaches)[0]
         rough_lengths = (each.astype(np.float32) for each in (rough_reaches, usual, longest))
@@ -154,9 +153,3 @@ def place_buckets(X: Array, count: int) -> Array:
     sample = X[draw(len(X), _SAMPLE_PER_BUCKET * count)].astype(float)
     labels = bisect(sample, count, by_count=True)[0]
     return lloyd(sample, labels, partial(nearest_mean, sample), _LLOYD_STEPS)
-
-
-def grouped(labels: Array, count: int) -> list[Array]:
-    """Return the positions at which each label stands."""
-    ends = np.bincount(labels, minlength=count).cumsum()
-    return np.split(np.argsort(labels, kind="stable"), ends[:-1])

@@ -11,7 +11,6 @@ import numpy as np
 
 from sklearn_tame._core.neighbors.bucketed import (
     BucketedNeighbors,
-    grouped,
     place_buckets,
 )
 from sklearn_tame._core.neighbors.euclidean import distance_keys
@@ -53,7 +52,7 @@ class ProbedNeighbors(BucketedNeighbors):
         self._probing = probing
         super().__init__(metric, points, radii, margin)
         probes = self._ranked_buckets[self._points.numbers, 1:]
-        listings = grouped(probes.ravel(), len(probing.means))
+        listings = _grouped(probes.ravel(), len(probing.means))
         self._visitors = [(each // probes.shape[1]).astype(np.uint32) for each in listings]
 
     def _place_centers(self, leading: Array) -> Array:
@@ -85,3 +84,9 @@ class ProbedNeighbors(BucketedNeighbors):
 def _rank(keys: Array, homes: Array) -> Array:
     """Count the means that are nearer to a row than a given one is."""
     return (keys < np.take_along_axis(keys, homes, axis=2)).sum(axis=2)
+
+
+def _grouped(labels: Array, count: int) -> list[Array]:
+    """Return the positions at which each label stands."""
+    ends = np.bincount(labels, minlength=count).cumsum()
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])

@@ -52,7 +52,8 @@ class Horizon:
             held = _thinned(held)
             # In one batch, the rows are enough for the compiled product.
             copies = [replace(self, donors=_latest(earlier, w)).borrow(held) for w in _WINDOWS]
-            misses = mean_answer(function, np.array(copies)) - function(held)
+            answers = mean_answer(function, np.concatenate(copies))
+            misses = np.split(answers, len(_WINDOWS)) - function(held)
             return _WINDOWS[(misses**2).sum(axis=(1, 2)).argmin()]
 
         # A drift may turn round, so the more cautious choice counts.
@@ -61,8 +62,8 @@ class Horizon:
 
 def mean_answer(function: Callable[..., Array], copies: Array) -> Array:
     """Average over each row's copies. Equal ones get one answer, so no rounding breaks a tie."""
-    first, inverse_index = distinct_rows(rows := copies.reshape(-1, copies.shape[-1]))
-    return function(rows[first])[inverse_index.reshape(copies.shape[:-1])].mean(axis=-2)
+    first, inverse_index = distinct_rows(rows := np.concatenate(copies))
+    return function(rows[first])[inverse_index.reshape(-1, DONORS)].mean(axis=1)
 
 
 def _latest(Z: Array, window: float) -> Array:

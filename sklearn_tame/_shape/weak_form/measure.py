@@ -28,18 +28,18 @@ class Reweighting:
         self._unit = np.median(self._search.nearest(sample.X[:N_NEAREST], N_NEAREST)[0][:, -1])
 
     def __call__(self, X: Matrix, count: int = N_NEAREST) -> Array:
-        """Return a column of factors on the rows' weights."""
+        """Return the factors on the rows' weights."""
         if self.operator == "weighted":
-            return np.ones((X.shape[0], 1))
+            return np.ones(X.shape[0])
         volumes = self.volumes(X, count, self._densities)
         return volumes if self.operator == "laplace_beltrami" else 1 / volumes
 
     def volumes(self, X: Matrix, count: int = N_NEAREST, densities: Array | float = 1.0) -> Array:
-        """Return a column of 1 / the sample's density, in units of ``log_unit``."""
+        """Return 1 / the sample's density, in units of ``log_unit``."""
         distances, nearest = self._search.nearest(X, count)
         # The first point is mostly the row itself, and the last lies on the rim.
         masses = (self._masses / densities)[nearest].mean(axis=1) * max(nearest.shape[1] - 2, 1)
-        return ((distances[:, -1] / self._unit) ** self._dimension / masses)[:, None]
+        return (distances[:, -1] / self._unit) ** self._dimension / masses
 
     def steps(self, X: Matrix) -> Array:
         """Return unit vectors along the manifold: those between pairs of points near each row."""

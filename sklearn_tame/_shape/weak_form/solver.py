@@ -95,13 +95,13 @@ class WeakForm:
         order = draw(radii.argsort(), seed=seed)
         self._sample = sample = taken(sample, order)
         self.reweighting = Reweighting(sample, dimension, density)
-        self._volumes = self.reweighting.volumes(sample.X)[:, 0]
+        self._volumes = self.reweighting.volumes(sample.X)
         shares = shares_of(sample.weights)
         if operator == "auto":
             is_fair = (shares @ self._volumes) ** 2 > _FAIR_SHARE * shares @ self._volumes**2
             operator = "laplace_beltrami" if is_fair or density is not None else "weighted"
         self.reweighting.operator = operator
-        self._weights = shares * self.reweighting(sample.X)[:, 0]
+        self._weights = shares * self.reweighting(sample.X)
 
     def solve(self, problem: Problem) -> Solution:
         X, masses, _ = self._sample
@@ -193,7 +193,7 @@ class WeakForm:
             # A gradient that leaves the manifold adds energy that the true function lacks.
             across = np.maximum(rates / (weights @ along) - 1, 0)
             # The weights err in proportion to their radius, at an edge or a slope of the density.
-            wider = masses * self.reweighting(X, 4 * N_NEAREST)[:, 0]
+            wider = masses * self.reweighting(X, 4 * N_NEAREST)
             variances = np.average(centered(psi, wider) ** 2, 0, wider)
             moved = np.abs(np.average(energies, 0, wider) / variances / rates - 1)
             bias = list(map(partial(_gain_from_bending, weights), psi.T, energies.T))
@@ -240,6 +240,6 @@ def _energy_along(steps: Array, gradients: Array) -> Array:
 def _forms(basis: GaussianBasis, reweighting: Reweighting, chunk: Chunk) -> Array:
     def of(part: Array) -> Array:
         X = chunk.X[part]
-        return basis.forms(X, chunk.weights[part] * reweighting(X)[:, 0])
+        return basis.forms(X, chunk.weights[part] * reweighting(X))
 
     return thread_reduce(of, batched(len(chunk.weights), _SAMPLE[0]), add)
