@@ -189,7 +189,8 @@ class EmbeddingDisplay:
         some = draw(len(new), _MOST_NEW_POINTS)
         fill = {"facecolors": "none"} if color is None else {"c": color[some], **scale}
         self.new_scatter_ = self.ax_.scatter(
-            *new[some].T,
+            new[some, 0],
+            new[some, 1],
             s=np.clip(3000 / len(some), 8, 32),
             marker="^",
             edgecolors="black",
