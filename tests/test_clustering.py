@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 
 from sklearn_tame import (
@@ -14,6 +14,7 @@ from sklearn_tame import (
     TameDiffusionMap,
     TameDiffusionMapCV,
 )
+from sklearn_tame._cluster.modes import count_modes
 from tests.reference import blob
 
 GROUPS = {
@@ -121,3 +122,10 @@ def test_a_given_graph_shows_groups_that_touch():
     graph = kneighbors_graph(digits[:900], 20, mode="distance")
     labels = DiffusionClustering("auto", metric="precomputed").fit_predict(graph)
     assert adjusted_rand_score(truth[:900], labels) > 0.6
+
+
+@pytest.mark.parametrize("seed", range(100, 110))
+def test_a_cloud_of_many_dimensions_has_one_peak(seed):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(1000, 50)) * generator.uniform(0.3, 1, 50)
+    assert count_modes(pairwise_distances(X)) == 1

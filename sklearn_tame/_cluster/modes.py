@@ -18,12 +18,15 @@ _RISE = 3.0
 def count_modes(distances: Array) -> int:
     """Count the peaks that rise clearly above every pass to another, given all pairs' distances."""
     ordered = np.sort(distances, axis=1)[:, :_IN_BALL]
-    heights = np.sqrt((distances <= np.median(ordered[:, -1])).sum(axis=1))
+    in_ball = distances <= np.median(ordered[:, -1])
+    heights = np.sqrt(in_ball.sum(axis=1))
+    # In many dimensions the central rows of one cloud stand high, and need not list one another.
+    peaks = heights * (heights >= (in_ball * heights).max(axis=1))
     edges = sp.csr_array(distances <= ordered[:, :DEPTH][:, -1:])
 
     def n_peaks(level: float) -> Any:
         is_above = heights >= level
         count, pieces = connected_components(edges[is_above][:, is_above], directed=False)
-        return np.count_nonzero(group_maxima(pieces, count, heights[is_above])[0] > level + _RISE)
+        return np.count_nonzero(group_maxima(pieces, count, peaks[is_above])[0] > level + _RISE)
 
     return max(1, *map(n_peaks, np.unique(heights)))

@@ -56,14 +56,14 @@ def by_modularity(graph: Graph, psi: Array, least: int, seed: int) -> tuple[Arra
         count = len(centers)
         given = np.bincount(labels[starts], shares, count)
         received = np.bincount(labels[ends], shares, count)
-        return float(shares @ (labels[starts] == labels[ends]) - given @ received)
+        return shares @ (labels[starts] == labels[ends]) - given @ received
 
     most = min(MOST_CLUSTERS, 1 + int(psi.any(axis=0).sum()), graph.size // DEPTH)
     counts = range(least, max(most, least) + 1)
     candidates = [find_centers(psi, weights, count, seed, _STARTS) for count in counts]
     scores = np.array([modularity(centers) for centers in candidates])
-    best = float(scores.max())
-    return candidates[int(np.argmax(scores >= best - _NEAR_BEST * abs(best)))], best
+    best = scores.max()
+    return candidates[np.argmax(scores >= best - _NEAR_BEST * abs(best))], best
 
 
 def holds_clusters(graph: Graph, members: Array, seed: int) -> bool:

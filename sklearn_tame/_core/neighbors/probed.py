@@ -52,8 +52,9 @@ class ProbedNeighbors(BucketedNeighbors):
         self._probing = probing
         super().__init__(metric, points, radii, margin)
         probes = self._ranked_buckets[self._points.numbers, 1:]
-        listings = _grouped(probes.ravel(), len(probing.means))
-        self._visitors = [(each // probes.shape[1]).astype(np.uint32) for each in listings]
+        visitors = np.argsort(probes, axis=None, kind="stable") // probes.shape[1]
+        ends = np.bincount(probes.ravel(), minlength=len(probing.means)).cumsum()
+        self._visitors: list[Array] = np.split(visitors.astype(np.uint32), ends)
 
     def _place_centers(self, leading: Array) -> Array:
         return self._rough(self._probing.means)[:, : leading.shape[1]]
@@ -84,9 +85,3 @@ class ProbedNeighbors(BucketedNeighbors):
 def _rank(keys: Array, homes: Array) -> Array:
     """Count the means that are nearer to a row than a given one is."""
     return (keys < np.take_along_axis(keys, homes, axis=2)).sum(axis=2)
-
-
-def _grouped(labels: Array, count: int) -> list[Array]:
-    """Return the positions at which each label stands."""
-    ends = np.bincount(labels, minlength=count).cumsum()
-    return np.split(np.argsort(labels, kind="stable"), ends[:-1])

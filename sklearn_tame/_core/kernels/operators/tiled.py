@@ -47,9 +47,8 @@ class TiledKernel(BoundKernel):
     def blocks(self, X: Matrix) -> list[Array]:
         return batched(X.shape[0], clipped(working_bytes() // 64 // self.n_centers, 1, _BLOCK_ROWS))
 
-    def stored_blocks(self, X: Matrix) -> list[Array]:
-        """Partition the rows for a stored matrix, where a skipped entry pays many times."""
-        return self.blocks(X)
+    # The partition for a stored matrix, where a skipped entry pays many times.
+    stored_blocks = blocks
 
     def block(self, rows: Matrix) -> DenseBlock:
         return self.dense_block(rows, self._row_scales(rows))
