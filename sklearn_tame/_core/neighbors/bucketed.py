@@ -57,7 +57,7 @@ class BucketedNeighbors(Neighbors):
         homes = self._ranked_buckets[:, 0]
         numbers = np.argsort(homes, kind="stable")
         sizes = np.bincount(homes, minlength=len(self._centers))
-        self._starts = np.r_[0, np.cumsum(sizes)]
+        self._starts: Array = np.r_[0, np.cumsum(sizes)]
         self._positions = np.arange(len(points), dtype=np.uint32)
         # A whole copy would be the peak of memory.
         for start in range(0, rough.shape[1], _BUCKET_AXES):
