@@ -189,6 +189,14 @@ def test_a_scene_of_many_objects_is_a_surface_and_small_ones_have_area():
     assert fitted.volume_ > 1.001 * fitted.stiffness_and_mass()[1].sum()
 
 
+def test_apply_knows_the_eigenfunctions_of_a_cloud_whose_iteration_stops_early():
+    fitted = voronoi().set_params(n_components=3)
+    fitted.fit(np.random.default_rng(1).uniform(size=(70_000, 2)) * [1.3, 1])
+    want = fitted.embedding_ * fitted.eigenvalues_
+    errors = np.linalg.norm(fitted.apply(fitted.embedding_) - want, axis=0)
+    assert (errors < 0.05 * np.linalg.norm(want, axis=0)).all()
+
+
 def test_apply_knows_the_fits_own_eigenfunctions():
     fitted = voronoi().fit(make_sphere(6000, random_state=0) * [1, 0.5, 0.2])
     want = fitted.embedding_ * fitted.eigenvalues_

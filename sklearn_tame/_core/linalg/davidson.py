@@ -195,7 +195,10 @@ class _Space:
         """Keep only the span of some orthonormal mixtures."""
         used, self._used = kept.shape
         self._n_reduced = self._used
-        for run in self._runs:
+
+        def mix(run: slice) -> None:
             for rows in (self.basis, self._images):
                 rows[: self._used, run] = kept.T @ rows[:used, run]
+
+        thread_map(mix, self._runs)
         self._reduced[: self._used, : self._used] = kept.T @ self._reduced[:used, :used] @ kept

@@ -35,8 +35,8 @@ from sklearn_tame._core.solvers.interface import (
 from sklearn_tame._shape.voronoi.model import VoronoiModel
 from sklearn_tame._shape.voronoi.volumes import FiniteVolumes
 
-# The share of the tolerance to reach. L magnifies what is left of an eigenfunction's error.
-_OF_TOLERANCE = 0.005
+# The error that the iteration leaves in a pair is about this many times its rough part.
+_ERROR_OVER_ROUGH = 30
 # Rounding moves 1 - tau mu by about a hundredth of this.
 _LEAST_GAP = 1e-13
 # tau mu is about this for the last pair: near 1 for the preconditioner, and far above rounding.
@@ -57,7 +57,9 @@ def solve_cells(
     pieces = Pieces(np.sqrt(shares), cells.pieces)
     # By Weyl's law, mu grows as (count / volume)^(2 / k).
     tau = _LAST_GAP * (total / max(count, 1)) ** (2 / dimension)
-    tolerances = np.full(count, max(_OF_TOLERANCE * tolerance, FULL_TOLERANCE / 10))
+    # L magnifies a rough error by the largest eigenvalue over the pair's own.
+    needed = _ERROR_OVER_ROUGH * tolerance * (np.arange(1, count + 1) / size) ** (2 / dimension)
+    tolerances = needed.clip(FULL_TOLERANCE / 10, tolerance)
     found = _leading_pairs(cells, tau, pieces, tolerances)
     if density is not None and (1 - found.values[pieces.count - 1 :] < _LEAST_GAP).any():
         raise ValueError(
