@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import joblib
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from sklearn_tame._core.neighbors.euclidean import SquaredDistances
@@ -170,7 +171,9 @@ class Metric:
         return self.from_chord(np.sqrt(squares, out=squares))
 
     def _pair_by_pair(self, Y: Matrix, X: Matrix) -> Array:
-        if sp.issparse(X) and sp.issparse(Y) and self.name == "manhattan":
+        if self == Metric("manhattan") and sp.issparse(X) == sp.issparse(Y):
+            if not sp.issparse(X):  # scikit-learn's checks would cost more than one row's distances
+                return cdist(X, Y, "cityblock")
             X, Y = (csr(Z.data.astype(float), Z.indices, Z.indptr, Z.shape[1]) for Z in (X, Y))
             return pairwise_distances(X, Y, metric=self.name)
         size = max(1, _DENSE_VALUES // max(X.shape[1:], default=1))

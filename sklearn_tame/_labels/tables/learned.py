@@ -17,13 +17,13 @@ from sklearn.linear_model import ridge_regression
 from sklearn_tame._core.runtime.arrays import (
     EPSILON,
     Array,
+    as_double,
     centered,
     codes_of,
     entry_rows,
     group_means,
     group_sums,
     row_counts,
-    with_values,
 )
 from sklearn_tame._core.runtime.records import record
 from sklearn_tame._labels.chance import beats_chance
@@ -88,8 +88,11 @@ class Sentences(Reading):
         return int(self.coefficients.shape[0])
 
     def __call__(self, column: Column) -> Array:
-        counts = _piece_counts(column, self.reads_letters)
-        return (counts @ self.coefficients.T).toarray()[column.places]
+        return (_piece_counts(column, self.reads_letters) @ self._by_hash)[column.places]
+
+    @cached_property
+    def _by_hash(self) -> Array:
+        return as_double(self.coefficients.T.toarray("C"))
 
 
 def level_codes(column: Column) -> tuple[list[str | None], Array]:
@@ -176,7 +179,8 @@ def _piece_counts(column: Column, reads_letters: bool) -> sp.csr_array:
         return [*re.findall(r"\w+", text.lower()), *chain.from_iterable(runs)]
 
     hashed = FeatureHasher(_HASHES, input_type="string").transform(map(pieces, column.values))
-    return with_values(hashed, row_counts(hashed)[entry_rows(hashed)] ** -0.5)
+    hashed.data = row_counts(hashed)[entry_rows(hashed)] ** -0.5
+    return hashed
 
 
 def _prior_weight(codes: Array, Y: Array, weights: Array) -> float:
