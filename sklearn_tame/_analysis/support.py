@@ -24,6 +24,7 @@ from sklearn_tame._core.runtime.arrays import (
     clipped,
     entry_ranks,
     entry_rows,
+    group_totals,
     median,
     ratio,
     row_counts,
@@ -52,7 +53,7 @@ class Support:
         has_graph = kernel.n_neighbors or kernel.is_graph
         shared = graph_of(training if has_graph else training.thinned(size), kernel, DEPTH)
         X, self._numbers, masses, inverse_index = shared.points
-        self._is_alone = np.bincount(inverse_index + 1)[1:] == 1
+        self._is_alone = group_totals(inverse_index) == 1
         self.graph = shared
         self._kernel = kernel
         self._rarities = _rarities(masses)

@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 2**13
 
 class Forces:
     def __init__(self, affinities: sp.csr_array) -> None:
-        self.degrees = np.asarray(affinities.sum(axis=1), dtype=affinities.dtype)
+        self.degrees = affinities.sum(axis=1)
         self._repulsion = Repulsion()
         # Unsigned numbers spare the loop a test for negative ones.
         starts = affinities.indptr.astype(np.uint64)

@@ -179,8 +179,7 @@ def leading_directions(E: Array, weights: Array, count: int) -> Array:
     axes = np.zeros((E.shape[1], count))
     size = weights @ squared_norms(E)
     E = centered(E, weights)
-    scaled = scaled_offsets(E, weights)
-    values, vectors, _ = largest_pairs(scaled.T @ scaled, min(count, E.shape[1]))
+    values, vectors, _ = largest_pairs((E.T * weights) @ E, min(count, E.shape[1]))
     if (alive := values > _ROUNDING * size).any():
         found = vectors[:, alive]
         columns = E @ found / np.sqrt(values[alive])

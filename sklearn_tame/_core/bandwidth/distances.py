@@ -18,6 +18,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     batches_of,
     draw,
+    group_totals,
     median,
     positive_median,
 )
@@ -135,7 +136,7 @@ def _measure(rows: Rows, kernel: Kernel, keeps_pairs: bool) -> NeighborDistances
 
 def _n_unseen(points: Points, n_drawn: int, n_rows: int) -> float:
     """Rows seen once, against rows seen twice, tell how many were not seen (Chao and Lin)."""
-    counts = np.bincount(points.inverse_index + 1)[1:]
+    counts = group_totals(points.inverse_index)
     once, twice = np.bincount(counts, minlength=3)[1:3]
     if not once or n_drawn == n_rows:
         return 0.0

@@ -183,8 +183,8 @@ def _search(rows: Rows, kernel: Kernel, rank: int, merge: bool) -> Graph:
     if X.shape[-1] > FEW_FEATURES and (pairs := points.pairs(rows, kernel)) is not None:
         distances = BruteNeighbors(np.asarray, len(pairs), None, margin).graph(pairs, rank)
     else:
-        settings = None, margin, kernel.probing
-        distances = neighbors_among(centers, kernel.row_metric, *settings).graph(X, rank)
+        search = neighbors_among(centers, kernel.row_metric, None, margin, kernel.probing)
+        distances = search.graph(X, rank)
     graph = Graph(kernel, points, points.inverse_index >= 0, distances, rank, margin)
     if not merge:
         return graph

@@ -13,6 +13,7 @@ from sklearn_tame._core.runtime.arrays import (
     Array,
     Matrix,
     batches_of,
+    group_totals,
     inverse_permutation,
     positions,
     shares_of,
@@ -102,7 +103,7 @@ class Points(NamedTuple):
         is_kept = representatives == positions(representatives)
         kept = np.flatnonzero(is_kept)
         groups = np.r_[np.cumsum(is_kept) - 1, -1][representatives]
-        weights = np.bincount(groups + 1, self.weights)[1:]
+        weights = group_totals(groups, self.weights)
         inverse_index = self.at_rows(groups, -1)
         return Points(
             take_rows(self.X, kept), self.numbers[kept], shares_of(weights), inverse_index

@@ -128,6 +128,11 @@ def group_sums(labels: Array, count: int, weights: Array, X: Array) -> Array:
     return sp.csc_array(indicator, shape=(count, len(labels))) @ X
 
 
+def group_totals(labels: Array, values: Array | None = None) -> Array:
+    """Sum some values, or else count the rows, in each group. The label -1 means no group."""
+    return np.bincount(labels + 1, values)[1:]
+
+
 def group_means(labels: Array, X: Array, weights: Array | None = None) -> Array:
     """Return the mean of each group's rows. The labels count up from 0."""
     weights = np.ones(len(labels)) if weights is None else weights

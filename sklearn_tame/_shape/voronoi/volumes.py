@@ -18,6 +18,7 @@ from sklearn_tame._core.runtime.arrays import (
     descending,
     diagonal,
     entry_rows,
+    group_totals,
     inverse_permutation,
     median,
     norms,
@@ -78,10 +79,7 @@ class FiniteVolumes:
 
     def at_cells(self, values: Array) -> Array:
         """Return the mean of some values over each cell's rows."""
-        return (
-            np.bincount(self.inverse_index + 1, values)[1:]
-            / np.bincount(self.inverse_index + 1)[1:]
-        )
+        return group_totals(self.inverse_index, values) / group_totals(self.inverse_index)
 
     def at_rows(self, values: Array, otherwise: float) -> Array:
         return np.append(values, np.array(otherwise, values.dtype))[self.inverse_index]
@@ -93,7 +91,7 @@ class FiniteVolumes:
 
     def row_volumes(self, weights: Array) -> Array:
         """Share out each cell among its rows."""
-        totals = np.bincount(self.inverse_index + 1, weights)[1:]
+        totals = group_totals(self.inverse_index, weights)
         return weights * self.at_rows(self.volumes / totals, 0)
 
     def under(self, density: Array | None) -> "FiniteVolumes":
