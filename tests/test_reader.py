@@ -173,6 +173,13 @@ def test_long_codes_are_told_apart_in_any_batch():
     want = model.predict(X)
     assert_close(model.predict(X[:5]), want[:5], 1e-6)
     assert_close(model.predict(X.assign(column=codes)), want, 1e-6)
+    # Beside a gap, most ways to take the values out of a frame make floats of them.
+    X.loc[0, "column"] = None
+    listed = [None, *codes[1:].tolist()]
+    nullable = X.assign(column=pd.array(listed, dtype="Int64"))
+    for frame in X, nullable, pl.DataFrame({"column": listed, "other": OTHER}):
+        assert_close(model.predict(frame[:5])[1:], want[1:5], 1e-6)
+        assert_close(model.predict(frame)[1:], want[1:], 1e-6)
 
 
 def test_another_unit_is_never_read_as_the_fitted_one():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import starmap
 from typing import Any
 
 import narwhals as nw
@@ -90,7 +89,7 @@ def read_columns(X: Data, is_table: bool = False, needs_types: bool = True) -> l
     """
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and not needs_types and 0 < len(frame) <= _FEW_ROWS:
-        return list(starmap(_of_values, frame.to_dict(as_series=False).items()))
+        return list(map(_of_values, frame.columns, zip(*frame.rows(), strict=True)))
     if isinstance(frame, nw.DataFrame):
         return [_of_series(series) for series in frame.iter_columns()] or None
     if not isinstance(X, np.ndarray | list):
@@ -113,9 +112,9 @@ def _has_text_or_times(array: Array) -> bool:
     )
 
 
-def _of_values(name: Any, values: list) -> Column:
+def _of_values(name: Any, values: tuple) -> Column:
     are_numbers = all(type(value) in (int, float) and abs(value) < _EXACT for value in values)
-    return Column(name, np.array(values, dtype=float) if are_numbers else values)
+    return Column(name, np.array(values, dtype=float) if are_numbers else list(values))
 
 
 def _of_series(series: nw.Series) -> Column:
