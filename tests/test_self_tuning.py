@@ -19,6 +19,7 @@ from benchmarks.data import roll
 from sklearn_tame import TameDiffusionMap, TameDiffusionMapCV
 from sklearn_tame._core.bandwidth import distances
 from sklearn_tame._core.solvers.fitting import fit
+from sklearn_tame.datasets import make_lineage
 from tests.reference import assert_close, blob, explained
 
 X = blob(300)
@@ -83,6 +84,15 @@ def test_candidates_share_their_work_on_a_bounded_sample(monkeypatch):
 def test_losers_are_silent_and_a_kernel_too_narrow_for_new_rows_loses():
     search = TameDiffusionMapCV(param_grid={"bandwidth": [0.01, 0.1, 50.0]}).fit(X)
     assert search.best_params_ == {"bandwidth": 50.0}
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_a_graph_still_wins_where_sparse_ones_spend_their_first_column_on_a_few_rows(has_labels):
+    data, _, branch = make_lineage(1000, n_splits=3, random_state=1)
+    search = TameDiffusionMapCV().fit(data, branch if has_labels else None)
+    first = search.embedding_[:, 0]
+    assert np.mean(first**2) ** 2 / np.mean(first**4) > 0.05  # the share of rows that it lives on
+    assert search.best_params_["kernel"] == "nearest_neighbors"
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

@@ -1,6 +1,5 @@
 """What ``TameDiffusionMapCV`` tries when it is given no grid."""
 
-from copy import deepcopy
 from typing import Any
 
 from sklearn_tame._core.data.rows import Rows
@@ -8,15 +7,8 @@ from sklearn_tame._core.data.rows import Rows
 # The first candidate wins unless another beats it by this much. A neighbor kernel is built from
 # the very neighbors that "neighbors" counts, so it starts a little ahead even on pure noise.
 TIES = {"neighbors": 0.035, "labels": 0.01, "geodesic": 0.01}
-# Few neighbors and narrow weights sharpen the borders between classes.
-_GRAPHS: list[dict[str, Any]] = [
-    {"n_neighbors": 5, "bandwidth_scale": 0.6},
-    {"n_neighbors": 8, "bandwidth_scale": 0.6},
-    {"n_neighbors": 8, "bandwidth_scale": 0.45, "kernel_params": {"link": 0.001}},
-]
-# Among many rows, such graphs cut off a few near copies, which a sample would not show.
+# Among more rows, sparse graphs cut off a few near copies that the search's sample would not show.
 _MANY_ROWS = 10_000
-_LARGE_GRAPHS = [{"n_neighbors": 15, "bandwidth_scale": 0.6}]
 # With more columns than this, the leading ones include a sheet's second coordinate anyway.
 _FEW_COLUMNS = 5
 
@@ -32,6 +24,13 @@ def default_grid(n_components: int, rows: Rows) -> list[dict[str, Any]]:
     if 1 < n_components <= _FEW_COLUMNS:
         # Without alpha, ripples in the density mix a sheet's width with a harmonic of its length.
         grid.append(walk | {"select": "independent", "alpha": 1.0})
-    near = walk | {"kernel": "nearest_neighbors"}
-    grid += [near | each for each in (_GRAPHS if rows.n_positive <= _MANY_ROWS else _LARGE_GRAPHS)]
-    return deepcopy(grid)
+    near = walk | {"kernel": "nearest_neighbors", "bandwidth_scale": 0.6}
+    if rows.n_positive <= _MANY_ROWS:
+        # Few neighbors and narrow weights sharpen the borders between classes.
+        grid += [
+            near | {"n_neighbors": 5},
+            near | {"n_neighbors": 8},
+            near | {"n_neighbors": 8, "bandwidth_scale": 0.45, "kernel_params": {"link": 0.001}},
+        ]
+    # This graph stays whole where those spend their first column on a few rows.
+    return [*grid, near | {"n_neighbors": 15}]

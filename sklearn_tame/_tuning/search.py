@@ -124,7 +124,8 @@ class TameDiffusionMapCV(
     cv_results_ : dict
         For each candidate ``params``, ``param_<name>``, ``split<k>_test_score``,
         ``mean_test_score``, ``std_test_score`` and ``rank_test_score``. The winner has rank 1.
-        A candidate that falls into pieces, or collapses to a few dots, ranks below the others.
+        A candidate ranks below the others if it falls into pieces, or if its first column lives
+        on a few rows.
     scale_ : float
         The winner's factor on all columns.
     target_type_ : str or None
